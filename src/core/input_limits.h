@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+// Every limit on input, so that docs/limits.md has one place to agree with.
+namespace cnnscope::limits {
+
+inline constexpr int kRank = 8;
+inline constexpr int64_t kTensorElements = int64_t{1} << 33;
+/// The extent of an axis that a window slides along or that is resized.
+inline constexpr int64_t kSpatialExtent = int64_t{1} << 24;
+inline constexpr int64_t kPixels = 268'435'456;
+/// What one compressed entry or data set in a model file may unpack to.
+inline constexpr int64_t kUnpackedBytes = int64_t{8} << 30;
+/// A model's description without its weights.
+inline constexpr int64_t kConfigBytes = int64_t{64} << 20;
+inline constexpr int kGraphNodes = 1'000'000;
+inline constexpr int kLayers = 100'000;
+inline constexpr int kModelNesting = 64;
+
+}  // namespace cnnscope::limits

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace cnnscope {
+
+/// Memory aligned to a cache line, not cleared. Large blocks come from huge pages and are used
+/// again once released, because the first touch of a page costs more than most layers' arithmetic.
+/// Throws Error rather than go past memory_limit().
+std::shared_ptr<void> allocate(size_t bytes);
+
+/// The most that may be allocated at once: the machine's memory.
+int64_t memory_limit();
+
+/// The size of one core's second-level cache, which kernels block their work for.
+int64_t core_cache_bytes();
+
+}  // namespace cnnscope

@@ -1,0 +1,72 @@
+#include "core/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <vector>
+
+namespace cnnscope {
+namespace {
+
+/// The length of the character that `text` starts with, or 0 if it is not fit to show.
+size_t printable_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  const size_t length = std::countl_one(lead);
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t code = lead & (0x7f >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte & 0x3f);
+  }
+  constexpr char32_t kSmallest[] = {0, 0, 0xa0, 0x800, 0x10000};
+  const bool valid = code >= kSmallest[length] && code <= 0x10ffff && (code >> 11) != 0x1b;
+  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return valid && !reorders ? length : 0;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string printable(std::string_view text, bool keep_lines) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = keep_lines && text[0] == '\n' ? 1 : printable_length(text);
+    result += length > 0 ? std::string(text.substr(0, length))
+                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+std::string suggestion(std::string_view typed, std::span<const std::string> known) {
+  const std::string* nearest = nullptr;
+  size_t best = typed.size() / 2 + 2;
+  for (const std::string& name : known) {
+    // A nested layer is often typed without its model's name.
+    const bool is_tail = name.ends_with("/" + std::string(typed));
+    const size_t distance = is_tail ? 0 : edit_distance(typed, name);
+    if (distance < best) {
+      best = distance;
+      nearest = &name;
+    }
+  }
+  return nearest ? fmt::format(". Did you mean '{}'?", *nearest) : "";
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,138 @@
+#include "core/threads.h"
+
+#include <pthread.h>
+#include <pthreadpool.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/error.h"
+#include "core/shape.h"
+
+namespace cnnscope {
+namespace {
+
+constexpr int kMostThreads = 1024;
+/// Below this, handing work to another core costs more than doing it.
+constexpr int64_t kSmallestTaskValues = 16384;
+/// A few tasks each let a thread that was held up hand work to the others.
+constexpr int64_t kTasksPerThread = 8;
+
+/// Pools between scopes. Each scope has its own, so callers on several threads never queue.
+class IdlePools {
+ public:
+  static IdlePools& instance() {
+    static IdlePools* const pools = [] {
+      pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
+                     [] {
+                       // A child process has none of the workers.
+                       instance().pools_.clear();
+                       instance().mutex_.unlock();
+                     });
+      return new IdlePools;
+    }();
+    return *pools;
+  }
+
+  pthreadpool_t take(size_t threads) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::find_if(pools_.begin(), pools_.end(), [&](pthreadpool_t pool) {
+      return pthreadpool_get_threads_count(pool) == threads;
+    });
+    if (found == pools_.end()) return pthreadpool_create(threads);
+    pthreadpool_t pool = *found;
+    pools_.erase(found);
+    return pool;
+  }
+
+  void give_back(pthreadpool_t pool) {
+    const std::lock_guard lock(mutex_);
+    pools_.push_back(pool);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<pthreadpool_t> pools_;
+};
+
+struct ThreadState {
+  int threads = 0;  // 0 outside any scope
+  bool in_task = false;
+  pthreadpool_t pool = nullptr;  // taken by the scope's first parallel loop
+};
+thread_local ThreadState thread_state;
+
+struct Loop {
+  const std::function<void(int64_t)>& task;
+  std::atomic<bool> failed = false;
+  std::exception_ptr error = nullptr;
+};
+
+void run_loop_task(void* context, size_t index) {
+  Loop& loop = *static_cast<Loop*>(context);
+  if (loop.failed.load(std::memory_order_relaxed)) return;
+  thread_state.in_task = true;
+  try {
+    loop.task(static_cast<int64_t>(index));
+  } catch (...) {
+    if (!loop.failed.exchange(true)) loop.error = std::current_exception();
+  }
+  thread_state.in_task = false;
+}
+
+}  // namespace
+
+int available_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+ThreadScope::ThreadScope(int threads)
+    : outermost_(thread_state.threads == 0 && !thread_state.in_task) {
+  if (threads < 0 || threads > kMostThreads) {
+    fail<UsageError>("the thread count must be from 1 to {}, not {}", kMostThreads, threads);
+  }
+  if (outermost_) thread_state.threads = threads == 0 ? available_cores() : threads;
+}
+
+ThreadScope::~ThreadScope() {
+  if (!outermost_) return;
+  if (pthreadpool_t pool = thread_state.pool) {
+    // Workers spin between loops. One last loop sends them to sleep, out of the caller's way.
+    pthreadpool_parallelize_1d(
+        pool, [](void*, size_t) {}, nullptr, thread_state.threads, PTHREADPOOL_FLAG_YIELD_WORKERS);
+    IdlePools::instance().give_back(pool);
+  }
+  thread_state = {};
+}
+
+int thread_count() { return thread_state.in_task ? 1 : std::max(thread_state.threads, 1); }
+
+void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
+  if (count <= 1 || thread_count() == 1) {
+    for (int64_t index = 0; index < count; ++index) task(index);
+    return;
+  }
+  if (!thread_state.pool) thread_state.pool = IdlePools::instance().take(thread_state.threads);
+  Loop loop{task};
+  pthreadpool_parallelize_1d(thread_state.pool, run_loop_task, &loop, count, 0);
+  if (loop.error) std::rethrow_exception(loop.error);
+}
+
+void parallel_ranges(int64_t count, int64_t values_each,
+                     const std::function<void(int64_t, int64_t)>& task) {
+  if (count <= 0) return;
+  const int64_t fewest_items = ceil_div(kSmallestTaskValues, std::max<int64_t>(values_each, 1));
+  const int64_t most_tasks = thread_count() == 1 ? 1 : thread_count() * kTasksPerThread;
+  int64_t tasks = std::clamp<int64_t>(count / fewest_items, 1, most_tasks);
+  if (tasks > thread_count()) tasks -= tasks % thread_count();
+  parallel_for(tasks, [&](int64_t i) { task(count * i / tasks, count * (i + 1) / tasks); });
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/build.h"
+#include "graph/graph.h"
+
+namespace cnnscope {
+
+struct InputSpec {
+  std::string name;
+  /// With the batch axis, in the model's own order. -1 is an open extent.
+  Shape shape;
+  int channel_axis = -1;
+  /// The file declares an integer type, such as uint8 pixels.
+  bool integer = false;
+};
+
+/// What a model file says before any shape is chosen.
+struct ModelInfo {
+  /// For people: "Keras 2.4.0", "ONNX opset 13".
+  std::string format;
+  std::string name;
+  std::vector<InputSpec> inputs;
+  /// Free-form entries, such as ONNX's metadata_props.
+  std::map<std::string, std::string> metadata;
+};
+
+/// Builds the layer that a user stands in for one in the file, from that layer's inputs.
+using StandIn = std::function<build::Expr(std::span<const build::Expr> inputs)>;
+/// By layer name.
+using StandIns = std::map<std::string, StandIn>;
+
+/// A parsed model file. It is immutable, and its graphs share one Constant for each weight.
+/// Its errors leave out the model file's path, which the caller adds.
+class ModelSource {
+ public:
+  virtual ~ModelSource() = default;
+  virtual const ModelInfo& info() const = 0;
+  /// The graph for one shape of each input. A layer that is not understood is listed as skipped,
+  /// with all that depend on it. A damaged file, or shapes that the model cannot take, throw an
+  /// Error that names the layer. A stand-in that matches no layer throws UsageError.
+  virtual Graph lower(std::span<const Shape> input_shapes, const StandIns& stand_ins) const = 0;
+};
+
+}  // namespace cnnscope

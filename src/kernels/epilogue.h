@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/functions.h"
+
+namespace cnnscope::kernels {
+
+/// One element-wise step that a kernel applies to its results while they are in registers.
+/// Results are rows of channels. An operand is one value a channel, or a whole array like the result.
+struct Stage {
+  enum class Kind {
+    store,         // writes to `target`
+    stream,        // the same, past the cache: for values that nothing reads soon
+    add_channel,   // + operand[channel]
+    scale_channel, // * operand[channel]
+    add,           // + operand[offset]
+    multiply,      // * operand[offset]
+    clamp,         // to [function.a, function.b]
+    gate,          // keeps the value where function.a < operand[offset] < function.b
+    function,      // any other UnaryFunction
+  };
+  Kind kind = Kind::store;
+  const float* operand = nullptr;
+  float* target = nullptr;
+  UnaryFunction function = {};
+
+  bool per_channel() const { return kind == Kind::add_channel || kind == Kind::scale_channel; }
+};
+
+/// Stages in order. Each rounds as it would alone, so fusing never changes a value.
+using Epilogue = std::span<const Stage>;
+
+/// Runs `epilogue` on rows [begin, end) of `source`.
+void apply_epilogue(const float* source, int64_t channels, int64_t begin, int64_t end,
+                    Epilogue epilogue);
+
+}  // namespace cnnscope::kernels

@@ -1,0 +1,28 @@
+"""What every Python test needs: the program, and the comparison with a reference."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+PROGRAM = Path(os.environ.get("CNNSCOPE_PROGRAM", ROOT / "build" / "cnnscope"))
+
+
+def run_program(*arguments, status=0, **options):
+    done = subprocess.run(
+        [PROGRAM, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+    assert status is None or done.returncode == status, done.stderr
+    return done
+
+
+def assert_close(got, want, tolerance=5e-4, name=""):
+    """Within `tolerance` of the reference's peak magnitude."""
+    want = np.asarray(want, dtype=np.float64)
+    assert got.shape == want.shape, name
+    error = np.abs(got - want).max(initial=0)
+    peak = np.abs(want).max(initial=0)
+    assert error <= tolerance * peak, f"{name}: off by {error:.2e} with a peak of {peak:.2e}"
