@@ -1,0 +1,98 @@
+#include <csetjmp>
+#include <cstdio>
+#include <cstring>
+
+// jpeglib.h needs <cstdio> before it.
+#include <jpeglib.h>
+
+// The message codes.
+#include <jerror.h>
+
+#include "media/decoders.h"
+
+namespace cnnscope {
+namespace {
+
+constexpr int kExifMarker = JPEG_APP0 + 1;
+/// Real progressive files have about ten. Each costs a pass over the whole picture.
+constexpr int kMostJpegScans = 500;
+
+class JpegReader {
+ public:
+  JpegReader() {
+    info.err = jpeg_std_error(&errors_);
+    info.client_data = this;
+    errors_.error_exit = stop;
+    errors_.emit_message = [](j_common_ptr common, int) {
+      // libjpeg only warns of these, and fills the rest of the picture with grey.
+      const int code = common->err->msg_code;
+      if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER) stop(common);
+    };
+    progress_.progress_monitor = [](j_common_ptr common) {
+      if (reinterpret_cast<j_decompress_ptr>(common)->input_scan_number <= kMostJpegScans) return;
+      common->err->msg_code = JERR_BAD_SCAN_SCRIPT;
+      common->err->msg_parm.i[0] = kMostJpegScans;
+      stop(common);
+    };
+    guarded([&] { jpeg_create_decompress(&info); });
+    info.progress = &progress_;
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&info); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  /// Turns libjpeg's errors into exceptions. `calls` must create nothing that has a destructor.
+  template <class Calls>
+  void guarded(const Calls& calls) {
+    if (setjmp(escape_) == 0) return calls();
+    if (errors_.msg_code == JWRN_JPEG_EOF) fail_to_decode("JPEG", "the file is cut short");
+    char message[JMSG_LENGTH_MAX];
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info), message);
+    fail_to_decode("JPEG", message);
+  }
+
+  int orientation() const {
+    for (jpeg_saved_marker_ptr marker = info.marker_list; marker; marker = marker->next) {
+      if (marker->data_length > 6 && std::memcmp(marker->data, "Exif\0", 6) == 0) {
+        return exif_orientation({marker->data, marker->data_length});
+      }
+    }
+    return 1;
+  }
+
+  jpeg_decompress_struct info{};
+
+ private:
+  [[noreturn]] static void stop(j_common_ptr common) {
+    std::longjmp(static_cast<JpegReader*>(common->client_data)->escape_, 1);
+  }
+
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf escape_{};
+};
+
+}  // namespace
+
+Picture decode_jpeg(FileBytes file) {
+  JpegReader reader;
+  jpeg_decompress_struct& info = reader.info;
+  reader.guarded([&] {
+    jpeg_mem_src(&info, file.data(), file.size());
+    jpeg_save_markers(&info, kExifMarker, 0xffff);
+    jpeg_read_header(&info, TRUE);
+    jpeg_calc_output_dimensions(&info);
+  });
+  const Picture picture(info.output_height, info.output_width, info.output_components);
+  reader.guarded([&] {
+    jpeg_start_decompress(&info);
+    while (info.output_scanline < info.output_height) {
+      JSAMPROW row = picture.row(info.output_scanline);
+      jpeg_read_scanlines(&info, &row, 1);
+    }
+  });
+  const bool inks = info.out_color_space == JCS_CMYK;
+  return upright(inks ? rgb_from_cmyk(picture, true) : picture, reader.orientation());
+}
+
+}  // namespace cnnscope
