@@ -84,7 +84,7 @@ class Pool {
   }
 
   char* take_from(Chunk& chunk, size_t bytes) {
-    for (const auto [block, size] : chunk.gaps) {
+    for (auto [block, size] : chunk.gaps) {
       if (size < bytes) continue;
       chunk.gaps.erase(block);
       if (size > bytes) chunk.gaps.emplace(block + bytes, size - bytes);

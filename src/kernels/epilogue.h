@@ -32,8 +32,14 @@ struct Stage {
 /// Stages in order. Each rounds as it would alone, so fusing never changes a value.
 using Epilogue = std::span<const Stage>;
 
-/// Runs `epilogue` on rows [begin, end) of `source`.
-void apply_epilogue(const float* source, int64_t channels, int64_t begin, int64_t end,
+/// Streamed arrays must be aligned to this many values, and have a multiple of it as channels.
+inline constexpr int64_t kStreamAlignment = 16;
+
+/// Runs `epilogue` on `count` values that are the result's from `offset` on.
+void apply_epilogue(const float* values, int64_t channels, int64_t offset, int64_t count,
                     Epilogue epilogue);
+
+/// Runs `epilogue` on a whole result, on all threads.
+void apply_epilogue(std::span<const float> result, int64_t channels, Epilogue epilogue);
 
 }  // namespace cnnscope::kernels

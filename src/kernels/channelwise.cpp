@@ -1,0 +1,177 @@
+#include "kernels/channelwise.h"
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "core/shape.h"
+#include "core/threads.h"
+#include "kernels/transpose.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/channelwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace cnnscope::kernels::HWY_NAMESPACE {
+
+constexpr float kLowest = -std::numeric_limits<float>::infinity();
+
+/// Folds each window with sum = combine(sum, value, tap, channel), for V vectors of channels.
+template <int V, bool kFew, class Combine>
+HWY_INLINE void fold_tile(const GridWalk& walk, int64_t channel, int64_t width, float start,
+                          const Combine& combine, Epilogue epilogue) {
+  constexpr int R = kTileRows;
+  Vec sums[R][V];
+  CNNSCOPE_EACH_VECTOR sums[r][v] = splat(start);
+  const float* const* rows = walk.pointers();
+  for (int64_t tap = 0, taps = walk.taps(); tap < taps; ++tap, rows += R) {
+    CNNSCOPE_EACH_VECTOR {
+      const float* from = rows[r] + channel + v * kLanes;
+      sums[r][v] = combine(sums[r][v], kFew ? load_few(from, width) : load(from), tap,
+                           channel + v * kLanes);
+    }
+  }
+  finish_vectors<R, V, kFew>(sums, walk.rows(), channel, epilogue, width);
+}
+
+/// Padding reads as `start`, which must leave a fold unchanged.
+template <class Combine>
+void fold_windows(const Grid& grid, int64_t channels, const float* input, float start,
+                  const Combine& combine, Epilogue epilogue) {
+  const std::vector<float> padding(channels, start);
+  const int64_t positions = grid.positions();
+  const auto run = [&](int64_t first_tile, int64_t last_tile) HWY_ATTR {
+    const Combine local = combine;
+    GridWalk walk(grid, input, channels, channels, padding.data(), false);
+    walk.seek(first_tile * kTileRows);
+    for (int64_t tile = first_tile; tile < last_tile; ++tile) {
+      walk.next_tile(std::min<int64_t>(kTileRows, positions - tile * kTileRows));
+      int64_t c = 0;
+      for (; c + 2 * kLanes <= channels; c += 2 * kLanes) {
+        fold_tile<2, false>(walk, c, 0, start, local, epilogue);
+      }
+      if (c + kLanes <= channels) {
+        fold_tile<1, false>(walk, c, 0, start, local, epilogue);
+        c += kLanes;
+      }
+      if (c < channels) fold_tile<1, true>(walk, c, channels - c, start, local, epilogue);
+    }
+  };
+  parallel_ranges(ceil_div(positions, kTileRows), kTileRows * channels * grid.taps() / 2, run);
+}
+
+void run_depthwise(const Convolution& convolution, const float* input, const float* packed,
+                   Epilogue epilogue) {
+  const int64_t stride = round_up(convolution.groups, kLanes);
+  const auto weigh = [=](Vec sum, Vec value, int64_t tap, int64_t channel) HWY_ATTR {
+    return hn::MulAdd(value, load(packed + tap * stride + channel), sum);
+  };
+  fold_windows(convolution.grid, convolution.groups, input, 0, weigh, epilogue);
+}
+
+void run_max_pool(const Grid& grid, int64_t channels, const float* input, Epilogue epilogue) {
+  const auto keep_larger = [](Vec best, Vec value, int64_t, int64_t) HWY_ATTR {
+    return larger(best, value);
+  };
+  fold_windows(grid, channels, input, kLowest, keep_larger, epilogue);
+}
+
+void run_switches(const Grid& grid, int64_t channels, const float* input,
+                  const SwitchNumbering& numbering, int32_t* switches) {
+  const hn::RebindToSigned<Floats> ints;
+  struct Candidate {
+    const float* values;
+    int32_t number;
+  };
+  const GridAxis& z = grid.axes[0];
+  const GridAxis& y = grid.axes[1];
+  const GridAxis& x = grid.axes[2];
+  std::vector<int32_t> channel_numbers(round_up(channels, kLanes));
+  for (int64_t c = 0; c < channels; ++c) channel_numbers[c] = c * numbering[4];
+
+  const auto run_line = [&](int64_t line, std::vector<Candidate>& lines,
+                            std::vector<Candidate>& taps) HWY_ATTR {
+    const int64_t image = line / y.count / z.count;
+    lines.clear();
+    for (const int64_t dz : z.offsets) {
+      for (const int64_t dy : y.offsets) {
+        const int64_t in_z = line / y.count % z.count * z.stride + dz;
+        const int64_t in_y = line % y.count * y.stride + dy;
+        if (in_z < 0 || in_z >= z.input || in_y < 0 || in_y >= y.input) continue;
+        lines.push_back(
+            {input + ((image * z.input + in_z) * y.input + in_y) * x.input * channels,
+             static_cast<int32_t>(image * numbering[0] + in_z * numbering[1] + in_y * numbering[2])});
+      }
+    }
+    for (int64_t at = 0; at < x.count; ++at) {
+      size_t count = 0;
+      for (const Candidate& source : lines) {
+        for (const int64_t dx : x.offsets) {
+          const int64_t in_x = at * x.stride + dx;
+          if (in_x < 0 || in_x >= x.input) continue;
+          taps[count++] = {source.values + in_x * channels,
+                           static_cast<int32_t>(source.number + in_x * numbering[3])};
+        }
+      }
+      auto* out = reinterpret_cast<float*>(switches + (line * x.count + at) * channels);
+      for (int64_t c = 0; c < channels; c += kLanes) {
+        Vec best = splat(kLowest);
+        auto number = hn::Set(ints, count > 0 ? taps[0].number : 0);
+        for (size_t tap = 0; tap < count; ++tap) {
+          const Vec value = load_up_to(taps[tap].values + c, channels - c);
+          const auto wins = hn::Or(value > best, hn::IsNaN(value));
+          best = hn::IfThenElse(wins, value, best);
+          number = hn::IfThenElse(hn::RebindMask(ints, wins), hn::Set(ints, taps[tap].number), number);
+        }
+        number = hn::Add(number, hn::LoadU(ints, channel_numbers.data() + c));
+        store_up_to(hn::BitCast(kFloats, number), channels - c, out + c);
+      }
+    }
+  };
+  parallel_ranges(grid.positions() / x.count, x.count * channels * grid.taps(),
+                  [&](int64_t begin, int64_t end) HWY_ATTR {
+                    std::vector<Candidate> lines;
+                    std::vector<Candidate> taps(grid.taps());
+                    for (int64_t line = begin; line < end; ++line) run_line(line, lines, taps);
+                  });
+}
+
+}  // namespace cnnscope::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cnnscope::kernels {
+
+HWY_EXPORT(run_depthwise);
+HWY_EXPORT(run_max_pool);
+HWY_EXPORT(run_switches);
+
+Tensor pack_depthwise(const Convolution& convolution, const WeightView& weights) {
+  const int64_t stride = round_up(convolution.groups, vector_shape().lanes);
+  Tensor packed = Tensor::filled({std::ssize(weights.taps), stride}, 0);
+  for (int64_t tap = 0; tap < std::ssize(weights.taps); ++tap) {
+    copy_matrix({weights.at(weights.taps[tap]), 0, weights.group_stride}, 1, convolution.groups,
+                packed.data() + tap * stride, stride);
+  }
+  return packed;
+}
+
+void convolve_depthwise(const Convolution& convolution, const float* input, const float* packed,
+                        Epilogue epilogue) {
+  HWY_DYNAMIC_DISPATCH(run_depthwise)(convolution, input, packed, epilogue);
+}
+
+void max_pool(const Grid& grid, int64_t channels, const float* input, Epilogue epilogue) {
+  HWY_DYNAMIC_DISPATCH(run_max_pool)(grid, channels, input, epilogue);
+}
+
+void max_pool_switches(const Grid& grid, int64_t channels, const float* input,
+                       const SwitchNumbering& numbering, int32_t* switches) {
+  HWY_DYNAMIC_DISPATCH(run_switches)(grid, channels, input, numbering, switches);
+}
+
+}  // namespace cnnscope::kernels
+#endif

@@ -1,0 +1,160 @@
+#include "kernels/convolution.h"
+
+#include <algorithm>
+
+#include "core/memory.h"
+#include "core/shape.h"
+#include "core/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/convolution.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace cnnscope::kernels::HWY_NAMESPACE {
+
+VectorShape target_vector_shape() { return {kLanes, kPanelWidth}; }
+
+template <int R, int V>
+HWY_NOINLINE void convolve_tile(const GridWalk& walk, int64_t shift, int64_t depth,
+                                const float* panel, int64_t channel, int64_t width,
+                                Lookahead& lookahead, Epilogue epilogue) {
+  Vec sums[R][V];
+  CNNSCOPE_EACH_VECTOR sums[r][v] = zeros();
+  Lookahead ahead = lookahead;
+  const float* const* const last = walk.pointers() + walk.taps() * kTileRows;
+  for (const float* const* rows = walk.pointers(); rows != last; rows += kTileRows) {
+    accumulate(sums, rows, shift, depth, panel, ahead);
+  }
+  lookahead = ahead;
+  finish_tile(sums, walk.rows(), channel, width, epilogue);
+}
+
+/// Work is cut into blocks of positions and bands of panels. A band stays in the second-level
+/// cache while a block's tiles pass over it, each tile's inputs staying in the first.
+class DirectConvolution {
+ public:
+  DirectConvolution(const Convolution& convolution, const float* input, const float* panels,
+                    Epilogue epilogue)
+      : c_(convolution),
+        input_(input),
+        panels_(panels),
+        epilogue_(epilogue),
+        padding_(c_.groups * c_.inputs),
+        group_panels_(ceil_div(c_.outputs, kPanelWidth)),
+        group_values_(c_.depth() * round_up(c_.outputs, kLanes)) {}
+
+  void run() const {
+    const int64_t cache_values = core_cache_bytes() / sizeof(float);
+    const int64_t panel_count = c_.groups * group_panels_;
+    const int64_t weight_values = c_.groups * group_values_;
+    const int64_t positions = c_.grid.positions();
+    const int64_t tiles = ceil_div(positions, kTileRows);
+    const int64_t threads = positions * weight_values < kSmallestSharedWork ? 1 : thread_count();
+    // A third each for this band, the next one, and the inputs and outputs passing through.
+    int64_t bands = std::clamp<int64_t>(ceil_div(weight_values, cache_values / 3), 1, panel_count);
+    const auto position = [&](int64_t block, int64_t blocks) {
+      return std::min(positions, tiles * block / blocks * kTileRows);
+    };
+
+    const int64_t input_values = c_.grid.input_positions() * c_.groups * c_.inputs;
+    if (bands > 1 && weight_values > input_values) {
+      // Threads share out the weights, so that each is read from memory once.
+      bands = std::min(round_up(bands, threads), panel_count);
+      const int64_t blocks = std::min(tiles, ceil_div(4 * threads, bands));
+      return parallel_for(bands * blocks, [&](int64_t task) {
+        const int64_t block = task % blocks;
+        run_block(position(block, blocks), position(block + 1, blocks), task / blocks, bands);
+      });
+    }
+    // Each block reads every band again, so it must be long enough to pay for that.
+    const int64_t wanted = bands == 1 ? (threads == 1 ? 1 : 8 * threads)
+                                      : std::min(ceil_div(input_values, cache_values / 3), tiles / 16);
+    const int64_t blocks = std::min(tiles, round_up(std::max<int64_t>(wanted, 1), threads));
+    parallel_for(blocks, [&](int64_t block) {
+      for (int64_t band = 0; band < bands; ++band) {
+        run_block(position(block, blocks), position(block + 1, blocks), band, bands);
+      }
+    });
+  }
+
+ private:
+  /// Multiply-adds that take about as long as waking another thread.
+  static constexpr int64_t kSmallestSharedWork = 100'000;
+
+  int64_t panel_offset(int64_t panel) const {
+    return panel / group_panels_ * group_values_ + panel % group_panels_ * c_.depth() * kPanelWidth;
+  }
+
+  void run_block(int64_t begin, int64_t end, int64_t band, int64_t bands) const {
+    const int64_t panel_count = c_.groups * group_panels_;
+    const int64_t first = panel_count * band / bands;
+    const int64_t last = panel_count * (band + 1) / bands;
+    const int64_t band_values = panel_offset(last) - panel_offset(first);
+    const int64_t steps = ceil_div(end - begin, kTileRows) * (last - first) * c_.depth();
+    Lookahead ahead = bands == 1 ? Lookahead{reinterpret_cast<uintptr_t>(panels_), 0}
+                                 : Lookahead::over(panels_ + panel_offset(last % panel_count),
+                                                   band_values, steps);
+    const float* const first_panel = panels_ + panel_offset(first);
+    const int64_t first_group = first / group_panels_;
+    const int64_t first_output = first % group_panels_ * kPanelWidth;
+    const int64_t depth = c_.depth();
+
+    GridWalk walk(c_.grid, input_, c_.groups * c_.inputs, c_.groups * c_.outputs, padding_.data(),
+                  c_.groups == 1);
+    walk.seek(begin);
+    for (int rows = 0; begin < end; begin += rows) {
+      rows = next_tile_rows(end - begin);
+      walk.next_tile(rows);
+      const float* panel = first_panel;
+      int64_t group = first_group;
+      int64_t output = first_output;
+      for (int64_t index = first; index < last; ++index) {
+        const int64_t width = c_.outputs - output;
+        with_tile_shape(rows, width, [&](auto r, auto v) HWY_ATTR {
+          convolve_tile<r, v>(walk, group * c_.inputs, walk.joined() * c_.inputs, panel,
+                              group * c_.outputs + output, width, ahead, epilogue_);
+          panel += depth * v * kLanes;
+        });
+        output += kPanelWidth;
+        if (output < c_.outputs) continue;
+        output = 0;
+        ++group;
+      }
+    }
+  }
+
+  const Convolution& c_;
+  const float* input_;
+  const float* panels_;
+  Epilogue epilogue_;
+  std::vector<float> padding_;
+  int64_t group_panels_;
+  int64_t group_values_;
+};
+
+void run_convolution(const Convolution& convolution, const float* input, const float* panels,
+                     Epilogue epilogue) {
+  DirectConvolution(convolution, input, panels, epilogue).run();
+}
+
+}  // namespace cnnscope::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cnnscope::kernels {
+
+HWY_EXPORT(target_vector_shape);
+HWY_EXPORT(run_convolution);
+
+VectorShape vector_shape() { return HWY_DYNAMIC_DISPATCH(target_vector_shape)(); }
+
+void convolve(const Convolution& convolution, const float* input, const float* panels,
+              Epilogue epilogue) {
+  HWY_DYNAMIC_DISPATCH(run_convolution)(convolution, input, panels, epilogue);
+}
+
+}  // namespace cnnscope::kernels
+#endif

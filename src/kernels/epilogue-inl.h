@@ -1,0 +1,122 @@
+// The epilogue on one register tile.
+#if defined(CNNSCOPE_EPILOGUE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef CNNSCOPE_EPILOGUE_INL_H
+#undef CNNSCOPE_EPILOGUE_INL_H
+#else
+#define CNNSCOPE_EPILOGUE_INL_H
+#endif
+
+#include "kernels/elementwise.h"
+#include "kernels/epilogue.h"
+#include "kernels/vectors-inl.h"
+
+#define CNNSCOPE_EACH_VECTOR \
+  CNNSCOPE_UNROLL for (int r = 0; r < R; ++r) CNNSCOPE_UNROLL for (int v = 0; v < V; ++v)
+
+HWY_BEFORE_NAMESPACE();
+namespace cnnscope::kernels::HWY_NAMESPACE {
+
+/// Vectors across a register tile. Six rows of them, the weights and one broadcast input must fit:
+/// 6 x 2 + 3 of 16 registers, or 6 x 4 + 5 of 32.
+constexpr int kTileVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
+constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+
+/// Runs the epilogue on R rows of V vectors. Row r starts at offset rows[r] + channel of the
+/// result. Rows may repeat. With kFew, V is 1 and only `few` lanes are real.
+template <int R, int V, bool kFew = false>
+HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t channel,
+                               Epilogue epilogue, int64_t few = 0) {
+  const auto read = [&](const float* from) HWY_ATTR {
+    return kFew ? load_few(from, few) : load(from);
+  };
+  for (const Stage& stage : epilogue) {
+    const auto per_channel = [&](int v) HWY_ATTR {
+      return read(stage.operand + channel + v * kLanes);
+    };
+    const auto per_value = [&](int r, int v) HWY_ATTR {
+      return read(stage.operand + channel + rows[r] + v * kLanes);
+    };
+    switch (stage.kind) {
+      case Stage::Kind::stream:
+        if constexpr (!kFew) {
+          float* const target = stage.target + channel;
+          CNNSCOPE_EACH_VECTOR hn::Stream(tile[r][v], kFloats, target + rows[r] + v * kLanes);
+          break;
+        }
+        [[fallthrough]];
+      case Stage::Kind::store: {
+        float* const target = stage.target + channel;
+        CNNSCOPE_EACH_VECTOR {
+          store_up_to(tile[r][v], kFew ? few : kLanes, target + rows[r] + v * kLanes);
+        }
+        break;
+      }
+      case Stage::Kind::add_channel:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Add(tile[r][v], per_channel(v));
+        break;
+      case Stage::Kind::scale_channel:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Mul(tile[r][v], per_channel(v));
+        break;
+      case Stage::Kind::add:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Add(tile[r][v], per_value(r, v));
+        break;
+      case Stage::Kind::multiply:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Mul(tile[r][v], per_value(r, v));
+        break;
+      case Stage::Kind::clamp: {
+        const Vec low = splat(stage.function.a);
+        const Vec high = splat(stage.function.b);
+        CNNSCOPE_EACH_VECTOR tile[r][v] = clamped(tile[r][v], low, high);
+        break;
+      }
+      case Stage::Kind::gate: {
+        const Vec low = splat(stage.function.a);
+        const Vec high = splat(stage.function.b);
+        CNNSCOPE_EACH_VECTOR {
+          const Vec key = per_value(r, v);
+          tile[r][v] = hn::IfThenElseZero(hn::And(hn::Gt(key, low), hn::Lt(key, high)), tile[r][v]);
+        }
+        break;
+      }
+      case Stage::Kind::function: {
+        HWY_ALIGN float spilled[R][V * kLanes];
+        CNNSCOPE_EACH_VECTOR store(tile[r][v], spilled[r] + v * kLanes);
+        auto* const values = reinterpret_cast<float*>(spilled);
+        kernels::apply_unary(stage.function, values, R * V * kLanes, values);
+        CNNSCOPE_EACH_VECTOR tile[r][v] = load(spilled[r] + v * kLanes);
+        break;
+      }
+    }
+  }
+}
+
+/// The rare tile that the channels do not fill, one column of vectors at a time.
+template <int R>
+HWY_NOINLINE void finish_ragged(const float* values, int64_t stride, const int64_t* rows,
+                                int64_t channel, int64_t width, Epilogue epilogue) {
+  for (int64_t done = 0; done < width; done += kLanes) {
+    Vec column[R][1];
+    CNNSCOPE_UNROLL
+    for (int r = 0; r < R; ++r) column[r][0] = load(values + r * stride + done);
+    if (width - done >= kLanes) {
+      finish_vectors(column, rows, channel + done, epilogue);
+    } else {
+      finish_vectors<R, 1, true>(column, rows, channel + done, epilogue, width - done);
+    }
+  }
+}
+
+/// Runs the epilogue on a tile whose first `width` channels are real.
+template <int R, int V>
+HWY_INLINE void finish_tile(Vec (&tile)[R][V], const int64_t* rows, int64_t channel, int64_t width,
+                            Epilogue epilogue) {
+  if (HWY_LIKELY(width >= V * kLanes)) return finish_vectors(tile, rows, channel, epilogue);
+  HWY_ALIGN float spilled[R * V * kLanes];
+  CNNSCOPE_EACH_VECTOR store(tile[r][v], spilled + (r * V + v) * kLanes);
+  finish_ragged<R>(spilled, V * kLanes, rows, channel, width, epilogue);
+}
+
+}  // namespace cnnscope::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

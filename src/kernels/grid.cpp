@@ -1,0 +1,102 @@
+#include "kernels/grid.h"
+
+#include <algorithm>
+
+#include "core/shape.h"
+
+namespace cnnscope::kernels {
+
+GridWalk::GridWalk(const Grid& grid, const float* input, int64_t in_channels, int64_t out_channels,
+                   const float* padding, bool join)
+    : grid_(grid),
+      input_(input),
+      padding_(padding),
+      in_channels_(in_channels),
+      out_channels_(out_channels),
+      lines_(grid.axes[0].taps() * grid.axes[1].taps()),
+      pointers_(grid.taps() * kTileRows) {
+  const GridAxis& x = grid.axes[2];
+  if (x.offsets.empty()) return;
+  inside_begin_ = ceil_div(-x.offsets.front(), x.stride);
+  inside_end_ = std::min(x.count, ceil_div(x.input - x.offsets.back(), x.stride));
+  if (join && x.offsets.back() - x.offsets.front() + 1 == x.taps()) joinable_ = x.taps();
+}
+
+void GridWalk::seek(int64_t position) {
+  line_ = position / grid_.axes[2].count;
+  x_ = position % grid_.axes[2].count;
+  enter_line();
+}
+
+void GridWalk::enter_line() {
+  const auto& [z, y, x] = grid_.axes;
+  const int64_t at_y = line_ % y.count;
+  const int64_t at_z = line_ / y.count % z.count;
+  const int64_t image = line_ / y.count / z.count;
+  line_output_ = (image * z.output + z.first + at_z * z.step) * y.output + y.first + at_y * y.step;
+  line_output_ = line_output_ * x.output + x.first;
+  line_inside_ = true;
+  auto line = lines_.begin();
+  for (const int64_t dz : z.offsets) {
+    for (const int64_t dy : y.offsets) {
+      const int64_t in_z = at_z * z.stride + dz;
+      const int64_t in_y = at_y * y.stride + dy;
+      const bool inside = in_z >= 0 && in_z < z.input && in_y >= 0 && in_y < y.input;
+      line_inside_ &= inside;
+      *line++ = inside ? input_ + ((image * z.input + in_z) * y.input + in_y) * x.input * in_channels_
+                       : nullptr;
+    }
+  }
+}
+
+void GridWalk::advance(int count) {
+  x_ += count;
+  if (x_ < grid_.axes[2].count) return;
+  x_ = 0;
+  if (++line_ < grid_.batch * grid_.axes[0].count * grid_.axes[1].count) enter_line();
+}
+
+void GridWalk::point_row(int row) {
+  const GridAxis& x = grid_.axes[2];
+  rows_[row] = (line_output_ + x_ * x.step) * out_channels_;
+  int64_t slot = row;
+  for (const float* line : lines_) {
+    for (const int64_t dx : x.offsets) {
+      const int64_t in_x = x_ * x.stride + dx;
+      pointers_[slot] = line && in_x >= 0 && in_x < x.input ? line + in_x * in_channels_ : padding_;
+      slot += kTileRows;
+    }
+  }
+}
+
+void GridWalk::next_tile(int count) {
+  const GridAxis& x = grid_.axes[2];
+  if (count == kTileRows && line_inside_ && x_ >= inside_begin_ && x_ + count <= inside_end_) {
+    joined_ = joinable_;
+    const int64_t along = joined_ > 1 ? 1 : x.taps();
+    taps_ = std::ssize(lines_) * along;
+    const int64_t row_step = x.stride * in_channels_;
+    const float** pointer = pointers_.data();
+    for (const float* line : lines_) {
+      for (int64_t tap = 0; tap < along; ++tap, pointer += kTileRows) {
+        const float* first = line + x_ * row_step + x.offsets[tap] * in_channels_;
+#pragma GCC unroll 8
+        for (int row = 0; row < kTileRows; ++row) pointer[row] = first + row * row_step;
+      }
+    }
+    const int64_t first_row = (line_output_ + x_ * x.step) * out_channels_;
+    const int64_t out_step = x.step * out_channels_;
+#pragma GCC unroll 8
+    for (int row = 0; row < kTileRows; ++row) rows_[row] = first_row + row * out_step;
+    return advance(count);
+  }
+  joined_ = 1;
+  taps_ = std::ssize(lines_) * x.taps();
+  for (int row = 0; row < kTileRows; ++row) {
+    point_row(row);
+    if (row + 1 < count) advance(1);
+  }
+  advance(1);
+}
+
+}  // namespace cnnscope::kernels
