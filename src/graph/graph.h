@@ -16,6 +16,8 @@ struct Node {
   ConstantPtr constant = nullptr;
   PrimitivePtr primitive = nullptr;
   std::vector<ValueId> inputs = {};
+  /// For a folded constant, the length of the chain of operations behind it.
+  int folds = 0;
 };
 
 /// A node's value as the model's own framework orders its axes. Transposing only changes the view,
@@ -76,6 +78,7 @@ class Graph {
   ValueId add_input(Shape shape, DType type = DType::float32);
   ValueId add_constant(ConstantPtr constant);
   /// Infers the shape, or throws. On constants alone it gives a constant, computed when first read.
+  /// Operands of the wrong type are cast.
   ValueId add(PrimitivePtr primitive, std::vector<ValueId> operands);
 
   ValueId size() const { return static_cast<ValueId>(nodes_.size()); }

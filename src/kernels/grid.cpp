@@ -6,6 +6,13 @@
 
 namespace cnnscope::kernels {
 
+bool Grid::is_pointwise() const {
+  return std::all_of(axes.begin(), axes.end(), [](const GridAxis& axis) {
+    return axis.taps() == 1 && axis.offsets[0] == 0 && axis.stride == 1 &&
+           axis.count == axis.input && axis.count == axis.output;
+  });
+}
+
 GridWalk::GridWalk(const Grid& grid, const float* input, int64_t in_channels, int64_t out_channels,
                    const float* padding, bool join)
     : grid_(grid),

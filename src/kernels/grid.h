@@ -42,6 +42,8 @@ struct Grid {
   int64_t positions() const { return batch * axes[0].count * axes[1].count * axes[2].count; }
   int64_t taps() const { return axes[0].taps() * axes[1].taps() * axes[2].taps(); }
   int64_t input_positions() const { return batch * axes[0].input * axes[1].input * axes[2].input; }
+  /// Every output position reads the same position of the input, and no other.
+  bool is_pointwise() const;
 };
 
 /// Steps through a grid a tile at a time, with a table of pointers to what each window reads, so

@@ -19,7 +19,7 @@ void pack_panel(const Convolution& convolution, const WeightView& weights, int64
   // PyTorch's layout has all of one output's weights together, with the taps innermost. Turning
   // those runs over whole is several times quicker than picking single values from them.
   const int64_t run = weights.input_stride;
-  if (weights.output_stride != 1 && run > 1 && run <= 2 * taps &&
+  if (weights.output_stride != 1 && taps > 0 && run > 1 && run <= 2 * taps &&
       *std::max_element(weights.taps.begin(), weights.taps.end()) < run) {
     constexpr int64_t kInputsAtOnce = 16;
     std::vector<float> turned(kInputsAtOnce * run * count);

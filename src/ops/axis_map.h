@@ -37,5 +37,7 @@ AxisMap average_map(int axis, int64_t extent, const WindowAxis& window, bool cou
 
 /// Throws past the limit on the length of a mapped axis.
 void check_mapped_extent(int64_t extent);
+/// Throws past the limit on the size of one table.
+void check_tap_count(int64_t outputs, double taps_each);
 
 }  // namespace cnnscope

@@ -42,6 +42,12 @@ class Backward {
   virtual ValueId emit(PrimitivePtr primitive, std::vector<ValueId> operands) = 0;
   virtual ValueId constant(Tensor value) = 0;
 
+  template <class Kind, class... Arguments>
+  ValueId apply(std::vector<ValueId> operands, Arguments&&... arguments) {
+    return emit(std::make_shared<Kind>(std::forward<Arguments>(arguments)...), std::move(operands));
+  }
+  ValueId scalar(float value) { return constant(Tensor::filled({}, value)); }
+
   Site site;
   std::vector<ValueId> inputs;
   ValueId output = -1;
@@ -88,10 +94,19 @@ class Primitive {
   virtual std::optional<Fusion> fusion(const Site& /*site*/, int /*input*/) const { return {}; }
 };
 
+/// Declares the answers that every primitive must give.
+#define CNNSCOPE_PRIMITIVE(label)                                                          \
+  std::string_view name() const override { return label; }                                 \
+  Shape output_shape(std::span<const Shape> inputs) const override;                        \
+  Kernel prepare(const Site& site, std::span<const ConstantPtr> constants, Usage usage)    \
+      const override;                                                                      \
+  std::optional<ValueId> gradient(Backward& backward, int input) const override;           \
+  Box reads(const Site& site, int input, const Box& box) const override
+
 /// Runs one primitive now, outside any graph.
 Tensor evaluate(const Primitive& primitive, std::span<const Tensor> inputs);
 
-/// numpy.transpose, as a copy.
+/// numpy.transpose, as a dense array. Copies unless the values are in that order already.
 Tensor transposed(const Tensor& tensor, const Axes& order);
 
 }  // namespace cnnscope

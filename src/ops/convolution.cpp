@@ -1,0 +1,163 @@
+#include "ops/convolution.h"
+
+#include <numeric>
+
+#include "core/error.h"
+#include "core/shape.h"
+#include "core/threads.h"
+#include "ops/convolution_method.h"
+#include "ops/movement.h"
+#include "ops/strided.h"
+#include "ops/window_grid.h"
+
+namespace cnnscope::prim {
+namespace {
+
+/// One PreparedConvolution for each phase.
+std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p, const Site& site,
+                                                const ConstantPtr& kernel, Usage usage) {
+  const Shape& input = site.inputs[0];
+  const Shape strides = permuted(strides_of(site.inputs[1]), p.kernel_order);
+  const size_t spatial = p.window.size();
+  std::array<int64_t, 3> tap_strides = {};
+  std::copy_n(strides.begin(), spatial, tap_strides.end() - spatial);
+
+  kernels::Convolution convolution{{}, p.groups, input.back() / p.groups,
+                                   site.output.back() / p.groups};
+  kernels::WeightView weights;
+  weights.data = kernel->bytes();
+  weights.input_stride = strides[p.transposed ? spatial + 1 : spatial];
+  weights.output_stride = strides[p.transposed ? spatial : spatial + 1];
+  weights.group_stride =
+      strides[spatial + 1] * (p.transposed ? convolution.inputs : convolution.outputs);
+
+  std::vector<PreparedConvolution> prepared;
+  for (Phase& phase : p.transposed ? transposed_phases(p.window, input, site.output)
+                                   : std::vector{forward_phase(p.window, input, site.output)}) {
+    convolution.grid = std::move(phase.grid);
+    weights.taps.clear();
+    for (const int64_t z : phase.taps[0]) {
+      for (const int64_t y : phase.taps[1]) {
+        for (const int64_t x : phase.taps[2]) {
+          weights.taps.push_back(z * tap_strides[0] + y * tap_strides[1] + x * tap_strides[2]);
+        }
+      }
+    }
+    prepared.emplace_back(convolution, weights, kernel, usage);
+  }
+  return prepared;
+}
+
+}  // namespace
+
+Shape Convolution::output_shape(std::span<const Shape> inputs) const {
+  const Shape& x = inputs[0];
+  if (x.empty()) fail("the input has no channel axis");
+  Shape output = p_.window.empty() ? x : windowed_shape(p_.window, x, p_.transposed);
+  const Shape kernel = permuted(inputs[1], p_.kernel_order);
+  if (element_count(kernel) == 0) fail("the kernel {} is empty", to_string(kernel));
+  if (p_.groups < 1 || kernel.back() % p_.groups != 0) {
+    fail("the kernel's {} filters do not divide into {} groups", kernel.back(), p_.groups);
+  }
+  const int64_t wide = kernel.end()[-2] * p_.groups;
+  const int64_t expected = p_.transposed ? kernel.back() : wide;
+  if (x.back() != expected) {
+    fail("the input has {} channels, but the kernel {} takes {}", x.back(), to_string(kernel),
+         expected);
+  }
+  output.back() = p_.transposed ? wide : kernel.back();
+  return output;
+}
+
+Kernel Convolution::prepare(const Site& site, std::span<const ConstantPtr> constants,
+                            Usage usage) const {
+  const auto run = [](const std::vector<PreparedConvolution>& phases, const Tensor& input,
+                      kernels::Epilogue epilogue) {
+    for (const PreparedConvolution& phase : phases) phase.run(input.data(), epilogue);
+  };
+  if (!constants[1]) {
+    return [this, site, run](auto inputs, auto epilogue, Tensor&) {
+      run(prepare_phases(p_, site, Constant::of(inputs[1]), Usage::once), inputs[0], epilogue);
+    };
+  }
+  return [run, phases = prepare_phases(p_, site, constants[1], usage)](
+             auto inputs, auto epilogue, Tensor&) { run(phases, inputs[0], epilogue); };
+}
+
+std::optional<ValueId> Convolution::gradient(Backward& backward, int input) const {
+  if (input != 0) fail("there is no gradient through a kernel that depends on the input");
+  const Site& site = backward.site;
+  Parameters adjoint = p_;
+  adjoint.transposed = !p_.transposed;
+  if (adjoint.transposed) adjoint.window = fitted_between(p_.window, site.inputs[0], site.output);
+  return backward.apply<Convolution>({backward.incoming, backward.inputs[1]}, adjoint);
+}
+
+int64_t Convolution::multiply_adds(const Site& site) const {
+  // Each weight is used once at each position of the side that the window steps over.
+  const Shape& side = p_.transposed ? site.inputs[0] : site.output;
+  return element_count(side, 0, rank_of(side) - 1) * element_count(site.inputs[1]);
+}
+
+Box Convolution::reads(const Site& site, int input, const Box& box) const {
+  if (input != 0) return whole_box(site.inputs[input]);
+  Box result = windowed_reads(p_.window, box, p_.transposed);
+  const int64_t inputs = site.inputs[0].back() / p_.groups;
+  const int64_t outputs = site.output.back() / p_.groups;
+  result.back() = box.back().mapped([&](Interval i) {
+    if (p_.groups == 1) return Interval::all();
+    return Interval{floor_div(i.first, outputs) * inputs,
+                    (floor_div(i.last, outputs) + 1) * inputs - 1};
+  });
+  return result;
+}
+
+Shape MatMul::output_shape(std::span<const Shape> inputs) const {
+  const Shape& a = inputs[0];
+  const Shape& b = inputs[1];
+  if (a.size() < 2 || a.size() != b.size() || !std::equal(a.begin(), a.end() - 2, b.begin()) ||
+      a.back() != b.end()[-2]) {
+    fail("cannot multiply matrices of shapes {} and {}", to_string(a), to_string(b));
+  }
+  Shape output = a;
+  output.back() = b.back();
+  return output;
+}
+
+Kernel MatMul::prepare(const Site& site, std::span<const ConstantPtr>, Usage) const {
+  const int64_t m = site.output.end()[-2];
+  const int64_t k = site.inputs[0].back();
+  const int64_t n = site.output.back();
+  const kernels::Convolution product{forward_phase({}, {m, k}, {m, n}).grid, 1, k, n};
+  return [=](auto inputs, auto, Tensor& out) {
+    if (k == 0) return fill(out, 0);
+    parallel_for(out.size() / (m * n), [&](int64_t i) {
+      const kernels::WeightView b{
+          .data = reinterpret_cast<const std::byte*>(inputs[1].data() + i * k * n),
+          .input_stride = n};
+      const kernels::Stage store{.target = out.data() + i * m * n};
+      PreparedConvolution(product, b, nullptr, Usage::once)
+          .run(inputs[0].data() + i * m * k, {&store, 1});
+    });
+  };
+}
+
+std::optional<ValueId> MatMul::gradient(Backward& backward, int input) const {
+  const int rank = rank_of(backward.site.output);
+  const ValueId other = backward.apply<Transpose>({backward.inputs[1 - input]},
+                                                  move_axis_order(rank, rank - 1, rank - 2));
+  if (input == 0) return backward.apply<MatMul>({backward.incoming, other});
+  return backward.apply<MatMul>({other, backward.incoming});
+}
+
+int64_t MatMul::multiply_adds(const Site& site) const {
+  return element_count(site.output) * site.inputs[0].back();
+}
+
+Box MatMul::reads(const Site&, int input, const Box& box) const {
+  Box result = box;
+  result.end()[input == 0 ? -1 : -2] = Interval::all();
+  return result;
+}
+
+}  // namespace cnnscope::prim
