@@ -1,0 +1,117 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "cnnscope/error.h"
+#include "cnnscope/layer.h"
+#include "cnnscope/picture.h"
+#include "cnnscope/preprocessing.h"
+
+namespace cnnscope {
+
+struct LoadOptions {
+  /// For a .json architecture whose weights do not lie beside it under a usual name.
+  std::filesystem::path weights = {};
+  /// By layer name, a layer to stand in for it, written as in Keras.
+  std::map<std::string, std::string> replace = {};
+};
+
+struct Input {
+  /// A picture or .npy file, a decoded picture, or an array in the model's own axis order.
+  std::variant<std::filesystem::path, Picture, Tensor> source;
+  /// Which of the model's inputs it is. Inputs without a name fill the rest in order.
+  std::string name = {};
+};
+
+struct RunOptions {
+  PictureOptions picture = {};
+  /// 0 means the cores that the process may use.
+  int threads = 0;
+  /// Says that the model will not run again, so its weights are not kept in packed form.
+  bool once = false;
+};
+
+struct LayerInfo {
+  std::string name;
+  std::string type;
+  /// In the model's own axis order, with the batch axis.
+  Shape shape;
+  int channel_axis = -1;
+};
+
+/// A layer that cannot be computed.
+struct Skipped {
+  std::string name;
+  std::string type;
+  std::string reason;
+  /// False where it only depends on a layer that is the cause.
+  bool is_cause = true;
+};
+
+/// A model with its inputs decoded and scaled, ready to run. Copies share everything.
+class Job {
+ public:
+  /// In order. A layer's number is its place here.
+  const std::vector<LayerInfo>& layers() const;
+  /// The numbers of the model's output layers.
+  const std::vector<int>& outputs() const;
+  /// The layers that cannot be computed. With patterns, those that match, and their causes.
+  std::vector<Skipped> skipped(std::span<const std::string> patterns = {}) const;
+  /// What the model is fed, in its own order of inputs and of axes.
+  const std::vector<Tensor>& inputs() const;
+  /// That of the first input that is a picture.
+  const Preprocessing& preprocessing() const;
+  /// Lines that a user should see: the preprocessing, and any change of size.
+  const std::vector<std::string>& notes() const;
+
+  /// The numbers of the layers that match any name or glob; of all, where there are none.
+  /// Throws UsageError for a pattern that matches nothing.
+  std::vector<int> select(std::span<const std::string> patterns) const;
+  /// Computes these layers and keeps them all.
+  std::vector<LayerValues> run(std::span<const int> layers) const;
+  /// Hands each layer over as soon as it exists, which is not always in their order, and holds on
+  /// only to what is still needed. Parallel loops in `sink` use the job's threads.
+  void stream(std::span<const int> layers,
+              const std::function<void(const LayerValues&)>& sink) const;
+
+  struct State;
+  explicit Job(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  const State& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+/// A trained network. It is immutable, and safe to share between threads.
+class Model {
+ public:
+  /// Reads a Keras or ONNX file, telling which by its contents. Weights are read when needed.
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+  const std::filesystem::path& path() const;
+  /// Such as "Keras 2.4.0".
+  const std::string& format() const;
+  const std::map<std::string, std::string>& metadata() const;
+  /// As the file declares them, with -1 for an open extent.
+  std::vector<LayerInfo> inputs() const;
+
+  Job prepare(std::span<const Input> inputs, const RunOptions& options = {}) const;
+
+  struct State;
+  const State& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+/// Writes the layers that match `patterns` to a .npz file, under their names.
+void dump(const Job& job, std::span<const std::string> patterns, const std::filesystem::path& path);
+
+}  // namespace cnnscope

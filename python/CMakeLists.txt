@@ -1,0 +1,21 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP)
+cnnscope_add_folders(_core python)
+target_link_libraries(_core PRIVATE cnnscope hdf5_shared)
+
+# The package is assembled in the build folder, where the tests import it.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/cnnscope)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS cnnscope/*.py cnnscope/*.pyi cnnscope/py.typed)
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()
+
+install(TARGETS _core DESTINATION cnnscope COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES ${files} DESTINATION cnnscope COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,62 @@
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+__version__: str
+
+class Error(ValueError): ...
+class UsageError(Error): ...
+
+class Input:
+    @staticmethod
+    def file(path: str | os.PathLike[str], name: str, /) -> Input: ...
+    @staticmethod
+    def array(array: NDArray[np.float32], name: str, /) -> Input: ...
+
+class RunOptions:
+    def __init__(
+        self,
+        preprocess: str,
+        mean: Sequence[float],
+        std: Sequence[float],
+        bgr: bool,
+        size: Sequence[int],
+        resize: str,
+        threads: int,
+        /,
+    ) -> None: ...
+
+class Preprocessing:
+    name: str
+    mean: list[float]
+    std: list[float]
+    bgr: bool
+    reason: str
+    guessed: bool
+
+class LayerValues:
+    def array(self) -> NDArray[Any]: ...
+
+class Job:
+    preprocessing: Preprocessing
+    def inputs(self) -> list[NDArray[np.float32]]: ...
+    def outputs(self) -> list[str]: ...
+    def skipped(self, patterns: Sequence[str], /) -> dict[str, str]: ...
+    def run(self, patterns: Sequence[str], /) -> dict[str, LayerValues]: ...
+
+class Model:
+    path: Path
+    format: str
+    @staticmethod
+    def load(
+        path: str | os.PathLike[str],
+        weights: str | os.PathLike[str],
+        replace: Mapping[str, str],
+        /,
+    ) -> Model: ...
+    def inputs(self) -> dict[str, list[int]]: ...
+    def prepare(self, inputs: Sequence[Input], options: RunOptions, /) -> Job: ...

@@ -1,0 +1,62 @@
+"""The result of running a model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+
+
+class Layers(Mapping[str, NDArray[Any]]):
+    """Each layer's values by name, in the model's order.
+
+    The arrays are in the model's own axis order, with the batch axis, and are not copies. They are
+    read-only, because layers that only rename or reshape values share their memory.
+    """
+
+    def __init__(self, job: _core.Job, patterns: Sequence[str]) -> None:
+        self._job = job
+        self._patterns = patterns
+        self._values = job.run(patterns)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        array = self._layer(name).array()
+        array.flags.writeable = False
+        return array
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        skipped = f", {len(self.skipped)} skipped" if self.skipped else ""
+        return f"<cnnscope.Layers: {len(self)} layers{skipped}>"
+
+    @property
+    def inputs(self) -> list[NDArray[np.float32]]:
+        """What the model was fed, after resizing and scaling."""
+        return self._job.inputs()
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the model's output layers."""
+        return self._job.outputs()
+
+    @property
+    def preprocessing(self) -> _core.Preprocessing:
+        """How the picture was scaled, and why."""
+        return self._job.preprocessing
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The layers that cannot be computed, each with the reason."""
+        return self._job.skipped(self._patterns)
+
+    def _layer(self, name: str) -> _core.LayerValues:
+        if name not in self._values and (reason := self.skipped.get(name)):
+            raise KeyError(f"{name} was left out: {reason}")
+        return self._values[name]

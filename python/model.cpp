@@ -1,0 +1,96 @@
+#include "cnnscope/model.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+
+namespace cnnscope::python {
+namespace {
+
+using ReleasesLock = nb::call_guard<nb::gil_scoped_release>;
+
+void bind_options(nb::module_& module) {
+  nb::class_<Input>(module, "Input")
+      .def_static("file", [](const std::filesystem::path& path, const std::string& name) { return Input{path, name}; })
+      .def_static("array", [](const FloatArray& array, const std::string& name) { return Input{to_tensor(array), name}; });
+
+  nb::class_<RunOptions>(module, "RunOptions")
+      .def("__init__", [](RunOptions* self, const std::string& preprocess, const std::vector<float>& mean,
+                          const std::vector<float>& std, bool bgr, const Shape& size,
+                          const std::string& resize, int threads) {
+        new (self) RunOptions{{preprocess, mean, std, bgr, size, resize}, threads};
+      });
+
+  nb::class_<Preprocessing>(module, "Preprocessing", "The input is (pixel - mean) / std.")
+      .def_ro("name", &Preprocessing::name)
+      .def_ro("mean", &Preprocessing::mean)
+      .def_ro("std", &Preprocessing::std)
+      .def_ro("bgr", &Preprocessing::bgr)
+      .def_ro("reason", &Preprocessing::reason)
+      .def_ro("guessed", &Preprocessing::guessed)
+      .def("__repr__", &Preprocessing::describe);
+}
+
+void bind_job(nb::module_& module) {
+  nb::class_<LayerValues>(module, "LayerValues").def("array", [](const LayerValues& layer) {
+    return to_array(layer.stored, layer.order);
+  }, nb::rv_policy::reference);
+
+  nb::class_<Job>(module, "Job")
+      .def_prop_ro("preprocessing", &Job::preprocessing)
+      .def("inputs", [](const Job& job) {
+        nb::list arrays;
+        for (const Tensor& input : job.inputs()) arrays.append(nb::cast(to_array(input), nb::rv_policy::reference));
+        return arrays;
+      })
+      .def("outputs", [](const Job& job) {
+        nb::list names;
+        for (const int layer : job.outputs()) names.append(to_text(job.layers()[layer].name));
+        return names;
+      })
+      .def("skipped", [](const Job& job, const std::vector<std::string>& patterns) {
+        nb::dict reasons;
+        for (const Skipped& layer : job.skipped(patterns)) reasons[to_text(layer.name)] = to_text(layer.reason);
+        return reasons;
+      })
+      .def("run", [](const Job& job, const std::vector<std::string>& patterns) {
+        std::vector<LayerValues> layers;
+        {
+          const nb::gil_scoped_release unlocked;
+          layers = job.run(job.select(patterns));
+        }
+        nb::dict by_name;
+        for (LayerValues& layer : layers) {
+          const nb::str name = to_text(layer.name);
+          by_name[name] = nb::cast(std::move(layer));
+        }
+        return by_name;
+      });
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  bind_options(module);
+  bind_job(module);
+  nb::class_<Model>(module, "Model")
+      .def_static("load", [](const std::filesystem::path& path, const std::filesystem::path& weights,
+                             const std::map<std::string, std::string>& replace) {
+        return Model::load(path, {weights, replace});
+      }, ReleasesLock())
+      .def_prop_ro("path", &Model::path)
+      .def_prop_ro("format", [](const Model& model) { return to_text(model.format()); })
+      .def("inputs", [](const Model& model) {
+        nb::dict shapes;
+        for (const LayerInfo& input : model.inputs()) shapes[to_text(input.name)] = nb::cast(input.shape);
+        return shapes;
+      })
+      .def("prepare", [](const Model& model, const std::vector<Input>& inputs, const RunOptions& options) {
+        return model.prepare(inputs, options);
+      }, ReleasesLock());
+}
+
+}  // namespace cnnscope::python

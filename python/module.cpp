@@ -1,0 +1,56 @@
+#include "bindings.h"
+#include "cnnscope/error.h"
+#include "core/shape.h"
+
+namespace cnnscope::python {
+
+Tensor to_tensor(const FloatArray& array) {
+  return Tensor::borrow({array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data(),
+                        std::make_shared<FloatArray>(array));
+}
+
+NumpyArray to_array(const Tensor& tensor, const Axes& order) {
+  const Axes axes = order.empty() ? identity_order(tensor.rank()) : order;
+  const Shape shape = permuted(tensor.shape(), axes);
+  const Shape strides = permuted(strides_of(tensor.shape()), axes);
+  const std::vector<size_t> extents(shape.begin(), shape.end());
+  auto* held = new Tensor(tensor);
+  const nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  return {held->data(), extents.size(), extents.data(), owner, strides.data(),
+          tensor.type() == DType::int32 ? nb::dtype<int32_t>() : nb::dtype<float>()};
+}
+
+nb::str to_text(std::string_view text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+namespace {
+
+/// Makes the Python class for an error type, and translates that type into it.
+template <class Kind>
+nb::handle bind_error(nb::module_& module, const char* name, nb::handle bases, const char* doc) {
+  PyObject* type = PyErr_NewExceptionWithDoc((std::string("cnnscope.") + name).c_str(), doc, bases.ptr(), nullptr);
+  module.attr(name) = nb::handle(type);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* python_type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Kind& error) {
+          PyErr_SetObject(static_cast<PyObject*>(python_type), to_text(error.what()).ptr());
+        }
+      },
+      type);
+  return type;
+}
+
+}  // namespace
+}  // namespace cnnscope::python
+
+NB_MODULE(_core, module) {
+  using namespace cnnscope::python;
+  module.attr("__version__") = CNNSCOPE_VERSION;
+  const nb::handle error = bind_error<cnnscope::Error>(module, "Error", PyExc_ValueError,
+                                                       "An input cannot be used.");
+  bind_error<cnnscope::UsageError>(module, "UsageError", error, "The request itself is wrong.");
+  bind_model(module);
+}

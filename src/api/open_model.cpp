@@ -1,0 +1,52 @@
+#include "api/state.h"
+#include "core/error.h"
+#include "core/files.h"
+#include "formats/keras/keras.h"
+#include "formats/onnx/onnx.h"
+
+namespace cnnscope {
+namespace {
+
+std::shared_ptr<const ModelSource> open_source(const std::filesystem::path& path,
+                                               const LoadOptions& options) {
+  const auto file = MappedFile::open(path);
+  // PLACEHOLDER-KERAS if (keras::recognizes(*file)) return keras::open(path, file, options.weights);
+  if (false) {  // PLACEHOLDER-ONNX onnx::recognizes(*file)
+    if (!options.weights.empty()) fail<UsageError>("an ONNX model has its own weights. Leave them out");
+    // PLACEHOLDER-ONNX return onnx::open(path, file);
+  }
+  if (is_picture(path)) fail("this is a picture, not a model. Name the model first");
+  if (file->text().starts_with("version https://git-lfs")) {
+    fail("this is a Git LFS pointer, not the model. Fetch it with 'git lfs pull'");
+  }
+  fail("this is not a Keras or ONNX model. Give a .keras, .h5, .json or .onnx file");
+}
+
+}  // namespace
+
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  StandIns stand_ins;
+  // PLACEHOLDER-KERAS for (const auto& [name, spec] : options.replace) stand_ins[name] = keras::stand_in(spec);
+  Model model;
+  model.state_ = std::make_shared<const State>(
+      path, within(path.string(), [&] { return open_source(path, options); }), std::move(stand_ins));
+  return model;
+}
+
+const std::filesystem::path& Model::path() const { return state_->path; }
+
+const std::string& Model::format() const { return state_->network.info().format; }
+
+const std::map<std::string, std::string>& Model::metadata() const {
+  return state_->network.info().metadata;
+}
+
+std::vector<LayerInfo> Model::inputs() const {
+  std::vector<LayerInfo> inputs;
+  for (const InputSpec& input : state_->network.info().inputs) {
+    inputs.push_back({input.name, "Input", input.shape, input.channel_axis});
+  }
+  return inputs;
+}
+
+}  // namespace cnnscope

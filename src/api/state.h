@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+
+#include "cnnscope/model.h"
+#include "runtime/network.h"
+
+// What the public handles hold. Only this folder sees it.
+namespace cnnscope {
+
+struct Model::State {
+  State(std::filesystem::path file, std::shared_ptr<const ModelSource> source, StandIns stand_ins)
+      : path(std::move(file)), network(std::move(source), std::move(stand_ins)) {}
+
+  std::filesystem::path path;
+  Network network;
+  /// What users are told of a graph's layers.
+  struct Listing {
+    std::vector<LayerInfo> layers;
+    std::vector<int> outputs;
+  };
+  mutable Recent<GraphPtr, std::shared_ptr<const Listing>> listings{8};
+};
+
+struct Job::State {
+  Model model;
+  RunOptions options;
+  GraphPtr graph;
+  std::shared_ptr<const Model::State::Listing> listing;
+  std::vector<Tensor> inputs;
+  Preprocessing preprocessing;
+  std::vector<std::string> notes;
+};
+
+/// What a user gets for the stored value of one of a graph's layers.
+LayerValues layer_values(const Graph& graph, int layer, Tensor stored);
+
+}  // namespace cnnscope

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+// Commands describe their arguments with these, and only main.cpp includes the parser, which is
+// slow to compile.
+namespace cnnscope::cli {
+
+enum ExitStatus { kDone = 0, kBadInput = 1, kBadUsage = 2, kDoneInPart = 3, kDifferent = 4 };
+
+struct Argument {
+  /// "MODEL" for a positional argument, "-o,--output" for an option.
+  std::string names;
+  /// Where its value goes, which also holds the default. A bool is a flag. A list of numbers is
+  /// typed with commas; a list of strings takes several positionals, or a repeated option.
+  std::variant<bool*, int*, int64_t*, double*, std::string*, std::vector<std::string>*,
+               std::vector<int64_t>*, std::vector<float>*>
+      target;
+  std::string help;
+  /// What the value is called in the help, such as "FILE".
+  std::string value_name = {};
+  bool required = false;
+  std::vector<std::string> choices = {};
+};
+
+struct Command {
+  std::string name;
+  std::string description;
+  std::string example;
+  std::vector<Argument> arguments;
+  /// Owns the arguments' targets. Returns the exit status, or throws Error.
+  std::function<int()> run;
+
+  void add(const std::vector<Argument>& more) {
+    arguments.insert(arguments.end(), more.begin(), more.end());
+  }
+};
+
+Command dump_command();
+
+}  // namespace cnnscope::cli

@@ -1,0 +1,84 @@
+#include <CLI/CLI.hpp>
+
+#include <new>
+
+#include "cli/command.h"
+#include "cli/terminal.h"
+#include "cnnscope/error.h"
+
+namespace cnnscope::cli {
+namespace {
+
+std::vector<Command> all_commands() {
+  return {
+      dump_command(),
+  };
+}
+
+void add_argument(CLI::App& app, const Argument& argument) {
+  const bool positional = !argument.names.starts_with('-');
+  CLI::Option* option = std::visit(
+      [&]<class T>(T* target) {
+        if constexpr (std::is_same_v<T, bool>) {
+          return app.add_flag(argument.names, *target, argument.help);
+        } else {
+          CLI::Option* added = app.add_option(argument.names, *target, argument.help);
+          if constexpr (std::is_same_v<T, std::string>) added->capture_default_str();
+          if constexpr (std::is_same_v<T, std::vector<float>> ||
+                        std::is_same_v<T, std::vector<int64_t>>) {
+            added->delimiter(',');
+          }
+          // Otherwise a list option would swallow the positional arguments after it.
+          if (!positional) added->allow_extra_args(false);
+          return added->type_name(argument.value_name);
+        }
+      },
+      argument.target);
+  option->required(argument.required);
+  if (!argument.choices.empty()) option->check(CLI::IsMember(argument.choices));
+}
+
+int run_program(int argc, char** argv) {
+  CLI::App app("Shows what a convolutional network does to an image.", "cnnscope");
+  app.set_version_flag("--version", "cnnscope " CNNSCOPE_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(30);
+  const std::vector<Command> commands = all_commands();
+  for (const Command& command : commands) {
+    CLI::App* parser = app.add_subcommand(command.name, command.description);
+    parser->footer("Example:\n  " + command.example);
+    for (const Argument& argument : command.arguments) add_argument(*parser, argument);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw UsageError(std::string(error.what()) + ". See 'cnnscope " +
+                     (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help'");
+  }
+  for (const Command& command : commands) {
+    if (app.got_subcommand(command.name)) return command.run();
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return kBadUsage;
+}
+
+}  // namespace
+}  // namespace cnnscope::cli
+
+int main(int argc, char** argv) {
+  using namespace cnnscope::cli;
+  try {
+    return run_program(argc, argv);
+  } catch (const cnnscope::UsageError& error) {
+    report_error(error.what());
+    return kBadUsage;
+  } catch (const std::bad_alloc&) {
+    report_error("out of memory. Use a smaller input");
+  } catch (const std::exception& error) {
+    report_error(error.what());
+  }
+  return kBadInput;
+}

@@ -1,0 +1,117 @@
+#include "cli/model_arguments.h"
+
+#include <charconv>
+#include <sstream>
+
+#include "cli/terminal.h"
+#include "core/error.h"
+
+namespace cnnscope::cli {
+
+std::vector<Argument> ModelArguments::for_loading() {
+  return {
+      {"MODEL", &model_, "A .keras, .h5, .json or .onnx file", "", true},
+      {"--weights", &weights_, "The weights for a .json architecture", "FILE"},
+      {"--replace", &replacements_, "Stand a layer in for one that cannot run", "NAME=SPEC"},
+  };
+}
+
+Argument ModelArguments::for_inputs() {
+  return {"INPUT", &inputs_, "A picture or a .npy array; NAME=FILE for one of several inputs", "",
+          true};
+}
+
+std::vector<Argument> ModelArguments::for_running() {
+  PictureOptions& picture = options_.picture;
+  return {
+      {"--preprocess", &picture.preprocess, "The pixel range that the model expects", "", false,
+       {"auto", "unit", "raw", "signed", "caffe", "torch"}},
+      {"--mean", &picture.mean, "Subtract this from each channel", "R,G,B"},
+      {"--std", &picture.std, "Then divide each channel by this", "R,G,B"},
+      {"--bgr", &picture.bgr, "Feed blue first"},
+      {"--size", &size_, "The input size, where the model leaves it open", "HxW"},
+      {"--resize", &picture.resize, "A method of tf.image.resize", "METHOD"},
+      {"--threads", &options_.threads, "Default: the cores that the process may use", "N"},
+  };
+}
+
+Argument ModelArguments::for_layers() {
+  return {"--layers", &layers_, "Only these layers", "GLOB,..."};
+}
+
+Model ModelArguments::load() const {
+  LoadOptions options{weights_};
+  for (const std::string& replacement : replacements_) {
+    const size_t equals = replacement.find('=');
+    if (equals == std::string::npos || equals == 0) {
+      fail<UsageError>("--replace takes NAME=SPEC, such as 'lambda_1=Rescaling(scale=0.5)', not '{}'",
+                       replacement);
+    }
+    options.replace[replacement.substr(0, equals)] = replacement.substr(equals + 1);
+  }
+  return Model::load(model_, options);
+}
+
+std::vector<Input> ModelArguments::inputs(const Model& model) const {
+  std::vector<Input> inputs;
+  for (const std::string& typed : inputs_) {
+    std::error_code ignored;
+    size_t equals = typed.find('=');
+    for (const LayerInfo& input : model.inputs()) {
+      if (typed.starts_with(input.name + "=")) equals = input.name.size();
+    }
+    if (equals == std::string::npos || std::filesystem::exists(typed, ignored)) {
+      inputs.push_back({std::filesystem::path(typed)});
+    } else {
+      inputs.push_back({std::filesystem::path(typed.substr(equals + 1)), typed.substr(0, equals)});
+    }
+  }
+  return inputs;
+}
+
+RunOptions ModelArguments::run_options() const {
+  RunOptions options = options_;
+  if (!size_.empty()) options.picture.size = parse_extents(size_);
+  return options;
+}
+
+std::vector<std::string> ModelArguments::layer_patterns() const {
+  std::vector<std::string> patterns;
+  for (const std::string& list : layers_) {
+    std::istringstream parts(list);
+    for (std::string part; std::getline(parts >> std::ws, part, ',');) patterns.push_back(part);
+  }
+  return patterns;
+}
+
+Job ModelArguments::prepare(const Model& model) const {
+  Job job = model.prepare(inputs(model), run_options());
+  for (const std::string& line : job.notes()) note(line);
+  return job;
+}
+
+void ModelArguments::protect_inputs(const Model& model, const std::filesystem::path& output) const {
+  std::vector<std::filesystem::path> read = {model_, weights_};
+  for (const Input& input : inputs(model)) read.push_back(std::get<0>(input.source));
+  for (const std::filesystem::path& path : read) {
+    std::error_code absent;
+    if (equivalent(path, output, absent)) {
+      fail<UsageError>("{}: this is one of the inputs. Choose another output name", output.string());
+    }
+  }
+}
+
+Shape parse_extents(std::string_view text) {
+  Shape extents;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data();; ++next) {
+    const auto [stop, error] = std::from_chars(next, end, extents.emplace_back());
+    if (error != std::errc() || extents.back() < 1 || (stop != end && *stop != 'x' && *stop != 'X')) {
+      fail<UsageError>("'{}' is not a size. Write it like 224x224", text);
+    }
+    if (stop == end) return extents;
+    next = stop;
+  }
+}
+
+}  // namespace cnnscope::cli

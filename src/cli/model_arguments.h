@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "cnnscope/model.h"
+
+namespace cnnscope::cli {
+
+/// The arguments that commands on a model share.
+class ModelArguments {
+ public:
+  /// MODEL, --weights and --replace.
+  std::vector<Argument> for_loading();
+  /// INPUT...
+  Argument for_inputs();
+  /// --preprocess and its kin, --size, --resize and --threads.
+  std::vector<Argument> for_running();
+  /// --layers
+  Argument for_layers();
+
+  Model load() const;
+  /// NAME=FILE addresses one of the model's inputs, unless a file has that very name.
+  std::vector<Input> inputs(const Model& model) const;
+  /// For a single run.
+  RunOptions run_options() const;
+  std::vector<std::string> layer_patterns() const;
+  /// Prepares the inputs, and prints the job's notes.
+  Job prepare(const Model& model) const;
+  /// Throws UsageError if `output` is one of the files that the command reads.
+  void protect_inputs(const Model& model, const std::filesystem::path& output) const;
+
+ private:
+  std::string model_;
+  std::string weights_;
+  std::vector<std::string> replacements_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> layers_;
+  std::string size_;
+  RunOptions options_{.once = true};
+};
+
+/// "224x224" as extents.
+Shape parse_extents(std::string_view text);
+
+}  // namespace cnnscope::cli

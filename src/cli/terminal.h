@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "cnnscope/model.h"
+
+// Everything that the program prints goes through here, so names from files stay text.
+namespace cnnscope::cli {
+
+/// One line of the result, on standard output.
+void print_line(std::string_view line);
+/// One line about the work, on standard error.
+void note(std::string_view line);
+void report_error(std::string_view message);
+
+/// Names what was left out and why. Returns kDoneInPart if anything was, or else kDone.
+int report_skipped(const Model& model, std::span<const Skipped> skipped);
+
+}  // namespace cnnscope::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <tuple>
+#include <vector>
+
+#include "core/recent.h"
+#include "graph/model_source.h"
+#include "runtime/plan.h"
+
+namespace cnnscope {
+
+using GraphPtr = std::shared_ptr<const Graph>;
+
+/// A loaded model, with the graphs and plans that were last made from it.
+class Network {
+ public:
+  Network(std::shared_ptr<const ModelSource> source, StandIns stand_ins)
+      : source_(std::move(source)), stand_ins_(std::move(stand_ins)) {}
+
+  const ModelInfo& info() const { return source_->info(); }
+  /// Throws Error if the model cannot take these shapes.
+  GraphPtr graph(const std::vector<Shape>& input_shapes) const;
+  /// A plan from the graph's inputs.
+  std::shared_ptr<const Plan> plan(const GraphPtr& graph, const std::vector<ValueId>& wanted,
+                                   PlanOptions options) const;
+
+ private:
+  std::shared_ptr<const ModelSource> source_;
+  StandIns stand_ins_;
+  mutable Recent<std::vector<Shape>, GraphPtr> graphs_{8};
+  mutable Recent<std::tuple<GraphPtr, std::vector<ValueId>, PlanOptions>,
+                 std::shared_ptr<const Plan>>
+      plans_{16};
+};
+
+/// The nodes of a graph's inputs, in order.
+std::vector<ValueId> input_values(const Graph& graph);
+
+}  // namespace cnnscope

@@ -1,0 +1,177 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/memory.h"
+#include "core/shape.h"
+
+namespace cnnscope {
+namespace {
+
+/// Results smaller than this in all stay in the cache, where writing them is cheapest.
+constexpr int64_t kStreamedFromBytes = int64_t{12} << 20;
+
+}  // namespace
+
+/// The values that are alive in one run.
+class Plan::Run {
+ public:
+  Run(const Plan& plan, std::span<const Tensor> inputs)
+      : plan_(plan), graph_(*plan.graph_), schedule_(plan.schedule_), values_(graph_.size()) {
+    if (inputs.size() != plan.given_.size()) {
+      fail("{} inputs were given for {}", inputs.size(), plan.given_.size());
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Node& node = graph_[plan.given_[i]];
+      if (inputs[i].shape() != node.shape || inputs[i].type() != node.type) {
+        fail("an input of shape {} is not the shape {} and type that were planned for",
+             to_string(inputs[i].shape()), to_string(node.shape));
+      }
+      values_[plan.given_[i]] = inputs[i];
+    }
+  }
+
+  const Tensor& value(ValueId id) const {
+    return !values_[id] && graph_[id].constant ? graph_[id].constant->tensor() : values_[id];
+  }
+  void drop(ValueId id) { values_[id] = {}; }
+
+  void execute(const Step& step, const Kernel& kernel) {
+    const Node& head = graph_[step.head];
+    if (step.computes_head && head.primitive->is_view()) {
+      values_[step.head] = value(head.inputs[0]).reshaped(head.shape);
+      return;
+    }
+    const int64_t channels = head.shape.empty() ? 1 : head.shape.back();
+    stages_.clear();
+    operands_.clear();
+    if (step.computes_head) add_store(step.head, channels);
+    for (const Link& link : step.chain) {
+      stages_.push_back(link.stage);
+      if (link.operand >= 0) stages_.back().operand = operand_of(link, channels);
+      add_store(link.node, channels);
+    }
+    if (element_count(head.shape) == 0) return;
+    if (!step.computes_head) {
+      return kernels::apply_epilogue(value(step.head).values(), channels, stages_);
+    }
+    inputs_.resize(head.inputs.size());
+    for (int i = 0; i < std::ssize(head.inputs); ++i) {
+      const bool packed = head.primitive->packs(i) && graph_[head.inputs[i]].constant;
+      if (!packed) inputs_[i] = value(head.inputs[i]);
+    }
+    kernel(inputs_, stages_, values_[step.head]);
+    inputs_.clear();
+  }
+
+ private:
+  void add_store(ValueId id, int64_t channels) {
+    if (!schedule_.is_read[id] && !schedule_.is_wanted[id]) return;
+    values_[id] = Tensor(graph_[id].shape, graph_[id].type);
+    const bool streams = !schedule_.is_read[id] && plan_.options_.keeps_results &&
+                         plan_.peak_bytes_ >= kStreamedFromBytes &&
+                         channels % kernels::kStreamAlignment == 0;
+    using Kind = kernels::Stage::Kind;
+    stages_.push_back({.kind = streams ? Kind::stream : Kind::store, .target = values_[id].data()});
+  }
+
+  const float* operand_of(const Link& link, int64_t channels) {
+    const Tensor& operand = value(link.operand);
+    if (!link.stage.per_channel() || operand.size() == channels) return operand.data();
+    return operands_.emplace_back(Tensor::filled({channels}, operand.data()[0])).data();
+  }
+
+  const Plan& plan_;
+  const Graph& graph_;
+  const Schedule& schedule_;
+  std::vector<Tensor> values_;
+  // The current step's.
+  std::vector<kernels::Stage> stages_;
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> operands_;
+};
+
+Plan::Plan(std::shared_ptr<const Graph> graph, std::vector<ValueId> given,
+           std::vector<ValueId> wanted, PlanOptions options)
+    : graph_(std::move(graph)),
+      given_(std::move(given)),
+      wanted_(std::move(wanted)),
+      options_(options),
+      schedule_(*graph_, given_, wanted_),
+      peak_bytes_(find_peak_bytes()),
+      results_(schedule_.steps.size() + 1) {
+  if (peak_bytes_ > memory_limit()) {
+    fail("these layers need {} MB at once, and the machine has {} MB. Use a smaller input or "
+         "fewer layers",
+         peak_bytes_ >> 20, memory_limit() >> 20);
+  }
+  for (size_t i = 0; i < wanted_.size(); ++i) {
+    results_[schedule_.step_of[wanted_[i]] + 1].push_back(i);
+  }
+  if (options_.usage == Usage::once) return;
+  for (const Step& step : schedule_.steps) kernels_.push_back(prepare(step));
+}
+
+Kernel Plan::prepare(const Step& step) const {
+  const Node& node = (*graph_)[step.head];
+  if (!step.computes_head || element_count(node.shape) == 0) return {};
+  std::vector<ConstantPtr> constants;
+  constants.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) constants.push_back((*graph_)[input].constant);
+  return node.primitive->prepare(graph_->site(step.head), constants, options_.usage);
+}
+
+int64_t Plan::find_peak_bytes() const {
+  const auto bytes = [&](ValueId id) -> int64_t {
+    const bool stored = schedule_.is_read[id] || schedule_.is_wanted[id];
+    return stored && schedule_.step_of[id] >= 0 ? element_count((*graph_)[id].shape) * 4 : 0;
+  };
+  int64_t alive = 0;
+  int64_t peak = 0;
+  for (const Step& step : schedule_.steps) {
+    std::vector<ValueId> made;
+    if (step.computes_head) made.push_back(step.head);
+    for (const Link& link : step.chain) made.push_back(link.node);
+    for (const ValueId id : made) alive += bytes(id);
+    peak = std::max(peak, alive);
+    std::erase_if(made, [&](ValueId id) { return schedule_.is_read[id]; });
+    made.insert(made.end(), step.last_reads.begin(), step.last_reads.end());
+    for (const ValueId id : made) {
+      if (!options_.keeps_results || !schedule_.is_wanted[id]) alive -= bytes(id);
+    }
+  }
+  return peak;
+}
+
+void Plan::stream(std::span<const Tensor> inputs, const Sink& sink,
+                  const Observer& observer) const {
+  Run run(*this, inputs);
+  for (const size_t result : results_[0]) sink(result, run.value(wanted_[result]));
+  for (size_t i = 0; i < schedule_.steps.size(); ++i) {
+    const Step& step = schedule_.steps[i];
+    if (options_.usage == Usage::once) {
+      run.execute(step, prepare(step));
+    } else {
+      run.execute(step, kernels_[i]);
+    }
+    if (observer) observer(step);
+    // Inputs go first, so that the sink can have their memory.
+    for (const ValueId id : step.last_reads) {
+      if (schedule_.step_of[id] != static_cast<int>(i)) run.drop(id);
+    }
+    for (const size_t result : results_[i + 1]) sink(result, run.value(wanted_[result]));
+    for (const ValueId id : step.last_reads) run.drop(id);
+    for (const size_t result : results_[i + 1]) {
+      if (!schedule_.is_read[wanted_[result]]) run.drop(wanted_[result]);
+    }
+  }
+}
+
+std::vector<Tensor> Plan::run(std::span<const Tensor> inputs) const {
+  std::vector<Tensor> results(wanted_.size());
+  stream(inputs, [&](size_t i, const Tensor& value) { results[i] = value; });
+  return results;
+}
+
+}  // namespace cnnscope

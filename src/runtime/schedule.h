@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace cnnscope {
+
+/// A node that runs as a stage of an earlier node's epilogue.
+struct Link {
+  ValueId node;
+  kernels::Stage stage;
+  /// The stage's operand, or -1.
+  ValueId operand;
+};
+
+/// One pass over memory: a node, and the element-wise chain that follows it.
+struct Step {
+  ValueId head;
+  /// False where the head exists already, and only the chain runs.
+  bool computes_head = true;
+  std::vector<Link> chain = {};
+  /// Values that no later step reads.
+  std::vector<ValueId> last_reads = {};
+};
+
+/// What to compute and in which order, to get some of a graph's values from others.
+struct Schedule {
+  Schedule(const Graph& graph, std::span<const ValueId> given, std::span<const ValueId> wanted);
+
+  std::vector<Step> steps;
+  /// By node: whether a step reads it from memory. Other values live in registers, unless wanted.
+  std::vector<bool> is_read;
+  std::vector<bool> is_wanted;
+  /// By node: the step that computes it, or -1.
+  std::vector<int> step_of;
+};
+
+}  // namespace cnnscope
