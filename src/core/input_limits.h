@@ -14,6 +14,8 @@ inline constexpr int64_t kPixels = 268'435'456;
 inline constexpr int64_t kUnpackedBytes = int64_t{8} << 30;
 /// A model's description without its weights.
 inline constexpr int64_t kConfigBytes = int64_t{64} << 20;
+/// The numbers, strings and lists in that description.
+inline constexpr int64_t kConfigValues = 4'000'000;
 inline constexpr int kGraphNodes = 1'000'000;
 inline constexpr int kLayers = 100'000;
 inline constexpr int kModelNesting = 64;

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/files.h"
+
+namespace cnnscope::keras {
+
+/// A file's contents: a mapping, a part of one, or what was unpacked from one.
+struct Bytes {
+  static Bytes of(const std::shared_ptr<const MappedFile>& file) { return {file->bytes(), file}; }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(data.data()), data.size()};
+  }
+
+  std::span<const std::byte> data;
+  std::shared_ptr<const void> owner;
+};
+
+/// The files of a .keras archive or of a folder.
+class Container {
+ public:
+  virtual ~Container() = default;
+  /// Nothing if there is no such file. `verify` asks for a checksum, which reads every byte.
+  virtual std::optional<Bytes> find(const std::string& name, bool verify) const = 0;
+};
+
+/// Throws, saying what the archive is, unless it holds a Keras model. Entries that are not
+/// compressed are used where they lie.
+std::unique_ptr<Container> open_archive(const Bytes& archive);
+std::unique_ptr<Container> open_folder(const std::filesystem::path& folder);
+
+}  // namespace cnnscope::keras

@@ -1,0 +1,228 @@
+#include "formats/keras/layer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/shape.h"
+#include "formats/keras/tables.h"
+
+namespace cnnscope::keras {
+namespace {
+
+void collect_tensors(const Json& value, std::vector<const Json*>& found) {
+  if (value.is_tensor()) found.push_back(&value);
+  for (const Json* item : value.ordered_items()) collect_tensors(*item, found);
+}
+
+bool is_all_null(const Json& value) {
+  if (!value.is_array() && !value.is_object()) return value.is_null();
+  return std::all_of(value.items.begin(), value.items.end(), is_all_null);
+}
+
+[[noreturn]] void fail_to_fit(const Shape& stored, const Shape& needed) {
+  fail(
+      "has a weight of shape {}, where its settings and input need {}. Check the input's size, "
+      "and that the weights are this model's",
+      to_string(stored), to_string(needed));
+}
+
+}  // namespace
+
+std::vector<Expr> Call::inputs() {
+  took_list_ = true;
+  const Json& first = get("x");
+  std::vector<Expr> parts;
+  if (!first.is_array() && !first.is_object()) return {tensor("x")};
+  for (const Json* item : first.ordered_items()) parts.push_back(tensor(*item, "x"));
+  if (parts.empty()) reject("x");
+  return parts;
+}
+
+Expr Call::tensor(std::string_view key) { return tensor(get(key), key); }
+
+Expr Call::tensor(const Json& value, std::string_view key) {
+  if (value.is_tensor()) return tensors_[static_cast<size_t>(value.number)];
+  if (Tensor numbers = tensor_of(value)) return build::constant(graph, std::move(numbers));
+  if (!value.is_array()) reject(key);
+  std::vector<Expr> parts;
+  for (const Json& item : value.items) parts.push_back(tensor(item, key));
+  return stack(std::move(parts), 0);
+}
+
+Shape Call::computed(std::string_view key, std::optional<Shape> fallback) {
+  return fallback && !given(key) ? *std::move(fallback) : computed(get(key), key);
+}
+
+Shape Call::computed(const Json& value, std::string_view key) {
+  if (value.is_integer()) return {static_cast<int64_t>(value.number)};
+  Shape numbers;
+  if (value.is_array()) {
+    for (const Json& item : value.items) {
+      for (const int64_t number : computed(item, key)) numbers.push_back(number);
+    }
+    return numbers;
+  }
+  if (!value.is_tensor()) reject(key);
+  const Expr source = tensor(value, key);
+  if (!source.is_constant()) fail<Unsupported>("takes '{}' from the input's values", key);
+  const Tensor values = source.values();
+  for (const float number : values.values()) {
+    if (!Json::of(number).is_integer()) reject(key);
+    numbers.push_back(static_cast<int64_t>(number));
+  }
+  return numbers;
+}
+
+Expr Call::weight(int slot, const Shape& shape) {
+  element_count(shape);
+  ConstantPtr values = fetch(slot, shape);
+  if (values->shape() != shape) fail_to_fit(values->shape(), shape);
+  return build::constant(graph, std::move(values));
+}
+
+Expr Call::weight_along(int slot, const Expr& x, const Axes& axes) {
+  const Shape shape = permuted(x.shape(), axes);
+  ConstantPtr values = fetch(slot, shape);
+  // Some versions store it with axes of 1 already in place.
+  if (element_count(values->shape()) != element_count(shape)) fail_to_fit(values->shape(), shape);
+  return spread_along(build::constant(graph, std::move(values)), x, axes);
+}
+
+Expr Call::run(const Forward& forward) {
+  ignore("training");
+  if (!is_all_null(get("mask"))) reject("mask");
+  std::vector<const Json*> found;
+  collect_tensors(get("x"), found);
+  Expr result = forward(tensor(found.empty() ? get("x") : *found[0], "x"), *this);
+  if (found.size() > 1 && !took_list_) fail<Unsupported>("takes one input, not {}", found.size());
+  check_all_read();
+  return result;
+}
+
+Setup::Setup(const Json& config, const Dialect& dialect, std::string_view type, Recipe& recipe,
+             std::string folder)
+    : Config(config), dialect(dialect), type(type), recipe_(recipe), folder_(std::move(folder)) {
+  for (int spatial = 1; spatial <= 3; ++spatial) {
+    if (type.find(std::to_string(spatial) + "D") != type.npos) rank = spatial;
+  }
+  // Everything runs in float32, whatever the policy. Quantised layers store other weights.
+  const Json& policy = get("dtype");
+  const std::string& name = policy.is_object() ? policy["config"]["name"].text : policy.text;
+  if (policy["config"].has("mode") || name.find("_from_") != name.npos) {
+    fail<Unsupported>("is quantised, which is not supported");
+  }
+}
+
+int Setup::weight(std::string name, WeightRole role, bool trainable, std::string_view folder) {
+  recipe_.slots.push_back({std::move(name), role, trainable, folder_ + std::string(folder)});
+  return static_cast<int>(recipe_.slots.size()) - 1;
+}
+
+int Setup::weight_if(std::string_view key, std::string name, WeightRole role) {
+  return flag(key, true) ? weight(std::move(name), role) : -1;
+}
+
+bool Setup::channels_first() {
+  const bool first = choice("data_format", {"channels_last", "channels_first"}) != "channels_last";
+  if (given("data_format") || rank > 0) {
+    recipe_.hint = first ? LayoutHint::channels_first : LayoutHint::channels_last;
+  }
+  return first;
+}
+
+Forward Setup::inner_layer(std::string_view key) {
+  if (!get(key).has("class_name")) reject(key);
+  return read_layer(get(key), dialect, recipe_, fmt::format("{}{}/", folder_, key));
+}
+
+Forward Setup::activation() {
+  const Json& value = get("activation");
+  if (value.is_object() && value["class_name"].text != "function") return inner_layer("activation");
+  const Json& name = value.is_object() ? value["config"] : value;
+  const bool foreign = value.is_object() && !is_keras_own(value);
+  const OperationRow* row = find_activation(value.is_null() ? "linear" : name.text, dialect);
+  if (!row || foreign) {
+    fail<Unsupported>("has the activation {}, which is not one of Keras's own", name.brief());
+  }
+  return [row](const Expr& x, Call& call) {
+    const Json no_arguments;
+    Call defaults(call.graph, call.dialect, no_arguments, {});
+    return row->apply(x, defaults);
+  };
+}
+
+void check_spatial_rank(const Expr& x, int spatial) {
+  if (x.rank() != spatial + 2) {
+    fail("needs an input of {} axes, with batch and channels, not {}", spatial + 2,
+         to_string(x.shape()));
+  }
+}
+
+Expr with_channels_last(const Expr& x, int spatial, bool channels_first,
+                        const std::function<Expr(const Expr&)>& work) {
+  check_spatial_rank(x, spatial);
+  Expr y = channels_first ? build::move_axis(work(build::move_axis(x, 1, -1)), -1, 1) : work(x);
+  y.view.channel_axis = channels_first ? 1 : y.rank() - 1;
+  return y;
+}
+
+Axes sorted_axes(const Shape& axes, int rank) {
+  Axes sorted;
+  for (const int64_t axis : axes) sorted.push_back(normalized_axis(axis, rank));
+  std::sort(sorted.begin(), sorted.end());
+  if (std::adjacent_find(sorted.begin(), sorted.end()) != sorted.end()) {
+    fail("names an axis twice in {}", to_string(Shape(sorted.begin(), sorted.end())));
+  }
+  return sorted;
+}
+
+Axes other_axes(const Axes& axes, int rank) {
+  Axes others = identity_order(rank);
+  for (const int axis : axes) std::erase(others, axis);
+  return others;
+}
+
+Expr spread_along(const Expr& values, const Expr& x, const Axes& axes) {
+  if (axes.size() == 1 && values.rank() == 1) return build::along_axis(values, axes[0], x.rank());
+  Shape spread(x.rank(), 1);
+  for (const int axis : axes) spread[axis] = x.extent(axis);
+  return build::reshape(values, spread);
+}
+
+Expr expand_dims(const Expr& x, int64_t axis) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + normalized_axis(axis, x.rank() + 1), 1);
+  return build::reshape(x, shape);
+}
+
+Expr stack(std::vector<Expr> parts, int64_t axis) {
+  for (Expr& part : parts) part = expand_dims(part, axis);
+  return build::concatenate(parts, axis);
+}
+
+Expr l2_normalize(const Expr& x, const Axes& axes, float floor) {
+  const Expr squares = build::reduce(ReduceOp::sum, x * x, axes, true);
+  const UnaryFunction at_least{UnaryOp::clamp, floor, std::numeric_limits<float>::infinity()};
+  return x / build::unary(build::unary(squares, at_least), {UnaryOp::sqrt});
+}
+
+Expr fold_time(const Expr& x) {
+  if (x.rank() < 3) fail("needs an input with batch and time axes, not {}", to_string(x.shape()));
+  Shape shape = x.shape();
+  shape[1] *= shape[0];
+  shape.erase(shape.begin());
+  return build::reshape(x, shape);
+}
+
+Expr unfold_time(const Expr& x, int64_t batch, int64_t steps) {
+  Shape shape = x.shape();
+  if (shape.empty() || shape[0] != batch * steps) return x;  // such as a computed shape
+  shape[0] = steps;
+  shape.insert(shape.begin(), batch);
+  Expr y = build::reshape(x, shape);
+  if (x.view.channel_axis > 0) y.view.channel_axis = x.view.channel_axis + 1;
+  return y;
+}
+
+}  // namespace cnnscope::keras

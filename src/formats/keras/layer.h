@@ -1,0 +1,151 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/keras/config.h"
+#include "graph/build.h"
+
+// What the functions in the tables of layers and operations are written with.
+namespace cnnscope::keras {
+
+using build::Expr;
+
+/// What differs between the programs that have been called Keras.
+struct Dialect {
+  int major = 3;
+  /// Kernels are flipped, and `same` padding starts with half a window.
+  bool theano = false;
+  /// Kernels are laid out as Keras 1 had them.
+  bool keras1_kernels = false;
+  /// Bilinear up-sampling lines up the corners of the first pixels, not their centres.
+  bool corner_bilinear = false;
+};
+
+/// A weight that a layer expects.
+struct Slot {
+  std::string name;
+  WeightRole role = WeightRole::other;
+  bool trainable = true;
+  /// Where a .keras file keeps it below the layer: empty, or such as "query_dense/".
+  std::string folder;
+};
+
+/// The shapes that a file records around one call of a layer. Either may be empty.
+struct RecordedShapes {
+  Shape input;
+  Shape output;
+};
+
+/// One use of a layer or operation. Its settings are the call's arguments, of which "x" is the
+/// first.
+class Call : public Config {
+ public:
+  using Fetch = std::function<ConstantPtr(int slot, const Shape& shape)>;
+  Call(Graph& graph, const Dialect& dialect, const Json& arguments, std::span<const Expr> tensors)
+      : Config(arguments), graph(graph), dialect(dialect), tensors_(tensors) {}
+
+  /// The tensors in "x", for a layer that takes a list.
+  std::vector<Expr> inputs();
+  /// An argument that is a tensor, a number, or a list of those.
+  Expr tensor(std::string_view key);
+  /// Like integers(), for an argument that may have been computed from shapes. Lists are flattened.
+  Shape computed(std::string_view key, std::optional<Shape> fallback = {});
+  Shape computed(const Json& value, std::string_view key);
+  Expr scalar(float value) { return build::scalar(graph, value); }
+
+  /// Throws unless the weight has this shape.
+  Expr weight(int slot, const Shape& shape);
+  /// A weight with one value for each position of `axes`, shaped to broadcast against x.
+  Expr weight_along(int slot, const Expr& x, const Axes& axes);
+
+  /// Runs a layer on its first argument, and checks that every other was understood.
+  Expr run(const std::function<Expr(const Expr&, Call&)>& forward);
+
+  Graph& graph;
+  const Dialect& dialect;
+  Fetch fetch;
+  /// The model asks for the behaviour of training even at inference.
+  bool training = false;
+  RecordedShapes recorded;
+  /// Results after the first.
+  std::vector<Expr> more_outputs;
+
+ private:
+  Expr tensor(const Json& value, std::string_view key);
+
+  std::span<const Expr> tensors_;
+  bool took_list_ = false;
+};
+
+using Forward = std::function<Expr(const Expr& x, Call& call)>;
+
+/// What a layer shows about where its input has its channels.
+enum class LayoutHint { none, channels_first, channels_last, rearranges };
+
+/// A layer whose settings have been understood.
+struct Recipe {
+  Forward forward;
+  /// In the order in which Keras saves them.
+  std::vector<Slot> slots;
+  LayoutHint hint = LayoutHint::none;
+};
+
+/// A layer's settings while they are being read.
+class Setup : public Config {
+ public:
+  Setup(const Json& config, const Dialect& dialect, std::string_view type, Recipe& recipe,
+        std::string folder);
+
+  /// Declares the next weight, and returns its slot.
+  int weight(std::string name, WeightRole role = WeightRole::other, bool trainable = true,
+             std::string_view folder = "");
+  /// Declares a weight if a setting such as use_bias is on. Otherwise returns -1.
+  int weight_if(std::string_view key, std::string name, WeightRole role = WeightRole::other);
+  /// Reads data_format.
+  bool channels_first();
+  void rearranges_axes() { recipe_.hint = LayoutHint::rearranges; }
+  /// Reads a setting that is itself a layer.
+  Forward inner_layer(std::string_view key);
+  /// Reads the setting "activation".
+  Forward activation();
+
+  const Dialect& dialect;
+  std::string_view type;
+  /// The digit in a name such as Conv2D, or 0.
+  int rank = 0;
+
+ private:
+  Recipe& recipe_;
+  std::string folder_;
+};
+
+/// Throws unless x has a batch axis, `spatial` spatial axes and channels.
+void check_spatial_rank(const Expr& x, int spatial);
+/// Applies `work` to x with its channels last, and puts them back.
+Expr with_channels_last(const Expr& x, int spatial, bool channels_first,
+                        const std::function<Expr(const Expr&)>& work);
+/// Distinct axes in rising order, from numbers that may count from the end.
+Axes sorted_axes(const Shape& axes, int rank);
+Axes other_axes(const Axes& axes, int rank);
+/// Shapes one value for each position of `axes` so that they broadcast against x.
+Expr spread_along(const Expr& values, const Expr& x, const Axes& axes);
+Expr expand_dims(const Expr& x, int64_t axis);
+Expr stack(std::vector<Expr> parts, int64_t axis);
+/// x / sqrt(max(sum of squares, floor))
+Expr l2_normalize(const Expr& x, const Axes& axes, float floor);
+/// Joins the batch axis with the next, and parts them again.
+Expr fold_time(const Expr& x);
+Expr unfold_time(const Expr& x, int64_t batch, int64_t steps);
+
+// Shared by a layer and the operation of the same meaning.
+
+Forward read_relu(Config& config);
+/// Reads interpolation, antialias and the settings that keep the aspect ratio.
+std::function<Expr(const Expr&)> read_resizing(Config& config, const Shape& size);
+Expr einsum(std::string_view equation, const Expr& a, const Expr& b);
+
+}  // namespace cnnscope::keras

@@ -1,0 +1,249 @@
+#include <algorithm>
+#include <set>
+
+#include "formats/keras/keras.h"
+#include "formats/keras/weights.h"
+
+namespace cnnscope::keras {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_zip(std::string_view contents) { return contents.starts_with("PK\x03\x04"); }
+
+bool is_json(std::string_view contents) {
+  if (contents.starts_with("\xEF\xBB\xBF")) contents.remove_prefix(3);
+  // An ONNX file may start with a line feed, but never with one that a brace and a quote follow.
+  const size_t brace = contents.find_first_not_of(" \t\r\n");
+  if (brace == contents.npos || contents[brace] != '{') return false;
+  const size_t quote = contents.find_first_not_of(" \t\r\n", brace + 1);
+  return quote == contents.npos || contents[quote] == '"' || contents[quote] == '}';
+}
+
+constexpr std::string_view kSavedModel =
+    "is a TensorFlow SavedModel, which holds no Keras layers. Save the model with "
+    "model.save('model.keras'), or convert it with tf2onnx";
+
+/// What to tell the owner of a file that is near to Keras, but not of it. Empty for any other.
+std::string_view advice_for(std::string_view contents) {
+  if (contents.size() >= 8 && contents.substr(4, 4) == "TFL3") {
+    return "is a TensorFlow Lite model. Use the Keras file that it was made from, or convert it "
+           "with tf2onnx";
+  }
+  if (contents.starts_with("\x08\x01\x12")) return kSavedModel;
+  if (contents.starts_with("\x80\x02\x8a\x0a")) {
+    return "is a PyTorch file, which needs its Python code to run. Export the model with "
+           "torch.onnx.export";
+  }
+  return "";
+}
+
+/// The files that hold a model's weights: one, or the shards of one.
+using WeightFiles = std::vector<Hdf5Ptr>;
+
+WeightFiles open_shards(const Bytes& index, const Container& container) {
+  const Json map = Json::parse(index.text()).take("weight_map");
+  if (!map.is_object()) fail("is JSON, but not a list of Keras's weight shards");
+  std::set<std::string> names;
+  for (const Json& entry : map.items) {
+    if (entry.is_string()) names.insert(entry.text);
+    for (const Json& shard : entry.items) names.insert(shard.text);
+  }
+  WeightFiles files;
+  for (const std::string& name : names) {
+    const std::optional<Bytes> shard = container.find(name, false);
+    if (!shard) fail("the weights' shard '{}' is missing. Put it beside the others", name);
+    files.push_back(within(name, [&] { return std::make_shared<Hdf5File>(*shard); }));
+  }
+  return files;
+}
+
+/// Empty where the container has no weights under the names that a .keras file uses.
+WeightFiles weights_in(const Container& container) {
+  if (const auto whole = container.find("model.weights.h5", false)) {
+    return {std::make_shared<Hdf5File>(*whole)};
+  }
+  const auto index = container.find("model.weights.json", true);
+  return index ? open_shards(*index, container) : WeightFiles{};
+}
+
+WeightFiles weights_in_archive(const Container& archive) {
+  WeightFiles files = weights_in(archive);
+  if (files.empty()) fail("the archive has no model.weights.h5. Save the model again");
+  return files;
+}
+
+WeightFiles open_weights(const fs::path& path) {
+  const Bytes bytes = Bytes::of(MappedFile::open(path));
+  if (is_zip(bytes.text())) return weights_in_archive(*open_archive(bytes));
+  if (is_json(bytes.text())) return open_shards(bytes, *open_folder(path.parent_path()));
+  if (!Hdf5File::has_signature(bytes.text())) {
+    fail("is not a Keras weights file. Save one with model.save_weights('NAME.weights.h5')");
+  }
+  return {std::make_shared<Hdf5File>(bytes)};
+}
+
+fs::path weights_beside(const fs::path& architecture) {
+  const std::string stem = architecture.stem().string();
+  for (const std::string_view ending :
+       words("_weights.h5 .weights.h5 .h5 _weights.hdf5 .hdf5 .weights.json")) {
+    fs::path candidate = architecture.parent_path() / (stem + std::string(ending));
+    std::error_code ignored;
+    if (exists(candidate, ignored)) return candidate;
+  }
+  fail(
+      "describes a model but holds no weights, and there is no {0}_weights.h5, {0}.weights.h5 or "
+      "{0}.h5 beside it. Name the weights' file with --weights",
+      stem);
+}
+
+/// A model's description, and the weights that were saved with it.
+struct Saved {
+  Json model;
+  std::string version;
+  std::string backend;
+  WeightFiles weights;
+};
+
+std::string version_in(const Container& container) {
+  const std::optional<Bytes> metadata = container.find("metadata.json", true);
+  return metadata ? Json::parse(metadata->text())["keras_version"].text : "";
+}
+
+Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
+  if (const std::string_view advice = advice_for(bytes.text()); !advice.empty()) fail("{}", advice);
+  Saved saved;
+  if (is_zip(bytes.text())) {
+    const std::unique_ptr<Container> archive = open_archive(bytes);
+    saved.model = Json::parse(archive->find("config.json", true).value_or(Bytes{}).text());
+    saved.version = version_in(*archive);
+    if (needs_weights) saved.weights = weights_in_archive(*archive);
+  } else if (is_json(bytes.text())) {
+    saved.model = Json::parse(bytes.text());
+    saved.version = saved.model["keras_version"].text;
+    saved.backend = saved.model["backend"].text;
+    if (path.filename() == "config.json" && saved.model.has("module")) {
+      const std::unique_ptr<Container> folder = open_folder(path.parent_path());
+      if (saved.version.empty()) saved.version = version_in(*folder);
+      if (needs_weights) saved.weights = weights_in(*folder);
+    }
+  } else {
+    const auto file = std::make_shared<Hdf5File>(bytes);
+    const std::string config = file->text("/", "model_config");
+    if (config.empty()) {
+      fail(
+          "holds no architecture, at most weights. Save the whole model with model.save(), or "
+          "open the .json from model.to_json() with --weights {}",
+          path.filename().string());
+    }
+    saved = {Json::parse(config), file->text("/", "keras_version"), file->text("/", "backend")};
+    if (needs_weights) saved.weights = {file};
+  }
+  if (saved.model.has("modelTopology")) {
+    fail("is a TensorFlow.js model. Turn it into an .h5 file with tensorflowjs_converter");
+  }
+  if (!saved.model.has("class_name") || !saved.model.has("config")) {
+    fail("is JSON, but not a Keras architecture. Save one with model.to_json()");
+  }
+  return saved;
+}
+
+bool holds_any(const Json& value, bool (*matches)(const Json&)) {
+  return matches(value) || std::any_of(value.items.begin(), value.items.end(),
+                                       [&](const Json& item) { return holds_any(item, matches); });
+}
+
+/// Standalone Keras, and tf.keras before 1.15, up-sample without half-pixel centres.
+bool samples_from_corners(const Saved& saved) {
+  const std::string& version = saved.version;
+  if (!version.ends_with("-tf")) return version.starts_with("2.2.") || version.starts_with("2.3.");
+  if (version != "2.2.4-tf") return version.starts_with("2.1.");
+  // TensorFlow 1.13 to 2.1 all write this version. Only 1.x gives initializers a dtype, and 1.15
+  // added "ragged" to InputLayer.
+  return holds_any(saved.model,
+                   [](const Json& layer) {
+                     return layer["kernel_initializer"]["config"].has("dtype");
+                   }) &&
+         holds_any(saved.model, [](const Json& layer) {
+           return layer["class_name"].text == "InputLayer" && !layer["config"].has("ragged");
+         });
+}
+
+Dialect dialect_of(const Saved& saved) {
+  Dialect dialect{2, saved.backend == "theano", false, samples_from_corners(saved)};
+  if (saved.version.empty()) {
+    // Early Keras 1 and all of Keras 3 leave the version out of a .json file.
+    dialect.major = saved.model.has("module") ? 3 : 1;
+  } else if (saved.version.starts_with("0.") || saved.version.starts_with("1.")) {
+    dialect.major = 1;
+  } else if (saved.version[0] >= '3' && saved.version[0] <= '9') {
+    dialect.major = 3;
+  }
+  return dialect;
+}
+
+class KerasSource : public ModelSource {
+ public:
+  KerasSource(Saved saved, const fs::path& weights_path) : dialect_(dialect_of(saved)) {
+    const bool own = weights_path.empty();
+    const auto with_weights = [&](const std::function<void()>& work) {
+      own ? work() : within(fmt::format("the weights file {}", weights_path.string()), work);
+    };
+    std::optional<ListedWeights> listed;
+    with_weights([&] {
+      if (!own) saved.weights = open_weights(weights_path);
+      if (saved.weights.size() == 1 && ListedWeights::is_in(*saved.weights[0])) {
+        listed.emplace(*saved.weights[0]).describe(dialect_);
+      }
+    });
+    network_ = read_network(saved.model, dialect_);
+    with_weights([&] {
+      if (listed) return listed->assign(network_, dialect_, own);
+      assign_weight_tree(saved.weights, network_, dialect_);
+    });
+    settle_weights(network_);
+
+    info_.format =
+        "Keras " + (saved.version.empty() ? std::to_string(dialect_.major) : saved.version);
+    if (dialect_.theano) info_.format += " on Theano";
+    info_.name = network_.name;
+    info_.inputs = input_specs(network_);
+  }
+
+  const ModelInfo& info() const override { return info_; }
+  Graph lower(std::span<const Shape> input_shapes, const StandIns& stand_ins) const override {
+    return lower_network(network_, dialect_, info_.inputs, input_shapes, stand_ins);
+  }
+
+ private:
+  Dialect dialect_;
+  Network network_;
+  ModelInfo info_;
+};
+
+}  // namespace
+
+bool recognizes(const MappedFile& file) {
+  const std::string_view contents = file.text();
+  // An ONNX file starts with its version's tag, and could hold HDF5's signature further on.
+  const bool is_hdf5 = !contents.starts_with('\x08') && Hdf5File::has_signature(contents);
+  return is_hdf5 || is_zip(contents) || is_json(contents) || !advice_for(contents).empty();
+}
+
+fs::path model_file(const fs::path& path) {
+  std::error_code ignored;
+  if (!is_directory(path, ignored)) return path;
+  if (exists(path / "saved_model.pb", ignored)) fail("{}", kSavedModel);
+  return exists(path / "config.json", ignored) ? path / "config.json" : path;
+}
+
+std::shared_ptr<const ModelSource> open(const fs::path& path,
+                                        const std::shared_ptr<const MappedFile>& file,
+                                        const fs::path& weights) {
+  Saved saved = read_saved(path, Bytes::of(file), weights.empty());
+  const bool must_search = weights.empty() && saved.weights.empty();
+  return std::make_shared<KerasSource>(std::move(saved),
+                                       must_search ? weights_beside(path) : weights);
+}
+
+}  // namespace cnnscope::keras
