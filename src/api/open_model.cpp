@@ -9,8 +9,9 @@ namespace {
 
 std::shared_ptr<const ModelSource> open_source(const std::filesystem::path& path,
                                                const LoadOptions& options) {
-  const auto file = MappedFile::open(path);
-  // PLACEHOLDER-KERAS if (keras::recognizes(*file)) return keras::open(path, file, options.weights);
+  const std::filesystem::path inner = keras::model_file(path);
+  const auto file = MappedFile::open(inner);
+  if (keras::recognizes(*file)) return keras::open(inner, file, options.weights);
   if (false) {  // PLACEHOLDER-ONNX onnx::recognizes(*file)
     if (!options.weights.empty()) fail<UsageError>("an ONNX model has its own weights. Leave them out");
     // PLACEHOLDER-ONNX return onnx::open(path, file);
@@ -26,7 +27,7 @@ std::shared_ptr<const ModelSource> open_source(const std::filesystem::path& path
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
   StandIns stand_ins;
-  // PLACEHOLDER-KERAS for (const auto& [name, spec] : options.replace) stand_ins[name] = keras::stand_in(spec);
+  for (const auto& [name, spec] : options.replace) stand_ins[name] = keras::stand_in(spec);
   Model model;
   model.state_ = std::make_shared<const State>(
       path, within(path.string(), [&] { return open_source(path, options); }), std::move(stand_ins));
