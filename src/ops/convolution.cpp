@@ -1,11 +1,10 @@
 #include "ops/convolution.h"
 
-#include <numeric>
+#include <algorithm>
 
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/threads.h"
-#include "ops/convolution_method.h"
 #include "ops/movement.h"
 #include "ops/strided.h"
 #include "ops/window_grid.h"
@@ -43,7 +42,7 @@ std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p
         }
       }
     }
-    prepared.emplace_back(convolution, weights, kernel, usage);
+    prepared.emplace_back(convolution, weights, kernel, usage, p.method);
   }
   return prepared;
 }

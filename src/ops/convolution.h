@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/window.h"
+#include "ops/convolution_method.h"
 #include "ops/primitive.h"
 
 namespace cnnscope::prim {
@@ -16,6 +17,8 @@ class Convolution final : public Primitive {
     /// The kernel is read where it lies: axis i of (spatial..., in / groups, out) is its axis
     /// kernel_order[i]. The adjoint has the same kernel, so it maps `out` channels to `in`.
     Axes kernel_order;
+    /// Overrides the cost model wherever this method applies, for tests and benchmarks.
+    std::optional<ConvolutionMethod> method = {};
   };
 
   explicit Convolution(Parameters parameters) : p_(std::move(parameters)) {}

@@ -2,38 +2,103 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "core/shape.h"
 #include "kernels/channelwise.h"
 #include "kernels/dense.h"
+#include "kernels/winograd.h"
 
 namespace cnnscope::prim {
+namespace {
+
+using Method = ConvolutionMethod;
+
+/// The side of the method's output tiles, or 0.
+int winograd_side(Method method) {
+  return method == Method::winograd2 ? 2 : method == Method::winograd4 ? 4 : 0;
+}
+
+// The cost model counts one core's cycles. Its figures are for one vector unless they say otherwise.
+constexpr double kMultiplyAddCycles = 0.5;
+/// For one float of weights from main memory, which overlaps with the arithmetic.
+constexpr double kFetchCycles = 1.0;
+constexpr double kPackCycles = 6;
+/// For each point of a Winograd tile, with its loads and stores.
+constexpr double kTransformCycles = 3.5;
+
+double estimated_cycles(Method method, const kernels::Convolution& c, Usage usage) {
+  const int64_t lanes = kernels::vector_shape().lanes;
+  const double once = usage == Usage::once ? 1 : 0;
+  const auto output_vectors = static_cast<double>(c.groups * ceil_div(c.outputs, lanes));
+  const auto product = [&](int64_t rows, double vectors, double fetched) {
+    const int64_t computed = std::max<int64_t>(round_up(rows, 2), kernels::kShortTileRows);
+    return std::max(computed * vectors * kMultiplyAddCycles, fetched * lanes * kFetchCycles);
+  };
+  const double weights = c.depth() * output_vectors;
+  const double packing = once * weights * (kPackCycles + lanes * kFetchCycles);
+  switch (method) {
+    case Method::direct:
+      return product(c.grid.positions(), weights, (1 - once) * weights) + packing;
+    case Method::depthwise:
+      return 0;
+    case Method::unpacked:
+      // Each weight is loaded for one multiplication, and further rows find few in the cache.
+      return c.grid.positions() * weights * lanes * kFetchCycles * (c.grid.positions() > 1 ? 0.75 : 0);
+    case Method::winograd2:
+    case Method::winograd4:
+      break;
+  }
+  const int side = winograd_side(method);
+  const int points = (side + 2) * (side + 2);
+  const int64_t tiles = kernels::winograd_tiles(c.grid, side);
+  const double transformed = weights / 9 * points;
+  const double input_vectors = c.grid.axes[0].taps() * ceil_div(c.inputs, lanes);
+  return product(tiles, transformed, (1 - once) * transformed) + packing +
+         (tiles * points * (input_vectors + output_vectors) + once * transformed) * kTransformCycles;
+}
+
+std::vector<Method> applicable_methods(const kernels::Convolution& c,
+                                       const kernels::WeightView& weights) {
+  std::vector<Method> methods = {Method::direct};
+  if (c.groups > 1 && c.inputs == 1 && c.outputs == 1) methods.push_back(Method::depthwise);
+  if (c.groups == 1 && c.grid.is_pointwise() &&
+      (weights.input_stride == 1 || weights.output_stride == 1)) {
+    methods.push_back(Method::unpacked);
+  }
+  if (kernels::winograd_applies(c)) {
+    methods.insert(methods.end(), {Method::winograd2, Method::winograd4});
+  }
+  return methods;
+}
+
+Method choose_method(const kernels::Convolution& c, const kernels::WeightView& weights, Usage usage,
+                     std::optional<Method> preferred) {
+  return std::ranges::min(applicable_methods(c, weights), {}, [&](Method method) {
+    return method == preferred ? -1 : estimated_cycles(method, c, usage);
+  });
+}
+
+}  // namespace
 
 PreparedConvolution::PreparedConvolution(kernels::Convolution convolution,
                                          kernels::WeightView weights, ConstantPtr owner,
-                                         Usage usage)
+                                         Usage usage, std::optional<Method> method)
     : convolution_(std::move(convolution)),
       weights_(std::move(weights)),
       owner_(std::move(owner)),
-      method_(choose()) {
+      method_(choose_method(convolution_, weights_, usage, method)) {
   if (usage == Usage::once) {
-    packed_ = pack();
+    // Winograd's weights are large, so for one run they are made as they are needed.
+    if (winograd_side(method_) == 0) packed_ = pack();
     return;
   }
-  const kernels::VectorShape vectors = kernels::vector_shape();
   const std::string layout =
-      fmt::format("{} {} {} {}", static_cast<int>(method_), vectors.lanes, to_string(weights_.taps),
+      fmt::format("{} {} {} {}", static_cast<int>(method_), kernels::vector_shape().lanes,
+                  to_string(weights_.taps),
                   to_string({convolution_.groups, convolution_.inputs, weights_.input_stride,
                              weights_.output_stride}));
   packed_ = owner_->derived(layout, [this] { return pack(); });
-}
-
-PreparedConvolution::Method PreparedConvolution::choose() const {
-  const kernels::Convolution& c = convolution_;
-  if (c.groups > 1 && c.inputs == 1 && c.outputs == 1) return Method::depthwise;
-  const bool contiguous = weights_.input_stride == 1 || weights_.output_stride == 1;
-  if (c.groups == 1 && c.grid.positions() <= 2 && c.grid.is_pointwise() && contiguous) {
-    return Method::unpacked;
-  }
-  return Method::direct;
 }
 
 Tensor PreparedConvolution::pack() const {
@@ -42,6 +107,9 @@ Tensor PreparedConvolution::pack() const {
       return kernels::pack_panels(convolution_, weights_);
     case Method::depthwise:
       return kernels::pack_depthwise(convolution_, weights_);
+    case Method::winograd2:
+    case Method::winograd4:
+      return kernels::pack_winograd(convolution_, weights_, winograd_side(method_));
     case Method::unpacked:
       break;
   }
@@ -56,6 +124,13 @@ void PreparedConvolution::run(const float* input, kernels::Epilogue epilogue) co
       return kernels::convolve_depthwise(convolution_, input, packed_.data(), epilogue);
     case Method::unpacked:
       return kernels::multiply_unpacked(convolution_, input, weights_, epilogue);
+    case Method::winograd2:
+    case Method::winograd4:
+      if (!kernels::convolve_winograd(convolution_, winograd_side(method_), input, weights_,
+                                      packed_.data(), epilogue)) {
+        PreparedConvolution(convolution_, weights_, owner_, Usage::once, Method::direct)
+            .run(input, epilogue);
+      }
   }
 }
 

@@ -1,28 +1,30 @@
 #pragma once
 
+#include <optional>
+
 #include "kernels/convolution.h"
 #include "ops/primitive.h"
 
 namespace cnnscope::prim {
 
-/// A convolution with its method chosen and its weights packed for that method.
+enum class ConvolutionMethod { direct, depthwise, unpacked, winograd2, winograd4 };
+
+/// A convolution with its weights packed for one method.
 class PreparedConvolution {
  public:
   /// `owner` holds the weights. For repeated use it also keeps their packed form for other plans.
+  /// Unless `method` is given and applies, a cost model picks the quickest, whatever the thread count.
   PreparedConvolution(kernels::Convolution convolution, kernels::WeightView weights,
-                      ConstantPtr owner, Usage usage);
+                      ConstantPtr owner, Usage usage, std::optional<ConvolutionMethod> method = {});
   void run(const float* input, kernels::Epilogue epilogue) const;
 
  private:
-  enum class Method { direct, depthwise, unpacked };
-
-  Method choose() const;
   Tensor pack() const;
 
   kernels::Convolution convolution_;
   kernels::WeightView weights_;
   ConstantPtr owner_;
-  Method method_;
+  ConvolutionMethod method_;
   Tensor packed_;
 };
 
