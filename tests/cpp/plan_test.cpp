@@ -67,7 +67,8 @@ TEST(Plan, ValuesStreamedPastTheCacheAreTheSame) {
   Random random(3);
   const Tensor x = random.tensor({1, 150, 150, 48});
   const auto graph = std::make_shared<Graph>();
-  const Expr y = build::matmul(build::input(*graph, "x", x.shape(), 3), build::constant(*graph, random.tensor({48, 48})));
+  const Expr input = build::input(*graph, "x", x.shape(), 3);
+  const Expr y = build::matmul(input, build::constant(*graph, random.tensor({48, 48})));
   const std::vector<ValueId> wanted = {y.view.value, build::relu(y).view.value, (y + 1.F).view.value};
   const std::vector<Tensor> streamed = Plan(graph, {0}, wanted, {.keeps_results = true}).run({&x, 1});
   const std::vector<Tensor> cached = Plan(graph, {0}, wanted, {.keeps_results = false}).run({&x, 1});

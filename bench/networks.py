@@ -1,0 +1,142 @@
+"""Whole networks, warm, through Python, beside ONNX Runtime and OpenVINO.
+
+usage: networks.py [main | wide | NAME | FILE]...
+"""
+
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import CACHE, ROOT, THREADS, TORCH_PYTHON, check, geometric_mean, heading, race, row, start
+
+MAIN = ["vgg16_convolutions", "resnet18", "resnet50", "mobilenet_v2", "unet"]
+WIDE = [
+    *("efficientnet_b0", "densenet121", "inception_v3", "convnext_tiny", "resnext50"),
+    *("shufflenet_v2", "unet_3d", "unet_odd_sizes", "resnet18_batch_32", "unet_10x_pixels"),
+    "resnet18_4_megapixels",
+]
+
+
+def exported(names: Sequence[str]) -> list[Path]:
+    CACHE.mkdir(exist_ok=True)
+    paths = [Path(name) if "." in name else CACHE / f"{name}.onnx" for name in names]
+    if missing := [path.stem for path in paths if not path.exists()]:
+        script = Path(__file__).with_name("export_networks.py")
+        subprocess.run([TORCH_PYTHON, "-W", "ignore", script, CACHE, *missing], check=True)
+    return paths
+
+
+def random_input(shape: Sequence[int]) -> Any:
+    return np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
+
+
+def with_outputs(path: Path, names: Sequence[str]) -> bytes:
+    import onnx
+
+    model = onnx.load(path)
+    known = {output.name for output in model.graph.output}
+    model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in names if n not in known)
+    return bytes(model.SerializeToString())
+
+
+def ours(path: Path, shape: Sequence[int], names: Sequence[str] | None) -> Callable[[], Any]:
+    import cnnscope
+
+    model, x = cnnscope.load(path), random_input(shape)
+    return lambda: dict(model.run(x, names, threads=THREADS))
+
+
+def onnx_session(path: Path, names: Sequence[str]) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(with_outputs(path, names), options)
+
+
+def onnx_runtime(path: Path, shape: Sequence[int], names: Sequence[str]) -> Callable[[], Any]:
+    session = onnx_session(path, names)
+    feed = {session.get_inputs()[0].name: random_input(shape)}
+    return lambda: dict(zip(names, session.run(names, feed), strict=True))
+
+
+def open_vino(path: Path, shape: Sequence[int], names: Sequence[str]) -> Callable[[], Any]:
+    # Importing the converter would send usage statistics, and only the runtime is needed.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(with_outputs(path, names))
+    model.reshape(list(shape))
+    settings = {
+        "INFERENCE_NUM_THREADS": THREADS,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    compiled = core.compile_model(model, "CPU", settings)
+    request, x = compiled.create_infer_request(), random_input(shape)
+    labels = [output.get_any_name() for output in compiled.outputs]
+
+    def run() -> dict[str, Any]:
+        results = request.infer([x], share_inputs=True, share_outputs=True)
+        return dict(zip(labels, results.values(), strict=True))
+
+    return run
+
+
+def describe(path: Path) -> tuple[list[int], list[str], list[str]]:
+    """The input's shape, with open extents filled in, every layer, and the outputs."""
+    import cnnscope
+
+    model = cnnscope.load(path)
+    (declared,) = model.inputs.values()
+    shape = [extent or (1 if axis == 0 else 320) for axis, extent in enumerate(declared)]
+    layers = model.run(random_input(shape), threads=1)
+    return shape, [name for name in layers if name not in model.inputs], layers.outputs
+
+
+def compare(paths: Sequence[Path], every_layer: bool) -> None:
+    title = "every layer kept" if every_layer else "output only"
+    heading(f"Warm, {title} (ms)", "network", "cnnscope", "ONNX Runtime", "OpenVINO", "ratio")
+    ratios = []
+    with ExitStack() as stack:
+        sides = {name: start(stack) for name in ("ours", "onnx_runtime", "open_vino")}
+        for path in paths:
+            shape, layers, outputs = describe(path)
+            names = layers if every_layer else outputs
+            want = sides["ours"].set_up("networks.ours", path, shape, None if every_layer else names)
+            # A value on a rounding edge moves by a whole step in a quantised model.
+            tolerance = 5e-2 if "qdq" in path.name else 5e-4
+            entered = {"ours": sides["ours"]}
+            for peer in ("onnx_runtime", "open_vino"):
+                try:
+                    got = sides[peer].set_up(f"networks.{peer}", path, shape, names)
+                    check(got, want, tolerance)
+                    entered[peer] = sides[peer]
+                except (RuntimeError, AssertionError) as error:
+                    if peer == "onnx_runtime":
+                        raise
+                    print(f"{path.stem}: {peer} is left out: {error}"[:200], file=sys.stderr)
+            times = race(entered)
+            ratios.append(min(t for side, t in times.items() if side != "ours") / times["ours"])
+            row(path.stem, *(times[s] * 1e3 if s in times else "-" for s in sides), ratios[-1])
+    row("geometric mean", "", "", "", geometric_mean(ratios))
+
+
+def main(arguments: Sequence[str]) -> None:
+    published = [str(path) for path in sorted((ROOT.parent / "shared/models").glob("*.onnx"))]
+    groups = {"main": MAIN, "wide": WIDE, "published": published}
+    for argument in arguments or groups:
+        if paths := exported(groups.get(argument, [argument])):
+            compare(paths, every_layer=True)
+            if argument not in ("wide", "published"):
+                compare(paths, every_layer=False)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
