@@ -1,0 +1,73 @@
+# Each target installs what it lacks: Debian packages, and Python packages into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+TORCH_VENV ?= .venv-torch
+BIN := $(abspath $(VENV))/bin
+export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
+
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
+WITH_PYTHON := -DCNNSCOPE_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
+CXX_FILES = $(shell find include src python tests bench -name '*.h' -o -name '*.cpp')
+
+.PHONY: all packages python demo test test-release test-sanitized test-slow fuzz lint format bench clean
+.NOTPARALLEL:
+
+all: packages
+	@test -f build/build.ninja || $(CONFIGURE) -B build
+	cmake --build build --target cnnscope_program
+
+packages:
+	@scripts/install-packages
+
+$(VENV)/.has-%: requirements/%.txt requirements/build.txt | packages
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --no-compile -r $<
+	@touch $@
+
+$(CNNSCOPE_TORCH_PYTHON):
+	scripts/install-torch $(TORCH_VENV)
+
+python: $(VENV)/.has-build
+	$(CONFIGURE) -B build $(WITH_PYTHON)
+	cmake --build build --target cnnscope_program _core
+	cmake --install build --component python \
+	  --prefix "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')" >/dev/null
+
+demo: all
+	build/cnnscope maps DEMO_ARGUMENTS -o out/demo
+	@echo "Open out/demo/index.html"
+
+test: test-release test-sanitized
+
+test-release: python $(VENV)/.has-test
+	$(CONFIGURE) -B build -DCNNSCOPE_TESTS=ON
+	cmake --build build --target cnnscope_tests
+	build/cnnscope_tests --gtest_brief=1
+	$(BIN)/python -m pytest -q
+
+test-sanitized: packages
+	$(CONFIGURE) -B build-sanitized -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_UNITY_BUILD=ON \
+	  -DCNNSCOPE_SANITIZE=ON -DCNNSCOPE_TESTS=ON
+	cmake --build build-sanitized --target cnnscope_tests
+	build-sanitized/cnnscope_tests --gtest_brief=1
+
+test-slow: python $(VENV)/.has-test $(CNNSCOPE_TORCH_PYTHON)
+	$(BIN)/python -m pytest -q -m slow
+
+lint: $(VENV)/.has-lint
+	clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check --quiet
+	$(BIN)/ruff check --quiet
+	$(BIN)/mypy
+	$(CONFIGURE) -B build-lint -DCMAKE_UNITY_BUILD=ON -DCNNSCOPE_TESTS=ON $(WITH_PYTHON)
+	scripts/tidy build-lint
+
+format: $(VENV)/.has-lint
+	clang-format -i $(CXX_FILES)
+	$(BIN)/ruff format --quiet
+
+bench: python $(VENV)/.has-bench $(CNNSCOPE_TORCH_PYTHON)
+	$(BIN)/python bench/all.py
+
+clean:
+	rm -rf build build-bench build-fuzz build-lint build-sanitized
