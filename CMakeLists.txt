@@ -49,4 +49,8 @@ if(CNNSCOPE_TESTS)
   cnnscope_add_folders(cnnscope_tests tests/cpp)
   target_compile_options(cnnscope_tests PRIVATE -O1)
   target_link_libraries(cnnscope_tests PRIVATE cnnscope hdf5_shared GTest::gmock GTest::gtest_main)
+
+  find_package(benchmark REQUIRED)
+  add_executable(cnnscope_bench EXCLUDE_FROM_ALL bench/kernels.cpp)
+  target_link_libraries(cnnscope_bench PRIVATE cnnscope benchmark::benchmark)
 endif()

@@ -146,7 +146,7 @@ std::optional<TrainingStatistics> fit_statistics(const Filters& filters, const E
   }
   const Eigen::MatrixXd normal = gains.transpose().lazyProduct(gains);
   const Eigen::VectorXd mu = normal.ldlt().solve(gains.transpose().lazyProduct(targets));
-  const double unexplained = (gains.lazyProduct(mu) - targets).norm() / targets.norm();
+  const double residual = (gains.lazyProduct(mu) - targets).norm();
 
   // Filters that pass brightness depend least on how sharp the training pictures were.
   const Eigen::ArrayXd brightness = filters.weights.colwise().sum().array().square();
@@ -158,9 +158,15 @@ std::optional<TrainingStatistics> fit_statistics(const Filters& filters, const E
     weights += weight;
   }
   const TrainingStatistics statistics{mu.mean(), std::exp(logs / weights / 2)};
-  if (getenv("DEBUG_FIT")) fprintf(stderr, "mu %g dev %g unexplained %g rms %g n %zu\n", statistics.mean, statistics.deviation, unexplained, unexplained*targets.norm()/std::sqrt(alive.size()), alive.size());
   // Statistics that have nothing to do with the filters leave nearly all of the mean unexplained.
-  if (!(unexplained < 0.5) || !std::isnormal(statistics.deviation)) return {};
+  // Centred inputs leave nothing to explain.
+  const bool fits = residual < 0.5 * targets.norm() || residual < 0.02 * std::sqrt(alive.size());
+  // After only a few steps of training, the variances are all still near their initial 1.
+  const auto spread = [&](const Eigen::ArrayXd& values) {
+    return std::log(values(alive).maxCoeff() / values(alive).minCoeff());
+  };
+  const bool settled = spread(variance) > 0.25 * spread(expected);
+  if (!fits || !settled || !std::isnormal(statistics.deviation)) return {};
   return statistics;
 }
 
