@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cnnscope/layer.h"
+
+namespace cnnscope {
+
+struct SheetOptions {
+  /// "grid", or "strip" for all channels in one row.
+  std::string layout = "grid";
+  /// "standard" or "minmax" for each channel alone; "layer" or "symmetric" for one scale.
+  std::string normalize = "standard";
+  /// viridis, magma, inferno, gray, coolwarm or RdBu_r.
+  std::string cmap = "viridis";
+  /// One pixel a value, whose palette index is its level, and nothing else.
+  bool bare = false;
+  /// Which slice of a 3-D layer to draw: by default the middle one. Negative counts from the end.
+  std::optional<int64_t> slice;
+  /// Where the layer has no such slice, draw the nearest rather than throw.
+  bool nearest_slice = false;
+  /// The size of the input's batch, and which of its items to draw. A layer whose first axis has
+  /// another extent is taken to have no batch axis.
+  int64_t batch = 1;
+  int64_t item = 0;
+
+  /// Throws UsageError for an unknown name or an item outside the batch.
+  void check() const;
+};
+
+/// What drawing a layer found out about the chosen item of its batch.
+struct SheetFacts {
+  /// The axes besides batch and channels.
+  int spatial_axes = 0;
+  /// Channels that are zero everywhere, and those that are some other constant, but for rounding
+  /// noise. Both are empty for a layer with one position.
+  std::vector<int64_t> dead;
+  std::vector<int64_t> constant;
+  int64_t nans = 0;
+  int64_t infinities = 0;
+  /// Of the finite values; 0 where there are none.
+  float lowest = 0;
+  float highest = 0;
+  /// For a 3-D layer, the slice drawn and how many there are.
+  int64_t slice = 0;
+  int64_t slices = 0;
+  /// How many channels stand side by side; 0 for a chart.
+  int64_t columns = 0;
+};
+
+class Canvas;
+
+/// A picture of one layer. It keeps a byte for each value drawn, and not the layer itself.
+/// Drawing and encoding use the threads of the caller's ThreadScope.
+class Sheet {
+ public:
+  explicit Sheet(const LayerValues& layer, const SheetOptions& options = {});
+
+  int64_t height() const;
+  int64_t width() const;
+  const SheetFacts& facts() const { return facts_; }
+
+  /// Hands over the PNG file in pieces.
+  void encode(const std::function<void(std::string_view)>& sink) const;
+  std::string png() const;
+  void save(const std::filesystem::path& path) const;
+
+ private:
+  SheetFacts facts_;
+  std::shared_ptr<const Canvas> canvas_;
+};
+
+/// The number of axes besides batch and channels in a layer of this shape.
+int spatial_axis_count(const Shape& shape, int channel_axis, int64_t batch);
+
+}  // namespace cnnscope

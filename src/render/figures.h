@@ -1,0 +1,33 @@
+#pragma once
+
+#include "cnnscope/tensor.h"
+#include "render/canvas.h"
+#include "render/levels.h"
+#include "render/page.h"
+
+namespace cnnscope {
+
+/// What every kind of sheet is drawn from.
+struct Subject {
+  /// (height, width, channels)
+  Tensor values;
+  LayerStatistics statistics;
+  Normalization normalization = Normalization::standard;
+  Palette colours;
+  /// Its title and notes. The figure adds the rest.
+  PageText text;
+};
+
+/// How many channels a grid puts side by side, to come out a little wider than it is high.
+int64_t grid_columns(const Shape& maps);
+
+/// One pixel a value.
+Canvas draw_bare(const Subject& subject, int64_t columns);
+/// Numbered maps.
+Canvas draw_grid(const Subject& subject, int64_t columns);
+/// For a height of 1: a row for each channel, against position.
+Canvas draw_sequence(const Subject& subject);
+/// For a single position: a bar for each channel.
+Canvas draw_bars(const Subject& subject);
+
+}  // namespace cnnscope
