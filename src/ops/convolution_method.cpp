@@ -7,6 +7,7 @@
 #include "core/shape.h"
 #include "kernels/channelwise.h"
 #include "kernels/dense.h"
+#include "kernels/narrow.h"
 #include "kernels/winograd.h"
 
 namespace cnnscope::prim {
@@ -24,6 +25,7 @@ constexpr double kMultiplyAddCycles = 0.5;
 /// For one float of weights from main memory, which overlaps with the arithmetic.
 constexpr double kFetchCycles = 1.0;
 constexpr double kPackCycles = 6;
+constexpr double kLaneSumCycles = 3;
 /// For each point of a Winograd tile, with its loads and stores.
 constexpr double kTransformCycles = 3.5;
 
@@ -33,7 +35,9 @@ double estimated_cycles(Method method, const kernels::Convolution& c, Usage usag
   const auto output_vectors = static_cast<double>(c.groups * ceil_div(c.outputs, lanes));
   const auto product = [&](int64_t rows, double vectors, double fetched) {
     const int64_t computed = std::max<int64_t>(round_up(rows, 2), kernels::kShortTileRows);
-    return std::max(computed * vectors * kMultiplyAddCycles, fetched * lanes * kFetchCycles);
+    // A tile of one vector has too few sums to hide the latency.
+    const double stall = c.outputs <= lanes ? 1.4 : 1;
+    return std::max(computed * vectors * kMultiplyAddCycles * stall, fetched * lanes * kFetchCycles);
   };
   const double weights = c.depth() * output_vectors;
   const double packing = once * weights * (kPackCycles + lanes * kFetchCycles);
@@ -42,6 +46,9 @@ double estimated_cycles(Method method, const kernels::Convolution& c, Usage usag
       return product(c.grid.positions(), weights, (1 - once) * weights) + packing;
     case Method::depthwise:
       return 0;
+    case Method::narrow:
+      return c.grid.positions() * c.outputs *
+             (c.grid.taps() * (ceil_div(c.inputs, lanes) + 1) * kMultiplyAddCycles + kLaneSumCycles);
     case Method::unpacked:
       // Each weight is loaded for one multiplication, and further rows find few in the cache.
       return c.grid.positions() * weights * lanes * kFetchCycles * (c.grid.positions() > 1 ? 0.75 : 0);
@@ -66,6 +73,7 @@ std::vector<Method> applicable_methods(const kernels::Convolution& c,
       (weights.input_stride == 1 || weights.output_stride == 1)) {
     methods.push_back(Method::unpacked);
   }
+  if (c.groups == 1 && c.outputs <= kernels::kMostNarrowOutputs) methods.push_back(Method::narrow);
   if (kernels::winograd_applies(c)) {
     methods.insert(methods.end(), {Method::winograd2, Method::winograd4});
   }
@@ -107,6 +115,8 @@ Tensor PreparedConvolution::pack() const {
       return kernels::pack_panels(convolution_, weights_);
     case Method::depthwise:
       return kernels::pack_depthwise(convolution_, weights_);
+    case Method::narrow:
+      return kernels::pack_narrow(convolution_, weights_);
     case Method::winograd2:
     case Method::winograd4:
       return kernels::pack_winograd(convolution_, weights_, winograd_side(method_));
@@ -122,6 +132,8 @@ void PreparedConvolution::run(const float* input, kernels::Epilogue epilogue) co
       return kernels::convolve(convolution_, input, packed_.data(), epilogue);
     case Method::depthwise:
       return kernels::convolve_depthwise(convolution_, input, packed_.data(), epilogue);
+    case Method::narrow:
+      return kernels::convolve_narrow(convolution_, input, packed_.data(), epilogue);
     case Method::unpacked:
       return kernels::multiply_unpacked(convolution_, input, weights_, epilogue);
     case Method::winograd2:

@@ -7,7 +7,7 @@
 
 namespace cnnscope::prim {
 
-enum class ConvolutionMethod { direct, depthwise, unpacked, winograd2, winograd4 };
+enum class ConvolutionMethod { direct, depthwise, unpacked, narrow, winograd2, winograd4 };
 
 /// A convolution with its weights packed for one method.
 class PreparedConvolution {

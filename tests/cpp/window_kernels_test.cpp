@@ -74,6 +74,8 @@ ConvolutionCase random_convolution(Random& random, ConvolutionMethod method) {
   if (method == ConvolutionMethod::depthwise) {
     c.p.groups = random.between(2, 70);
     inputs = outputs = 1;
+  } else if (method == ConvolutionMethod::narrow) {
+    outputs = random.between(1, 16);
   } else if (method == ConvolutionMethod::direct && random.chance()) {
     c.p.groups = random.between(2, 3);
     outputs = outputs / 4 + 1;
@@ -142,7 +144,8 @@ TEST_P(ConvolutionMethods, KeepAnInfinityWhereItBelongs) {
 
 INSTANTIATE_TEST_SUITE_P(Kernels, ConvolutionMethods,
                          ::testing::Values(ConvolutionMethod::direct, ConvolutionMethod::depthwise,
-                                           ConvolutionMethod::unpacked, ConvolutionMethod::winograd2,
+                                           ConvolutionMethod::unpacked, ConvolutionMethod::narrow,
+ ConvolutionMethod::winograd2,
                                            ConvolutionMethod::winograd4));
 
 TEST(Convolution, WorkLargerThanTheCacheIsSplitRightly) {
