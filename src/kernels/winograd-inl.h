@@ -80,28 +80,16 @@ struct Transform<4> {
   }
 };
 
-/// Applies a transform from `In` to `Out` values along both axes of a square: read(row, column)
-/// gives its values, and write(row, column, value) takes the results.
-template <int In, int Out, void (*kAlongOne)(const Vec (&)[In], Vec (&)[Out]), class Read, class Write>
-HWY_INLINE void transform_square(const Read& read, const Write& write) {
-  Vec turned[Out][In];
+/// Applies one of those transforms: read(i) gives its values, and write(i, value) takes the results.
+template <int In, int Out, void (*kTransform)(const Vec (&)[In], Vec (&)[Out]), class Read, class Write>
+HWY_INLINE void transform_line(const Read& read, const Write& write) {
+  Vec in[In];
+  Vec out[Out];
   CNNSCOPE_UNROLL
-  for (int row = 0; row < In; ++row) {
-    Vec in[In];
-    Vec out[Out];
-    CNNSCOPE_UNROLL
-    for (int column = 0; column < In; ++column) in[column] = read(row, column);
-    kAlongOne(in, out);
-    CNNSCOPE_UNROLL
-    for (int column = 0; column < Out; ++column) turned[column][row] = out[column];
-  }
+  for (int i = 0; i < In; ++i) in[i] = read(i);
+  kTransform(in, out);
   CNNSCOPE_UNROLL
-  for (int column = 0; column < Out; ++column) {
-    Vec out[Out];
-    kAlongOne(turned[column], out);
-    CNNSCOPE_UNROLL
-    for (int row = 0; row < Out; ++row) write(row, column, out[row]);
-  }
+  for (int i = 0; i < Out; ++i) write(i, out[i]);
 }
 
 }  // namespace cnnscope::kernels::HWY_NAMESPACE

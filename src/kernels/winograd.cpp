@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 #include <vector>
 
 #include "core/memory.h"
@@ -37,19 +38,30 @@ struct WinogradWeights {
   int64_t chunk_stride() const { return kPoints * point_stride(0); }
 
   void pack_chunk(const WeightView& weights, int64_t chunk, float* packed) const {
-    Tensor plain(Shape{c.depth(), kPanelWidth});
+    thread_local Scratch scratch;
+    float* const plain = scratch.floats(c.depth() * kPanelWidth);
     const int64_t stride = point_stride(chunk);
     for (int64_t first = 0; first < width(chunk); first += kPanelWidth) {
       const int64_t count = std::min(kPanelWidth, width(chunk) - first);
       const int64_t tap_values = c.inputs * round_up(count, kLanes);
-      kernels::pack_panel(c, weights, 0, chunk * kChunk + first, count, plain.data());
+      kernels::pack_panel(c, weights, 0, chunk * kChunk + first, count, plain);
       for (int64_t slice = 0; slice < c.grid.axes[0].taps(); ++slice) {
-        const float* from = plain.data() + slice * 9 * tap_values;
+        const float* from = plain + slice * 9 * tap_values;
         float* to = packed + first * depth + slice * tap_values;
         for (int64_t i = 0; i < tap_values; i += kLanes) {
-          transform_square<3, kSide, Transform<M>::weights>(
-              [&](int y, int x) HWY_ATTR { return load(from + (y * 3 + x) * tap_values + i); },
-              [&](int y, int x, Vec v) HWY_ATTR { store(v, to + (y * kSide + x) * stride + i); });
+          Vec across[3][kSide];
+          CNNSCOPE_UNROLL
+          for (int y = 0; y < 3; ++y) {
+            transform_line<3, kSide, Transform<M>::weights>(
+                [&](int x) HWY_ATTR { return load(from + (y * 3 + x) * tap_values + i); },
+                [&](int x, Vec v) HWY_ATTR { across[y][x] = v; });
+          }
+          CNNSCOPE_UNROLL
+          for (int x = 0; x < kSide; ++x) {
+            transform_line<3, kSide, Transform<M>::weights>(
+                [&](int y) HWY_ATTR { return across[y][x]; },
+                [&](int y, Vec v) HWY_ATTR { store(v, to + (x * kSide + y) * stride + i); });
+          }
         }
       }
     }
@@ -70,7 +82,7 @@ struct WinogradWeights {
 
 template <int R, int V>
 HWY_NOINLINE void multiply_tile(const float* first_row, int64_t row_stride, int64_t depth,
-                                const float* panel, Lookahead& lookahead, float* products) {
+                                const float* panel, Lookahead& lookahead, float* products, int64_t width) {
   Vec sums[R][V];
   CNNSCOPE_EACH_VECTOR sums[r][v] = zeros();
   const float* rows[R];
@@ -79,7 +91,7 @@ HWY_NOINLINE void multiply_tile(const float* first_row, int64_t row_stride, int6
   Lookahead ahead = lookahead;
   accumulate(sums, rows, 0, depth, panel, ahead);
   lookahead = ahead;
-  CNNSCOPE_EACH_VECTOR store(sums[r][v], products + r * kChunk + v * kLanes);
+  CNNSCOPE_EACH_VECTOR store(sums[r][v], products + r * width + v * kLanes);
 }
 
 template <int M>
@@ -99,34 +111,32 @@ class Winograd {
     const int64_t tiles = winograd_tiles(c_.grid, M);
     const int64_t threads = thread_count();
     const int64_t chunks = layout_.chunks;
-    // With few tiles and many weights, threads share the transformed input and split the weights.
-    if (chunks >= threads && tiles <= kMostSharedTiles && chunks * kChunk > tiles) {
-      Block block = make_block(0, tiles);
-      parallel_ranges(tiles, kPoints * row_stride_, [&](int64_t begin, int64_t end) {
-        for (int64_t tile = begin; tile < end; ++tile) transform_input(block, tile);
-      });
-      parallel_for(chunks, [&](int64_t chunk) {
-        if (packed) return finish_chunk(block, chunk, packed + chunk * layout_.chunk_stride());
-        Tensor part(Shape{layout_.chunk_stride()});
-        layout_.pack_chunk(weights, chunk, part.data());
-        finish_chunk(block, chunk, part.data());
-      });
-      return finite_;
-    }
-    const Tensor all = packed ? Tensor() : layout_.pack(weights);
-    if (!packed) packed = all.data();
     // A block should stay in the cache, but each one reads all the weights again.
     const int64_t fitting = core_cache_bytes() * 3 / 4 / (kPoints * (row_stride_ + kChunk) * 4);
-    const int64_t groups = ceil_div(tiles, kTileRows);
-    const int64_t per_block = std::clamp<int64_t>(fitting / kTileRows, 4, 8);
-    const int64_t blocks = std::min(groups, round_up(ceil_div(groups, per_block), threads));
-    parallel_for(blocks, [&](int64_t i) {
-      const int64_t begin = groups * i / blocks * kTileRows;
-      const int64_t end = std::min(tiles, groups * (i + 1) / blocks * kTileRows);
-      Block block = make_block(begin, end - begin);
-      for (int64_t tile = 0; tile < block.count; ++tile) transform_input(block, tile);
-      for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-        finish_chunk(block, chunk, packed + chunk * layout_.chunk_stride());
+    const int64_t most = layout_.chunk_stride() * chunks > kCachedWeights ? 72 : std::clamp<int64_t>(fitting, 24, 48);
+    int64_t blocks = ceil_div(tiles, most);
+    // Threads take whole blocks where there are enough tiles. Otherwise they split the weights, and
+    // each transforms the inputs for itself, which is quicker than reading another core's.
+    int64_t bands = 1;
+    if (tiles >= threads * most * 2 / 3 || chunks == 1) {
+      blocks = std::min(round_up(blocks, threads), ceil_div(tiles, kShortTileRows));
+    } else {
+      bands = std::min(chunks, threads / std::gcd(threads, blocks));
+    }
+    const Tensor all = packed || blocks == 1 ? Tensor() : layout_.pack(weights);
+    if (all) packed = all.data();
+
+    const int64_t pairs = ceil_div(tiles, 2);
+    parallel_for(bands * blocks, [&](int64_t task) {
+      const int64_t band = task / blocks;
+      const int64_t begin = pairs * (task % blocks) / blocks * 2;
+      Block block = make_block(begin, std::min(tiles, pairs * (task % blocks + 1) / blocks * 2) - begin);
+      transform_inputs(block);
+      for (int64_t chunk = chunks * band / bands; chunk < chunks * (band + 1) / bands; ++chunk) {
+        thread_local Scratch scratch;
+        float* const part = packed ? nullptr : scratch.floats(layout_.chunk_stride());
+        if (part) layout_.pack_chunk(weights, chunk, part);
+        finish_chunk(block, chunk, part ? part : packed + chunk * layout_.chunk_stride());
       }
     });
     return finite_;
@@ -135,16 +145,28 @@ class Winograd {
  private:
   static constexpr int kSide = M + 2;
   static constexpr int kPoints = kSide * kSide;
-  static constexpr int64_t kMostSharedTiles = 128;
+  /// Weights beyond this many are likely to come from main memory on every pass.
+  static constexpr int64_t kCachedWeights = 1 << 20;
 
-  /// Transformed inputs of consecutive tiles, as [point][tile][term].
+  /// What the first-level cache holds of the inputs between their two transforms.
+  static constexpr int64_t kStripValues = 6144;
+
+  /// Where a tile's outputs start, and how many of its rows and columns lie before the edges.
+  struct Target {
+    int64_t offset;
+    int64_t rows;
+    int64_t columns;
+  };
+
+  /// Transformed inputs of consecutive tiles, as [point][tile][term]. Points go column by column.
   struct Block {
     int64_t first;
     int64_t count;
     /// With the rows that the last register tile reads past `count`.
     int64_t rows;
     int64_t point_stride;
-    Tensor values;
+    float* values = nullptr;
+    std::vector<Target> targets = {};
   };
 
   struct Place {
@@ -163,128 +185,194 @@ class Winograd {
 
   Block make_block(int64_t first, int64_t count) const {
     const int64_t rows = std::max<int64_t>(round_up(count, 2), kShortTileRows);
-    Block block{first, count, rows, rows * row_stride_ + 16, {}};
-    block.values = Tensor(Shape{kPoints, block.point_stride});
+    Block block{first, count, rows, rows * row_stride_ + 16};
+    block.targets.resize(count);
+    for (int64_t i = 0; i < count; ++i) block.targets[i] = target_of(place_of(first + i));
+    thread_local Scratch scratch;
+    block.values = scratch.floats(kPoints * block.point_stride);
     // Stale memory there could be denormal, which some processors multiply slowly.
     for (int point = 0; point < kPoints && rows > count; ++point) {
-      std::fill_n(block.values.data() + point * block.point_stride + count * row_stride_,
+      std::fill_n(block.values + point * block.point_stride + count * row_stride_,
                   (rows - count) * row_stride_, 0.F);
     }
     return block;
   }
 
-  void transform_input(Block& block, int64_t tile) const {
+  /// Transforms the inputs of a block's tiles, a few neighbours at a time. Each pass
+  /// reads and writes only kSide runs of memory, which the processor's prefetchers can follow.
+  void transform_inputs(Block& block) const {
+    const int64_t most = std::clamp<int64_t>(kStripValues / (kSide * M * c_.inputs), 2, 16);
+    const int64_t line_stride = (most * M + 2) * c_.inputs + 16;
+    thread_local Scratch scratch;
+    float* const strip = scratch.floats(kSide * line_stride);
+    for (int64_t begin = 0, count = 0; begin < block.count; begin += count) {
+      const Place at = place_of(block.first + begin);
+      const int64_t column = (block.first + begin) % std::ssize(xs_);
+      const int64_t limit = std::min({most, block.count - begin, std::ssize(xs_) - column});
+      for (count = 1; count < limit && xs_[column + count] > xs_[column + count - 1];) ++count;
+      for (int64_t slice = 0; slice < c_.grid.axes[0].taps(); ++slice) {
+        transform_down(at, slice, count * M + 2, strip, line_stride);
+        for (int row = 0; row < kSide; ++row) {
+          transform_across(strip + row * line_stride, count,
+                           block.values + row * block.point_stride + begin * row_stride_ +
+                               slice * c_.inputs,
+                           kSide * block.point_stride);
+        }
+      }
+    }
+  }
+
+  /// The input transform on every channel. A last part of a vector overlaps the one before it.
+  static HWY_INLINE void transform_channels(const float* const (&from)[kSide], int64_t channels,
+                                            float* to, int64_t stride) {
+    for (int64_t next = 0; next < channels; next += kLanes) {
+      const int64_t c = std::min(next, channels - kLanes);
+      transform_line<kSide, kSide, Transform<M>::input>(
+          [&](int i) HWY_ATTR { return load(from[i] + c); },
+          [&](int i, Vec v) HWY_ATTR { store(v, to + i * stride + c); });
+    }
+  }
+
+  void transform_down(const Place& at, int64_t slice, int64_t pixels, float* strip,
+                      int64_t line_stride) const {
     const GridAxis& z = c_.grid.axes[0];
     const GridAxis& y = c_.grid.axes[1];
     const GridAxis& x = c_.grid.axes[2];
-    const Place at = place_of(block.first + tile);
     const int64_t channels = c_.inputs;
-    const int64_t stride = block.point_stride;
-    for (int64_t slice = 0; slice < z.taps(); ++slice) {
-      const int64_t in_z = at.z * z.stride + z.offsets[slice];
-      const float* pixels[kSide][kSide];
-      for (int row = 0; row < kSide; ++row) {
-        const int64_t in_y = at.y + y.offsets[0] + row * dilation_of(y);
-        const bool inside = in_z >= 0 && in_z < z.input && in_y >= 0 && in_y < y.input;
-        const int64_t line = ((at.image * z.input + in_z) * y.input + in_y) * x.input;
-        for (int column = 0; column < kSide; ++column) {
-          const int64_t in_x = at.x + x.offsets[0] + column * dilation_of(x);
-          pixels[row][column] = inside && in_x >= 0 && in_x < x.input
-                                    ? input_ + (line + in_x) * channels
-                                    : padding_.data();
-        }
-      }
-      float* const to = block.values.data() + tile * row_stride_ + slice * channels;
-      // A last part of a vector overlaps the one before it.
-      for (int64_t next = 0; next < channels; next += kLanes) {
-        const int64_t i = std::min(next, channels - kLanes);
-        transform_square<kSide, kSide, Transform<M>::input>(
-            [&](int row, int column) HWY_ATTR { return load(pixels[row][column] + i); },
-            [&](int row, int column, Vec v) HWY_ATTR {
-              store(v, to + (row * kSide + column) * stride + i);
-            });
+    const int64_t step = dilation_of(x);
+    const int64_t start = at.x + x.offsets[0];
+    const int64_t first = std::clamp<int64_t>(ceil_div(-start, step), 0, pixels);
+    const int64_t last = std::clamp<int64_t>(ceil_div(x.input - start, step), first, pixels);
+    const int64_t in_z = at.z * z.stride + z.offsets[slice];
+    const float* from[kSide];
+    int64_t steps[kSide];
+    for (int row = 0; row < kSide; ++row) {
+      const int64_t in_y = at.y + y.offsets[0] + row * dilation_of(y);
+      const bool inside = in_z >= 0 && in_z < z.input && in_y >= 0 && in_y < y.input && first < last;
+      const int64_t line = ((at.image * z.input + in_z) * y.input + in_y) * x.input;
+      from[row] = inside ? input_ + (line + start + first * step) * channels : padding_.data();
+      steps[row] = inside ? step * channels : 0;
+      float* const to = strip + row * line_stride;
+      std::fill(to, to + first * channels, 0.F);
+      std::fill(to + last * channels, to + pixels * channels, 0.F);
+    }
+    for (int64_t pixel = first; pixel < last; ++pixel) {
+      transform_channels(from, channels, strip + pixel * channels, line_stride);
+      CNNSCOPE_UNROLL
+      for (int row = 0; row < kSide; ++row) from[row] += steps[row];
+    }
+  }
+
+  void transform_across(const float* line, int64_t tiles, float* to, int64_t stride) const {
+    const int64_t channels = c_.inputs;
+    for (int64_t tile = 0; tile < tiles; ++tile, line += M * channels, to += row_stride_) {
+      const float* from[kSide];
+      CNNSCOPE_UNROLL
+      for (int i = 0; i < kSide; ++i) from[i] = line + i * channels;
+      transform_channels(from, channels, to, stride);
+    }
+  }
+
+  /// Multiplies one point's inputs by its weights.
+  void multiply(const Block& block, int point, int64_t chunk, const float* weights,
+                float* products) const {
+    const int64_t width = round_up(layout_.width(chunk), kLanes);
+    const int64_t depth = layout_.depth;
+    const int64_t steps = ceil_div(block.rows, kTileRows) * ceil_div(width, kPanelWidth) * depth;
+    weights += point * layout_.point_stride(chunk);
+    Lookahead ahead =
+        Lookahead::over(weights + layout_.point_stride(chunk), layout_.point_values(chunk), steps);
+    const float* inputs = block.values + point * block.point_stride;
+    for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
+      rows = next_tile_rows(block.rows - row);
+      for (int64_t first = 0; first < width; first += kPanelWidth) {
+        with_tile_shape(rows, width - first, [&](auto r, auto v) HWY_ATTR {
+          multiply_tile<r, v>(inputs + row * row_stride_, row_stride_, depth,
+                              weights + first * depth, ahead, products + row * width + first, width);
+        });
       }
     }
   }
 
   void finish_chunk(const Block& block, int64_t chunk, const float* weights) {
-    const int64_t width = layout_.width(chunk);
-    const int64_t depth = layout_.depth;
-    const int64_t stride = block.rows * kChunk + 16;
-    const int64_t steps = ceil_div(block.rows, kTileRows) * ceil_div(width, kPanelWidth) * depth;
-    Tensor products(Shape{kPoints, stride});
-    for (int point = 0; point < kPoints; ++point, weights += layout_.point_stride(chunk)) {
-      Lookahead ahead =
-          Lookahead::over(weights + layout_.point_stride(chunk), layout_.point_values(chunk), steps);
-      const float* inputs = block.values.data() + point * block.point_stride;
-      for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
-        rows = next_tile_rows(block.rows - row);
-        for (int64_t first = 0; first < width; first += kPanelWidth) {
-          with_tile_shape(rows, width - first, [&](auto r, auto v) HWY_ATTR {
-            multiply_tile<r, v>(inputs + row * row_stride_, row_stride_, depth,
-                                weights + first * depth, ahead,
-                                products.data() + point * stride + row * kChunk + first);
-          });
-        }
+    const int64_t width = round_up(layout_.width(chunk), kLanes);
+    const int64_t stride = block.rows * width + 16;
+    // A column of points is transformed in place while it is in the cache. That leaves M planes,
+    // and the next column starts right after them.
+    thread_local Scratch scratch;
+    float* const planes = scratch.floats(((kSide - 1) * M + kSide) * stride);
+    for (int column = 0; column < kSide; ++column) {
+      float* const products = planes + column * M * stride;
+      for (int row = 0; row < kSide; ++row) {
+        multiply(block, column * kSide + row, chunk, weights, products + row * stride);
+      }
+      for (int64_t at = 0; at < block.count * width; at += kLanes) {
+        transform_line<kSide, M, Transform<M>::output>(
+            [&](int i) HWY_ATTR { return load(products + i * stride + at); },
+            [&](int i, Vec v) HWY_ATTR { store(v, products + i * stride + at); });
       }
     }
-    for (int64_t tile = 0; tile < block.count; ++tile) {
-      transform_output(place_of(block.first + tile), products.data() + tile * kChunk, stride,
-                       chunk * kChunk, width);
+    for (int row = 0; row < M; ++row) {
+      finish_row(block, row, planes + row * stride, M * stride, chunk);
     }
   }
 
-  void transform_output(const Place& at, const float* products, int64_t stride, int64_t channel,
-                        int64_t width) {
+  /// The last transform and the epilogue, for one row of each tile.
+  void finish_row(const Block& block, int row, const float* planes, int64_t stride, int64_t chunk) {
+    const GridAxis& y = c_.grid.axes[1];
+    const GridAxis& x = c_.grid.axes[2];
+    const int64_t width = layout_.width(chunk);
+    const int64_t row_offset = row * dilation_of(y) * y.step * x.output * c_.outputs;
+    const int64_t pixel_step = dilation_of(x) * x.step * c_.outputs;
+    // Zero times anything that is not finite is NaN, and every product reaches an end of a row.
+    Vec poison = zeros();
+    for (int64_t tile = 0; tile < block.count; ++tile, planes += round_up(width, kLanes)) {
+      const Target& target = block.targets[tile];
+      if (row >= target.rows) continue;
+      // Columns past the edge repeat the first.
+      int64_t offsets[M];
+      CNNSCOPE_UNROLL
+      for (int i = 0; i < M; ++i) {
+        offsets[i] = target.offset + row_offset + (i < target.columns ? i * pixel_step : 0);
+      }
+      for (int64_t first = 0; first < width; first += 2 * kLanes) {
+        Vec results[M][2];
+        CNNSCOPE_UNROLL
+        for (int v = 0; v < 2; ++v) {
+          const float* from = planes + first + (first + kLanes < width ? v * kLanes : 0);
+          transform_line<kSide, M, Transform<M>::output>(
+              [&](int i) HWY_ATTR { return load(from + i * stride); },
+              [&](int i, Vec value) HWY_ATTR { results[i][v] = value; });
+          poison = hn::MulAdd(results[0][v] + results[M - 1][v], zeros(), poison);
+          CNNSCOPE_UNROLL
+          for (int i = 1; i < M; ++i) {
+            if (HWY_UNLIKELY(i >= target.columns)) results[i][v] = results[0][v];
+          }
+        }
+        finish_tile(results, offsets, chunk * kChunk + first, width - first, epilogue_);
+      }
+    }
+    if (!hn::AllFalse(kFloats, hn::IsNaN(poison))) finite_ = false;
+  }
+
+  Target target_of(const Place& at) const {
     const GridAxis& z = c_.grid.axes[0];
     const GridAxis& y = c_.grid.axes[1];
     const GridAxis& x = c_.grid.axes[2];
-    HWY_ALIGN float results[M][M][kChunk];
-    // Every product reaches one of the corners, and zero times anything not finite is NaN.
-    Vec poison = zeros();
-    for (int64_t i = 0; i < width; i += kLanes) {
-      transform_square<kSide, M, Transform<M>::output>(
-          [&](int row, int column) HWY_ATTR {
-            return load(products + (row * kSide + column) * stride + i);
-          },
-          [&](int row, int column, Vec v) HWY_ATTR {
-            store(v, results[row][column] + i);
-            if (row % (M - 1) == 0 && column % (M - 1) == 0) poison = hn::MulAdd(v, zeros(), poison);
-          });
-    }
-    if (!hn::AllFalse(kFloats, hn::IsNaN(poison))) finite_ = false;
-
-    // Columns past the edge repeat the last one inside.
-    const int64_t columns = std::min<int64_t>(M, ceil_div(x.count - at.x, dilation_of(x)));
-    const int64_t plane = at.image * z.output + z.first + at.z * z.step;
-    for (int row = 0; row < M && at.y + row * dilation_of(y) < y.count; ++row) {
-      const int64_t line = plane * y.output + y.first + (at.y + row * dilation_of(y)) * y.step;
-      int64_t offsets[M];
-      const float* sources[M];
-      CNNSCOPE_UNROLL
-      for (int i = 0; i < M; ++i) {
-        const int64_t column = std::min<int64_t>(i, columns - 1);
-        offsets[i] = (line * x.output + x.first + (at.x + column * dilation_of(x)) * x.step) * c_.outputs;
-        sources[i] = results[row][column];
-      }
-      constexpr int R = M;
-      constexpr int V = kTileVectors;
-      for (int64_t first = 0; first < width; first += kPanelWidth) {
-        Vec tile[R][V];
-        CNNSCOPE_EACH_VECTOR tile[r][v] = load(sources[r] + first + v * kLanes);
-        finish_tile(tile, offsets, channel + first, width - first, epilogue_);
-      }
-    }
+    const int64_t line = (at.image * z.output + z.first + at.z * z.step) * y.output + y.first + at.y * y.step;
+    return {(line * x.output + x.first + at.x * x.step) * c_.outputs,
+            ceil_div(y.count - at.y, dilation_of(y)), ceil_div(x.count - at.x, dilation_of(x))};
   }
 
   static int64_t dilation_of(const GridAxis& axis) { return axis.offsets[1] - axis.offsets[0]; }
 
   /// With dilation d, the outputs of each remainder by d form a dense convolution of their own.
+  /// Origins ascend within a remainder, and fall from one to the next.
   static std::vector<int64_t> tile_origins(const GridAxis& axis, int m) {
     const int64_t dilation = dilation_of(axis);
     std::vector<int64_t> origins;
-    for (int64_t i = 0; i < axis.count; ++i) {
-      if (i / dilation % m == 0) origins.push_back(i);
+    for (int64_t remainder = std::min(dilation, axis.count) - 1; remainder >= 0; --remainder) {
+      for (int64_t i = remainder; i < axis.count; i += m * dilation) origins.push_back(i);
     }
     return origins;
   }
