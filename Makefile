@@ -5,6 +5,8 @@ TORCH_VENV ?= .venv-torch
 BIN := $(abspath $(VENV))/bin
 export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
 
+BENCHMARKS ?= networks jobs operators deconvolve explain
+
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
 WITH_PYTHON := -DCNNSCOPE_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 CXX_FILES = $(shell find include src python tests bench -name '*.h' -o -name '*.cpp')
@@ -67,7 +69,10 @@ format: $(VENV)/.has-lint
 	$(BIN)/ruff format --quiet
 
 bench: python $(VENV)/.has-bench $(CNNSCOPE_TORCH_PYTHON)
-	$(BIN)/python bench/all.py
+	$(CONFIGURE) -B build -DCNNSCOPE_TESTS=ON
+	cmake --build build --target cnnscope_bench
+	build/cnnscope_bench
+	for script in $(BENCHMARKS); do $(BIN)/python bench/$$script.py || exit; done
 
 clean:
 	rm -rf build build-bench build-fuzz build-lint build-sanitized

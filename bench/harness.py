@@ -40,7 +40,7 @@ class Contender:
         )
 
     def set_up(self, function: str, *arguments: object) -> dict[str, Any]:
-        """`function` is "module.name". Returns samples of its result, to check."""
+        """`function` is "module.name". Returns samples of its result, or none if it sits out."""
         samples: dict[str, Any] = self._ask(function, arguments)
         return samples
 
@@ -91,10 +91,17 @@ def race(
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def race_commands(commands: Mapping[str, Sequence[object]], rounds: int = 3) -> dict[str, float]:
-    """Each command's median time as a whole process. Quick ones run more often."""
+def race_commands(
+    commands: Mapping[str, Sequence[object]], rounds: int = 3, check: Callable[[], object] = dict
+) -> dict[str, float]:
+    """Each command's median time as a whole process. Quick ones run more often.
+
+    `check` looks at what they wrote, after the first round.
+    """
     times: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(rounds):
+    for finished in range(rounds):
+        if finished == 1:
+            check()
         for name, command in commands.items():
             stop = time.perf_counter() + 0.7
             while (begin := time.perf_counter()) < stop:
@@ -155,7 +162,7 @@ def _serve() -> None:
                 module, name = function.split(".")
                 call = dict  # Frees the last one first.
                 call = getattr(importlib.import_module(module), name)(*arguments)
-                answer = _samples(call())
+                answer = _samples(call()) if call else {}
         except Exception as error:
             answer = RuntimeError(f"{function}: {error!r}")
         pickle.dump(answer, answers)

@@ -98,6 +98,11 @@ std::vector<Case> all_cases() {
 
 int main(int argc, char** argv) {
   using namespace cnnscope;
+  if (argc == 2 && std::string_view(argv[1]) == "--limits") {
+    const ThreadScope threads(2);
+    fmt::print("{:.4g} {:.4g}\n", kernels::peak_flops(), kernels::peak_copy_bytes_per_second());
+    return 0;
+  }
   const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   for (const int64_t target : targets) {
     if (target != targets[0] && target != HWY_AVX2) continue;

@@ -1,0 +1,102 @@
+"""Whole processes, from a model file and a photograph to a PNG for each layer.
+
+usage: jobs.py [keras | onnx]...
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from harness import CACHE, PROGRAM, ROOT, THREADS, heading, race_commands, row
+from networks import describe, exported, with_outputs
+from PIL import Image
+
+PHOTO = ROOT / "examples/cat.jpg"
+PEERS = Path(__file__).parent / "peers"
+
+
+def keras_file(name: str) -> Path:
+    path = CACHE / f"{name}.keras"
+    if not path.exists():
+        CACHE.mkdir(exist_ok=True)
+        code = f"import keras_models; keras_models.benchmark_model({name!r}).save({str(path)!r})"
+        subprocess.run([sys.executable, "-c", code], cwd=ROOT / "tests/python", check=True, capture_output=True)
+    return path
+
+
+def maps(model: Path, folder: Path, *options: str) -> list[object]:
+    return [PROGRAM, "maps", model, PHOTO, "-o", folder, "--threads", THREADS, "--preprocess", "unit", *options]
+
+
+def run(command: Sequence[object]) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+
+
+def check_against_script(ours: Path, theirs: Path) -> None:
+    """The script's strips must be ours, up to the colours of neighbouring levels."""
+    compared = 0
+    for layer in json.loads((ours / "manifest.json").read_text())["layers"][:12]:
+        if (path := theirs / f"{layer['name']}.png").exists():
+            a, b = (np.asarray(Image.open(p).convert("RGB"), int) for p in (ours / layer["file"], path))
+            assert np.abs(a - b).mean() < 1, layer["name"]
+            compared += 1
+    assert compared > 0
+
+
+def peak_megabytes(command: Sequence[object]) -> float:
+    # A small program starts it, because a child's peak starts from its parent's.
+    timed = ["/usr/bin/time", "-f", "%M", *map(str, command)]
+    report = subprocess.run(timed, check=True, capture_output=True, text=True).stderr
+    return int(report.split()[-1]) / 1024
+
+
+def against_keras(scratch: Path) -> None:
+    heading("Against the usual Keras script (ms)", "model", "--bare", "script", "ratio", "default sheets", "over --bare", "summary")
+    for name in ("classifier", "MobileNetV2", "VGG16", "ResNet50"):
+        model, folder = keras_file(name), scratch / name
+        folder.mkdir()
+        times = race_commands(
+            {
+                "bare": maps(model, folder / "bare", "--bare"),
+                "script": [sys.executable, PEERS / "usual_keras_maps.py", model, PHOTO, folder / "script"],
+                "sheets": maps(model, folder / "sheets"),
+                "summary": [PROGRAM, "summary", model],
+            },
+            check=lambda m=model, f=folder: (
+                run(maps(m, f / "strips", "--bare", "--layout", "strip")),
+                check_against_script(f / "strips", f / "script"),
+            ),
+        )
+        bare, script, sheets, summary = (1e3 * time for time in times.values())
+        row(name, bare, script, script / bare, sheets, sheets / bare, summary)
+
+
+def against_onnx_runtime(scratch: Path) -> None:
+    heading("Against the tuned ONNX Runtime script (ms)", "model", "--bare", "script", "ratio", "default sheets", "over --bare", "peak MB")
+    for model in exported(["mobilenet_v2", "unet", "resnet50", "vgg16_convolutions"]):
+        folder = scratch / model.stem
+        folder.mkdir()
+        opened = folder / "every_layer.onnx"
+        opened.write_bytes(with_outputs(model, describe(model)[1]))
+        times = race_commands(
+            {
+                "bare": maps(model, folder / "bare", "--bare"),
+                "script": [sys.executable, PEERS / "tuned_onnx_maps.py", opened, PHOTO, folder / "script"],
+                "sheets": maps(model, folder / "sheets"),
+            }
+        )
+        bare, script, sheets = (1e3 * time for time in times.values())
+        row(model.stem, bare, script, script / bare, sheets, sheets / bare, peak_megabytes(maps(model, folder / "sheets")))
+
+
+if __name__ == "__main__":
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    with tempfile.TemporaryDirectory() as temporary:
+        for part in sys.argv[1:] or ["keras", "onnx"]:
+            {"keras": against_keras, "onnx": against_onnx_runtime}[part](Path(temporary))
