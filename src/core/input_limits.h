@@ -18,6 +18,7 @@ inline constexpr int64_t kConfigBytes = int64_t{64} << 20;
 inline constexpr int64_t kConfigValues = 4'000'000;
 inline constexpr int kGraphNodes = 1'000'000;
 inline constexpr int kLayers = 100'000;
+inline constexpr int kModelInputs = 1024;
 inline constexpr int kModelNesting = 64;
 
 }  // namespace cnnscope::limits

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/input_limits.h"
 #include "core/shape.h"
 #include "formats/keras/network.h"
 
@@ -10,6 +11,7 @@ namespace {
 const LayerEntry* first_reached(const Network& network, int input,
                                 bool (*matches)(const LayerEntry&)) {
   std::vector<bool> reached(network.steps.size());
+  std::vector<bool> searched(network.layers.size());
   reached[network.inputs[input].step] = true;
   for (const int index : network.order) {
     const Step& step = network.steps[index];
@@ -18,6 +20,8 @@ const LayerEntry* first_reached(const Network& network, int input,
     if (via == step.sources.end()) continue;
     reached[index] = true;
     const LayerEntry& entry = network.layers[step.layer];
+    if (searched[step.layer]) continue;
+    searched[step.layer] = true;
     if (matches(entry)) return &entry;
     const auto place = via - step.sources.begin();
     if (entry.network && place < std::ssize(entry.network->inputs)) {
@@ -71,6 +75,9 @@ Shape shape_from_kernel(const Network& network, int input, bool channels_first) 
 }  // namespace
 
 std::vector<InputSpec> input_specs(const Network& network) {
+  if (std::ssize(network.inputs) > limits::kModelInputs) {
+    fail("the model is past the limit of {} inputs", limits::kModelInputs);
+  }
   std::vector<InputSpec> specs;
   for (int input = 0; input < std::ssize(network.inputs); ++input) {
     InputSpec spec = network.inputs[input].spec;
