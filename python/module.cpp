@@ -53,4 +53,5 @@ NB_MODULE(_core, module) {
                                                        "An input cannot be used.");
   bind_error<cnnscope::UsageError>(module, "UsageError", error, "The request itself is wrong.");
   bind_model(module);
+  bind_keras_listing(module);
 }
