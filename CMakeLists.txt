@@ -26,11 +26,13 @@ if(CNNSCOPE_SANITIZE)
 endif()
 
 include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Sources.cmake)
 
 add_library(cnnscope STATIC)
 cnnscope_add_folders(cnnscope src/core src/kernels src/ops src/graph src/formats/keras
   src/formats/onnx src/runtime src/media src/analysis src/render src/api)
+cnnscope_embed_web_files(cnnscope)
 target_include_directories(cnnscope PUBLIC include src)
 target_compile_definitions(cnnscope PUBLIC CNNSCOPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cnnscope PUBLIC cnnscope_dependencies)

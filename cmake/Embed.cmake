@@ -1,0 +1,15 @@
+# Writes the scripts and styles of viewer/ as a C++ table, so the program carries its own pages.
+# It is done when configuring, which an edit to any of them repeats.
+function(cnnscope_embed_web_files target)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/viewer/*.js ${PROJECT_SOURCE_DIR}/viewer/*.css)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(table ${PROJECT_BINARY_DIR}/generated/web_files.inc)
+  file(WRITE ${table}.new "")
+  foreach(file IN LISTS files)
+    cmake_path(GET file FILENAME name)
+    file(READ ${file} text)
+    file(APPEND ${table}.new "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+  endforeach()
+  file(COPY_FILE ${table}.new ${table} ONLY_IF_DIFFERENT)
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+endfunction()

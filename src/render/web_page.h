@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace cnnscope {
+
+/// One HTML file that needs nothing else. It holds viewer/`name`.js with every module that it
+/// imports, viewer/common.css and viewer/`name`.css. The script gets `json` from dom.js's
+/// pageData(). The page may show data: and blob: pictures, and talk only to the server it came from.
+std::string web_page(std::string_view name, std::string_view title, std::string_view json);
+
+std::string base64(std::string_view bytes);
+
+}  // namespace cnnscope
