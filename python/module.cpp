@@ -54,4 +54,5 @@ NB_MODULE(_core, module) {
   bind_error<cnnscope::UsageError>(module, "UsageError", error, "The request itself is wrong.");
   bind_model(module);
   bind_keras_listing(module);
+  bind_sheet(module);
 }

@@ -66,6 +66,10 @@ class Job {
   std::vector<Skipped> skipped(std::span<const std::string> patterns = {}) const;
   /// What the model is fed, in its own order of inputs and of axes.
   const std::vector<Tensor>& inputs() const;
+  /// The extent of the first input's first axis.
+  int64_t batch() const;
+  /// As RunOptions gave it.
+  int threads() const;
   /// That of the first input that is a picture.
   const Preprocessing& preprocessing() const;
   /// Lines that a user should see: the preprocessing, and any change of size.

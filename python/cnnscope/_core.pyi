@@ -48,6 +48,26 @@ class Job:
     def skipped(self, patterns: Sequence[str], /) -> dict[str, str]: ...
     def run(self, patterns: Sequence[str], /) -> dict[str, LayerValues]: ...
 
+class Sheet:
+    height: int
+    width: int
+    dead: list[int]
+    constant: list[int]
+    def png(self) -> bytes: ...
+    def save(self, path: str | os.PathLike[str], /) -> None: ...
+
+def draw_sheet(
+    job: Job,
+    layer: LayerValues,
+    layout: str,
+    normalize: str,
+    cmap: str,
+    bare: bool,
+    slice: int | None,
+    item: int,
+    /,
+) -> Sheet: ...
+
 class Model:
     path: Path
     format: str

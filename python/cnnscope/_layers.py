@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._sheet import Sheet
 
 
 class Layers(Mapping[str, NDArray[Any]]):
@@ -55,6 +56,26 @@ class Layers(Mapping[str, NDArray[Any]]):
     def skipped(self) -> dict[str, str]:
         """The layers that cannot be computed, each with the reason."""
         return self._job.skipped(self._patterns)
+
+    def sheet(
+        self,
+        name: str,
+        *,
+        layout: str = "grid",
+        normalize: str = "standard",
+        cmap: str = "viridis",
+        bare: bool = False,
+        slice: int | None = None,
+        item: int = 0,
+    ) -> Sheet:
+        """Draws one layer, as `cnnscope maps` does.
+
+        `layout` is "grid" or "strip". `normalize` is "standard" or "minmax" for each channel alone,
+        or "layer" or "symmetric" for one scale. `bare` gives one pixel a value and nothing else.
+        `slice` chooses within a 3-D layer, and `item` within a batch.
+        """
+        layer = self._layer(name)
+        return Sheet(_core.draw_sheet(self._job, layer, layout, normalize, cmap, bare, slice, item))
 
     def _layer(self, name: str) -> _core.LayerValues:
         if name not in self._values and (reason := self.skipped.get(name)):

@@ -56,6 +56,12 @@ const std::vector<Tensor>& Job::inputs() const { return state_->inputs; }
 const Preprocessing& Job::preprocessing() const { return state_->preprocessing; }
 const std::vector<std::string>& Job::notes() const { return state_->notes; }
 
+int Job::threads() const { return state_->options.threads; }
+
+int64_t Job::batch() const {
+  return inputs().empty() || inputs()[0].rank() < 2 ? 1 : inputs()[0].shape()[0];
+}
+
 std::vector<Skipped> Job::skipped(std::span<const std::string> patterns) const {
   std::set<std::string> names;
   for (const SkippedLayer& layer : state_->graph->skipped) {

@@ -40,6 +40,7 @@ struct Command {
   }
 };
 
+Command maps_command();
 Command dump_command();
 
 }  // namespace cnnscope::cli

@@ -11,6 +11,7 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
+      maps_command(),
       dump_command(),
   };
 }

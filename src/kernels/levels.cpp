@@ -6,14 +6,14 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/levels.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace cnnscope::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::CappedTag<float, kColumnStep>;
+static_assert(kColumnStep % kLanes == 0);
 
 void sum_columns(const float* values, int64_t rows, int64_t columns, const ColumnSums& out) {
   // Enough rows to hide the traffic of the sums, and few enough for the prefetcher to follow.
@@ -21,7 +21,7 @@ void sum_columns(const float* values, int64_t rows, int64_t columns, const Colum
   const Floats d;
   for (int64_t top = 0; top < rows; top += kRowsAtOnce) {
     const int64_t bottom = std::min(rows, top + kRowsAtOnce);
-    for (int64_t column = 0; column < columns; column += hn::Lanes(d)) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
       const auto first = hn::LoadU(d, values + column);
       auto lowest = top > 0 ? hn::LoadU(d, out.lowest + column) : first;
       auto highest = top > 0 ? hn::LoadU(d, out.highest + column) : first;
@@ -79,8 +79,8 @@ HWY_INLINE void quantise_group(const float* values, int64_t channels, const Leve
   hn::Store(hn::InterleaveUpper(pairs, ab_low, ce_low), pairs, rows[1]);
   hn::Store(hn::InterleaveLower(pairs, ab_high, ce_high), pairs, rows[2]);
   hn::Store(hn::InterleaveUpper(pairs, ab_high, ce_high), pairs, rows[3]);
-#pragma GCC unroll 16
-  for (int64_t i = 0; i < static_cast<int64_t>(hn::MaxLanes(d)); ++i) {
+  CNNSCOPE_UNROLL
+  for (int64_t i = 0; i < kLanes; ++i) {
     if (i < count) std::memcpy(planes + (channel + i) * stride, &rows[i % 4][i / 4 * 2], kGroup);
   }
 }
@@ -89,13 +89,12 @@ HWY_INLINE void quantise_group(const float* values, int64_t channels, const Leve
 int64_t quantise_groups(const float* values, int64_t positions, int64_t channels,
                         const LevelMap& map, uint8_t* planes, int64_t stride) {
   constexpr int64_t kCacheLine = 64;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(Floats()));
   // The last vector of channels runs on into later positions, which must exist.
-  const int64_t overrun = (lanes - channels % lanes) % lanes;
+  const int64_t overrun = (kLanes - channels % kLanes) % kLanes;
   const int64_t safe = positions - (overrun + channels - 1) / channels;
   if (safe < kGroup) return 0;
   for (int64_t line = 0; line < safe; line += kCacheLine) {
-    for (int64_t channel = 0; channel < channels; channel += lanes) {
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
       for (int64_t next = line; next < std::min(safe, line + kCacheLine); next += kGroup) {
         const int64_t first = std::min(next, safe - kGroup);
         quantise_group(values + first * channels, channels, map, channel, channels - channel,

@@ -54,7 +54,7 @@ void subtract_left(uint8_t* row, int64_t count, int64_t distance) {
   while (--count >= distance) row[count] -= row[count - distance];
 }
 
-// Scalar, but compiled for each target: BMI2's shifts make it a third faster.
+// Scalar, but compiled for each target, for the sake of BMI2's shifts.
 void encode_bytes(const uint8_t* bytes, int64_t count, const ByteCodes& codes, BitWriter& result) {
   BitWriter writer = result;
   const uint8_t* const end = bytes + count;

@@ -45,11 +45,14 @@ std::string png_chunk(const char* type, std::string_view contents) {
   return chunk;
 }
 
+std::string software_chunk() { return png_chunk("tEXt", {"Software\0cnnscope", 17}); }
+
 std::string png_start(const PngSource& source) {
   const bool indexed = !source.palette.empty();
   const std::string format = {8, static_cast<char>(indexed ? 3 : 2), 0, 0, 0};
   std::string start = "\x89PNG\r\n\x1a\n";
   start += png_chunk("IHDR", big_endian(source.width) + big_endian(source.height) + format);
+  start += software_chunk();
   if (indexed) {
     start += png_chunk("PLTE", {reinterpret_cast<const char*>(source.palette.data()),
                                 source.palette.size_bytes()});
@@ -110,6 +113,10 @@ class PngBands {
 };
 
 }  // namespace
+
+bool is_own_png(std::string_view start) {
+  return start.starts_with("\x89PNG") && start.find(software_chunk()) != std::string_view::npos;
+}
 
 void encode_png(const PngSource& source, const ByteSink& sink) {
   if (std::min(source.height, source.width) < 1 ||

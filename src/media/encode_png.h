@@ -32,4 +32,7 @@ using ByteSink = std::function<void(std::string_view)>;
 /// The bytes do not depend on the number of threads.
 void encode_png(const PngSource& source, const ByteSink& sink);
 
+/// Whether encode_png wrote the file that starts with these 64 bytes.
+bool is_own_png(std::string_view start);
+
 }  // namespace cnnscope

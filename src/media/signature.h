@@ -11,7 +11,7 @@ inline std::string file_signature(const std::filesystem::path& path) {
   std::error_code ignored;
   std::FILE* file = is_regular_file(path, ignored) ? std::fopen(path.c_str(), "rbe") : nullptr;
   if (!file) return {};
-  std::string start(32, '\0');
+  std::string start(64, '\0');
   start.resize(std::fread(start.data(), 1, start.size(), file));
   std::fclose(file);
   return start;

@@ -1,5 +1,7 @@
 #include "cnnscope/sheet.h"
 
+#include <strings.h>
+
 #include <algorithm>
 
 #include "core/error.h"
@@ -150,6 +152,9 @@ std::string Sheet::png() const {
 }
 
 void Sheet::save(const std::filesystem::path& path) const {
+  if (path.has_extension() && strcasecmp(path.extension().c_str(), ".png") != 0) {
+    fail<UsageError>("{}: a sheet is a PNG. End the name with .png", path.string());
+  }
   OutputFile file(path);
   encode([&](std::string_view bytes) { file.write(bytes); });
   file.commit();

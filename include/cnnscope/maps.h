@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cnnscope/model.h"
+#include "cnnscope/predictions.h"
+#include "cnnscope/sheet.h"
+
+namespace cnnscope {
+
+struct MapsOptions {
+  RunOptions run = {};
+  /// Its `batch` and `nearest_slice` are set from the input.
+  SheetOptions sheet = {};
+  /// Names or globs; none means every layer.
+  std::vector<std::string> layers = {};
+  /// A text or JSON file of class names. Without one, the model's metadata is searched.
+  std::filesystem::path labels = {};
+  /// Of several pictures, draw only this many, chosen at random.
+  std::optional<int64_t> pick = {};
+  uint64_t seed = 0;
+};
+
+struct DrawnLayer {
+  LayerInfo layer;
+  /// Within the output folder.
+  std::string file;
+  int64_t height = 0;
+  int64_t width = 0;
+  SheetFacts facts;
+};
+
+/// What came of one run of the model.
+struct MapsResult {
+  /// The file that the run is named after; empty for an input in memory.
+  std::filesystem::path input;
+  std::filesystem::path folder;
+  /// Why this one of several pictures could not be used. Nothing else is then set.
+  std::string failure = {};
+  Preprocessing preprocessing = {};
+  std::vector<std::string> notes = {};
+  /// In the model's order.
+  std::vector<DrawnLayer> layers = {};
+  std::vector<Predictions> predictions = {};
+  std::vector<Skipped> skipped = {};
+
+  /// The first of `layers` that holds NaN or infinity, if any does.
+  const DrawnLayer* first_non_finite() const;
+};
+
+/// Either may throw to stop the work, which leaves no unfinished folder.
+struct MapsListener {
+  /// Before each layer is drawn.
+  std::function<void()> on_layer = [] {};
+  /// After each run, with how many are done and how many there are.
+  std::function<void(const MapsResult&, int64_t, int64_t)> on_result = [](auto&&...) {};
+};
+
+/// Writes a sheet for each layer, manifest.json and index.html into `folder`. Where an input is a
+/// folder, or a model with one input is given several, each picture gets a folder inside `folder`.
+/// What an earlier call wrote there is replaced. Any other file is left alone, and one that is in
+/// the way is an error.
+void write_maps(const Model& model, std::span<const Input> inputs,
+                const std::filesystem::path& folder, const MapsOptions& options = {},
+                const MapsListener& listener = {});
+
+}  // namespace cnnscope

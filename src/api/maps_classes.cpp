@@ -1,0 +1,108 @@
+#include "api/maps_classes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "api/state.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+
+namespace cnnscope {
+namespace {
+
+constexpr int64_t kTopClasses = 5;
+
+/// The function that gave a layer its values, looking back through changes of shape.
+std::optional<UnaryOp> last_function(const Graph& graph, int layer) {
+  const Node* node = &graph[graph.layers[layer].view.value];
+  while (dynamic_cast<const prim::Reshape*>(node->primitive.get())) node = &graph[node->inputs[0]];
+  const auto* unary = dynamic_cast<const prim::Unary*>(node->primitive.get());
+  if (!unary) return std::nullopt;
+  return unary->function().op;
+}
+
+/// Of one item, where a layer is a plain vector for each; otherwise 0.
+int64_t vector_size(const Shape& shape, int64_t batch) {
+  if (shape.empty() || element_count(shape) == 0 || (shape[0] != batch && batch != 1)) return 0;
+  const int64_t size = element_count(shape) / batch;
+  return size == 1 || std::ranges::find(shape, size) != shape.end() ? size : 0;
+}
+
+std::vector<Prediction> likeliest(const std::vector<double>& probabilities, const Labels& labels) {
+  std::vector<int64_t> order(probabilities.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return probabilities[i]; });
+  order.resize(std::min(kTopClasses, std::ssize(order)));
+  std::vector<Prediction> top;
+  top.reserve(order.size());
+  for (const int64_t i : order)
+    top.push_back({i, labels.empty() ? "" : labels[i], probabilities[i]});
+  return top;
+}
+
+}  // namespace
+
+ClassOutputs::ClassOutputs(const Job& job, const Labels& labels,
+                           const std::filesystem::path& labels_file) {
+  std::string sizes;
+  bool labelled = false;
+  for (const int layer : job.outputs()) {
+    const LayerInfo& info = job.layers()[layer];
+    Output output{vector_size(info.shape, job.batch())};
+    if (output.size == 0) continue;
+    const std::optional<UnaryOp> function = last_function(*job.state().graph, layer);
+    const int64_t classes = std::max<int64_t>(output.size, 2);
+    output.sigmoid = function == UnaryOp::sigmoid;
+    output.labels = labels_for(labels, classes).value_or(Labels());
+    // Without names, a raw vector could as well be features, a code or one of several heads.
+    const bool pooled_features = info.type.find("Pooling") != std::string::npos;
+    output.may_be_logits =
+        !output.labels.empty() || (job.outputs().size() == 1 && output.size > 1 &&
+                                   !pooled_features && (!function || function == UnaryOp::log));
+    labelled |= !output.labels.empty();
+    sizes += fmt::format("{}'{}' has {}", sizes.empty() ? "" : " and ", info.name, classes);
+    outputs_[layer] = std::move(output);
+  }
+  if (!labels_file.empty() && !labelled && !outputs_.empty()) {
+    fail("{}: holds {} class names, and output {} classes. Give one name for each, in order",
+         labels_file.string(), labels.size(), sizes);
+  }
+}
+
+std::vector<int> ClassOutputs::layers() const {
+  std::vector<int> numbers;
+  numbers.reserve(outputs_.size());
+  for (const auto& entry : outputs_) numbers.push_back(entry.first);
+  return numbers;
+}
+
+std::optional<Predictions> ClassOutputs::predict(const LayerValues& layer, int64_t item) const {
+  const auto found = outputs_.find(layer.index);
+  if (found == outputs_.end()) return std::nullopt;
+  const Output& output = found->second;
+  const Tensor values = layer.channels_last();
+  const float* first = values.data() + item * output.size;
+  std::vector<double> scores(first, first + output.size);
+  const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
+  if (!std::isfinite(total)) return std::nullopt;
+
+  // A quantised softmax sums to 1 only roughly.
+  const auto [lowest, highest] = std::ranges::minmax(scores);
+  const bool sums_to_one = output.size > 1 && lowest >= 0 && std::abs(total - 1) < 0.02;
+  const bool logits = !output.sigmoid && !sums_to_one;
+  if (logits && !output.may_be_logits) return std::nullopt;
+  if (output.size == 1) {
+    const double chance = logits ? 1 / (1 + std::exp(-highest)) : highest;
+    scores = {1 - chance, chance};
+  } else if (logits) {
+    double sum = 0;
+    for (double& score : scores) sum += score = std::exp(score - highest);
+    for (double& score : scores) score /= sum;
+  }
+  return Predictions{layer.name, logits, likeliest(scores, output.labels)};
+}
+
+}  // namespace cnnscope

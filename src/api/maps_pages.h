@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cnnscope/maps.h"
+
+// manifest.json and index.html, for one run and for a folder of runs.
+namespace cnnscope {
+
+std::string run_manifest(const Model& model, const MapsResult& result, const SheetOptions& options);
+std::string run_index(const Model& model, const MapsResult& result, const SheetOptions& options);
+
+std::string collection_manifest(const Model& model, std::span<const MapsResult> results);
+std::string collection_index(const Model& model, std::span<const MapsResult> results);
+
+/// The sheets or subfolders that either manifest lists; none if it is damaged.
+std::vector<std::string> names_in_manifest(std::string_view manifest);
+
+}  // namespace cnnscope

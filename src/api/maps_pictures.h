@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace cnnscope {
+
+struct FoundPicture {
+  std::filesystem::path path;
+  /// For its output folder: safe, and unlike any other's even where case is ignored.
+  std::string name;
+};
+
+/// The files among `paths`, and the pictures in and below the folders among them, in order of name.
+/// A folder with no pictures gives its .npy files. Hidden files, and the output of `maps`, are
+/// passed over.
+std::vector<FoundPicture> find_pictures(std::span<const std::filesystem::path> paths);
+
+/// Keeps `count` at random, in their order. The choice is the same on every machine.
+void pick_pictures(std::vector<FoundPicture>& pictures, int64_t count, uint64_t seed);
+
+}  // namespace cnnscope

@@ -1,0 +1,137 @@
+#include "cnnscope/maps.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+#include <memory>
+#include <set>
+#include <utility>
+
+#include "cli/model_arguments.h"
+#include "cli/progress.h"
+#include "cli/terminal.h"
+
+namespace cnnscope::cli {
+namespace {
+
+constexpr int64_t kNotGiven = std::numeric_limits<int64_t>::min();
+
+struct MapsArguments {
+  ModelArguments model;
+  std::string output;
+  std::string labels;
+  SheetOptions sheet;
+  int64_t slice = kNotGiven;
+  int64_t pick = kNotGiven;
+  int64_t seed = 0;
+
+  MapsOptions options() const {
+    MapsOptions options{model.run_options(), sheet, model.layer_patterns(), labels};
+    if (slice != kNotGiven) options.sheet.slice = slice;
+    if (pick != kNotGiven) options.pick = pick;
+    options.seed = seed;
+    return options;
+  }
+};
+
+/// Prints each run's result as it comes, and keeps the exit status.
+class MapsReport {
+ public:
+  MapsReport(const Model& model, std::filesystem::path output)
+      : model_(model), output_(std::move(output)) {}
+
+  void add(const MapsResult& result, int64_t done, int64_t total) {
+    progress_.hide();
+    const bool alone = result.folder == output_;
+    for (const std::string& line : result.notes) {
+      if (!alone && line.starts_with("warning")) {
+        note(fmt::format("{}: {}", result.input.string(), line));
+      } else if (said_.insert(line).second) {
+        note(line);
+      }
+    }
+    if (!result.failure.empty()) {
+      report_error(result.failure);
+      status_ = kDoneInPart;
+    }
+    for (const Predictions& predictions : result.predictions) {
+      if (alone) print_table(predictions);
+      const Prediction& best = predictions.top[0];
+      if (!alone)
+        print_line(fmt::format("{}: {} ({:.1f}%)", result.input.string(), best.name(),
+                               100 * best.probability));
+    }
+    if (!result.skipped.empty() && !std::exchange(named_skipped_, true)) {
+      status_ = report_skipped(model_, result.skipped);
+    }
+    sheets_ += std::ssize(result.layers);
+    if (!alone) progress_.show(done, total);
+  }
+
+  int finish() {
+    progress_.hide();
+    note(fmt::format("{} sheet{} written. Open {}", sheets_, sheets_ == 1 ? "" : "s",
+                     (output_ / "index.html").string()));
+    return status_;
+  }
+
+ private:
+  static void print_table(const Predictions& predictions) {
+    print_line(fmt::format("predictions of '{}'{}:", predictions.layer,
+                           predictions.from_logits ? ", read as logits" : ""));
+    for (const Prediction& each : predictions.top) {
+      print_line(fmt::format("{:7.1f}%  {}{}", 100 * each.probability, each.name(),
+                             each.label.empty() ? "" : fmt::format(" (class {})", each.index)));
+    }
+  }
+
+  const Model& model_;
+  std::filesystem::path output_;
+  Progress progress_{"pictures"};
+  std::set<std::string> said_;
+  bool named_skipped_ = false;
+  int64_t sheets_ = 0;
+  int status_ = kDone;
+};
+
+int run_maps(const MapsArguments& arguments) {
+  const MapsOptions options = arguments.options();
+  const Model model = arguments.model.load();
+  const Interruption interruption;
+  MapsReport report(model, arguments.output);
+  write_maps(model, arguments.model.inputs(model), arguments.output, options,
+             {Interruption::check, std::bind_front(&MapsReport::add, &report)});
+  return report.finish();
+}
+
+}  // namespace
+
+Command maps_command() {
+  const auto arguments = std::make_shared<MapsArguments>();
+  SheetOptions& sheet = arguments->sheet;
+  Command command{"maps", "Draw every layer's feature maps",
+                  "cnnscope maps model.keras cat.jpg -o maps --labels classes.txt"};
+  Argument inputs = arguments->model.for_inputs();
+  inputs.help = "Pictures, .npy arrays or folders; NAME=FILE for one of several inputs";
+  command.add(arguments->model.for_loading());
+  command.add({
+      inputs,
+      {"-o,--output", &arguments->output, "The folder to write into", "DIR", true},
+      arguments->model.for_layers(),
+      {"--labels", &arguments->labels, "Class names, as text or JSON", "FILE"},
+      {"--layout", &sheet.layout, "grid, or strip for one row", "NAME"},
+      {"--normalize", &sheet.normalize,
+       "standard or minmax for each channel; layer or symmetric for one scale", "NAME"},
+      {"--cmap", &sheet.cmap, "viridis, magma, inferno, gray, coolwarm or RdBu_r", "NAME"},
+      {"--bare", &sheet.bare, "One pixel a value and nothing else; only spatial layers"},
+      {"--slice", &arguments->slice, "The slice of 3-D layers. Default: the middle", "N"},
+      {"--item", &sheet.item, "The item of a batch. Default: 0", "N"},
+      {"--pick", &arguments->pick, "Draw only this many pictures, chosen at random", "N"},
+      {"--seed", &arguments->seed, "For --pick. Default: 0", "S"},
+  });
+  command.add(arguments->model.for_running());
+  command.run = [arguments] { return run_maps(*arguments); };
+  return command;
+}
+
+}  // namespace cnnscope::cli
