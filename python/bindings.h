@@ -22,5 +22,6 @@ nb::str to_text(std::string_view text);
 void bind_model(nb::module_& module);
 void bind_keras_listing(nb::module_& module);
 void bind_sheet(nb::module_& module);
+void bind_summary(nb::module_& module);
 
 }  // namespace cnnscope::python

@@ -55,4 +55,5 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_keras_listing(module);
   bind_sheet(module);
+  bind_summary(module);
 }

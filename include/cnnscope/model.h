@@ -93,6 +93,12 @@ class Job {
   std::shared_ptr<const State> state_;
 };
 
+// In cnnscope/summary.h.
+struct FieldQuery;
+struct PixelBox;
+struct Summary;
+struct SummaryOptions;
+
 /// A trained network. It is immutable, and safe to share between threads.
 class Model {
  public:
@@ -107,6 +113,12 @@ class Model {
   std::vector<LayerInfo> inputs() const;
 
   Job prepare(std::span<const Input> inputs, const RunOptions& options = {}) const;
+
+  /// Each layer's shape, cost and receptive field. It needs no input, and runs only to profile.
+  Summary summary() const;
+  Summary summary(const SummaryOptions& options) const;
+  /// The input positions that can change one position of a layer.
+  PixelBox receptive_field(const FieldQuery& query) const;
 
   struct State;
   const State& state() const { return *state_; }

@@ -4,6 +4,7 @@ from ._core import Error, Preprocessing, UsageError, __version__
 from ._layers import Layers
 from ._model import Model, load
 from ._sheet import Sheet
+from ._summary import Summary
 
 __all__ = [
     "Error",
@@ -11,6 +12,7 @@ __all__ = [
     "Model",
     "Preprocessing",
     "Sheet",
+    "Summary",
     "UsageError",
     "__version__",
     "load",

@@ -67,6 +67,24 @@ def draw_sheet(
     item: int,
     /,
 ) -> Sheet: ...
+class SummaryTable:
+    heading: list[str]
+    columns: list[str]
+    rows: list[list[str]]
+    footing: list[str]
+
+class Summary:
+    def __init__(
+        self, model: Model, options: RunOptions, layers: Sequence[str], profile: bool, /
+    ) -> None: ...
+    def table(self) -> SummaryTable: ...
+    def text(self, width: int, /) -> str: ...
+    def json(self) -> str: ...
+    def csv(self) -> str: ...
+
+def receptive_field(
+    model: Model, layer: str, at: Sequence[int], channel: int, size: Sequence[int], input: str, /
+) -> tuple[list[int], list[int]]: ...
 
 class Model:
     path: Path

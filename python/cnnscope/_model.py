@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from . import _core
 from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
 from ._layers import Layers
+from ._summary import Summary
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -50,14 +51,51 @@ class Model:
         computed. The options are the command line's: `preprocess`, `mean`, `std`, `bgr`, `size`,
         `resize` and `threads`.
         """
-        if layers is not None and len(layers) == 0:
-            raise _core.UsageError("`layers` is empty. Leave it out to get every layer")
-        patterns = [layers] if isinstance(layers, str) else list(layers or ())
+        patterns = _patterns(layers)
         job = self._core.prepare(core_inputs(inputs), core_options(options))
         return Layers(job, patterns)
 
+    def summary(
+        self,
+        layers: str | Sequence[str] | None = None,
+        *,
+        profile: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Summary:
+        """Each layer's shape, parameters, multiply-adds, memory and receptive field.
+
+        It needs no picture. `size` sets the input's size where the model leaves it open. The
+        network runs only with `profile`, which times each layer.
+        """
+        return Summary(_core.Summary(self._core, core_options(options), _patterns(layers), profile))
+
+    def receptive_field(
+        self,
+        layer: str,
+        at: Sequence[int] = (),
+        *,
+        channel: int | None = None,
+        size: Sequence[int] = (),
+        input: str = "",
+    ) -> tuple[slice, ...]:
+        """The box of input pixels that can change one position of a layer, such as `at=(y, x)`.
+
+        It has a slice for each spatial axis of the input, so `picture[box]` crops a picture of the
+        input's size. `input` names one of several inputs.
+        """
+        if channel is not None and channel < 0:
+            raise _core.UsageError(f"channels count from 0, not from {channel}")
+        which = -1 if channel is None else channel
+        return tuple(map(slice, *_core.receptive_field(self._core, layer, at, which, size, input)))
+
     def __repr__(self) -> str:
         return f"<cnnscope.Model {self.path.name!r}, {self.format}>"
+
+
+def _patterns(layers: str | Sequence[str] | None) -> list[str]:
+    if layers is not None and len(layers) == 0:
+        raise _core.UsageError("`layers` is empty. Leave it out to get every layer")
+    return [layers] if isinstance(layers, str) else list(layers or ())
 
 
 def load(

@@ -129,6 +129,22 @@ void feed_picture(Job::State& job, int input, const Picture& picture, const Shap
 
 }  // namespace
 
+Job job_without_inputs(const Model& model, const RunOptions& options) {
+  const Network& network = model.state().network;
+  auto job = std::make_shared<Job::State>(Job::State{model, options});
+  within(model.path().string(), [&] {
+    job->graph = nominal_graph(network, options.picture.size);
+    const std::vector<InputSpec>& inputs = network.info().inputs;
+    const auto picture =
+        std::ranges::find_if(inputs, [](const auto& input) { return picture_axes(input).has_value(); });
+    if (picture == inputs.end()) return;
+    job->preprocessing =
+        choose_preprocessing(network.info(), *job->graph, picture - inputs.begin(), options.picture);
+  });
+  job->listing = model.state().listings.get(job->graph, [&] { return list_layers(*job->graph); });
+  return Job(std::move(job));
+}
+
 Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) const {
   const ThreadScope threads(options.threads);
   const Network& network = state_->network;

@@ -32,6 +32,9 @@ struct Job::State {
   std::vector<std::string> notes;
 };
 
+/// A job at the model's own input size, or a usual one, that can be described but not run.
+Job job_without_inputs(const Model& model, const RunOptions& options);
+
 /// What a user gets for the stored value of one of a graph's layers.
 LayerValues layer_values(const Graph& graph, int layer, Tensor stored);
 

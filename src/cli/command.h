@@ -42,5 +42,6 @@ struct Command {
 
 Command maps_command();
 Command dump_command();
+Command summary_command();
 
 }  // namespace cnnscope::cli

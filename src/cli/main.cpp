@@ -13,6 +13,7 @@ std::vector<Command> all_commands() {
   return {
       maps_command(),
       dump_command(),
+      summary_command(),
   };
 }
 

@@ -1,6 +1,8 @@
 #include "cli/terminal.h"
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <cstdio>
 
@@ -17,6 +19,11 @@ void note(std::string_view line) {
 }
 
 void report_error(std::string_view message) { note(fmt::format("cnnscope: {}", message)); }
+
+int terminal_width() {
+  winsize window{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 120;
+}
 
 int report_skipped(const Model& model, std::span<const Skipped> skipped) {
   constexpr int kMostNamed = 8;

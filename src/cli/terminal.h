@@ -13,6 +13,8 @@ void print_line(std::string_view line);
 /// One line about the work, on standard error.
 void note(std::string_view line);
 void report_error(std::string_view message);
+/// The columns of standard output's terminal, or 120 where there is none.
+int terminal_width();
 
 /// Names what was left out and why. Returns kDoneInPart if anything was, or else kDone.
 int report_skipped(const Model& model, std::span<const Skipped> skipped);

@@ -1,0 +1,63 @@
+"""A model's layers with their costs and receptive fields."""
+
+import html
+import json
+import shutil
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from . import _core
+
+
+class Summary:
+    """What `Model.summary` returns. It shows itself as a table, in a terminal and in a notebook."""
+
+    def __init__(self, core: _core.Summary) -> None:
+        self._core = core
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """Everything that `cnnscope summary --json` prints."""
+        return dict(json.loads(self._core.json()))
+
+    @property
+    def params(self) -> int:
+        """The whole model's parameters, as Keras counts them."""
+        return int(self.data["params"])
+
+    @property
+    def macs(self) -> int:
+        """The whole model's multiply-adds."""
+        return int(self.data["macs"])
+
+    @cached_property
+    def layers(self) -> dict[str, dict[str, Any]]:
+        """Each layer's record by name, in the model's order."""
+        return {layer["name"]: layer for layer in self.data["layers"]}
+
+    def csv(self) -> str:
+        return self._core.csv()
+
+    def __repr__(self) -> str:
+        return self._core.text(shutil.get_terminal_size((120, 0)).columns).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        table = self._core.table()
+        rows = "".join(_html_row("td", row) for row in table.rows)
+        return (
+            f"{_html_lines(table.heading)}<table><thead>{_html_row('th', table.columns)}</thead>"
+            f"<tbody>{rows}</tbody></table>{_html_lines(table.footing)}"
+        )
+
+
+def _html_lines(lines: Iterable[str]) -> str:
+    return f"<p>{'<br>'.join(map(html.escape, lines))}</p>"
+
+
+def _html_row(tag: str, cells: Iterable[str]) -> str:
+    row = "".join(
+        f'<{tag} style="text-align:{"left" if i < 2 else "right"}">{html.escape(cell)}</{tag}>'
+        for i, cell in enumerate(cells)
+    )
+    return f"<tr>{row}</tr>"

@@ -1,0 +1,43 @@
+#include "cnnscope/summary.h"
+
+#include <memory>
+#include <sstream>
+
+#include "cli/model_arguments.h"
+#include "cli/terminal.h"
+#include "core/error.h"
+
+namespace cnnscope::cli {
+
+Command summary_command() {
+  struct Options {
+    ModelArguments model;
+    bool json = false;
+    bool csv = false;
+    bool profile = false;
+  };
+  const auto options = std::make_shared<Options>();
+  Command command{"summary", "List shapes, parameters, multiply-adds and receptive fields",
+                  "cnnscope summary model.keras --layers 'block5_*'"};
+  command.add(options->model.for_loading());
+  command.add({{"--json", &options->json, "Print JSON"},
+               {"--csv", &options->csv, "Print comma-separated values"},
+               {"--profile", &options->profile, "Run the network, and time each layer"},
+               options->model.for_layers()});
+  command.add(options->model.for_running());
+  std::erase_if(command.arguments, [](const Argument& some) { return some.names == "--resize"; });
+  command.run = [options] {
+    if (options->json && options->csv) fail<UsageError>("choose one of --json and --csv");
+    const Model model = options->model.load();
+    const Summary summary = model.summary(
+        {options->model.run_options(), options->model.layer_patterns(), options->profile});
+    std::istringstream lines(options->json  ? summary.json()
+                             : options->csv ? summary.csv()
+                                            : summary.text(terminal_width()));
+    for (std::string line; std::getline(lines, line);) print_line(line);
+    return report_skipped(model, summary.skipped);
+  };
+  return command;
+}
+
+}  // namespace cnnscope::cli

@@ -1,0 +1,142 @@
+// A summary as JSON and as comma-separated values.
+#include <fmt/core.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cnnscope/summary.h"
+#include "core/text.h"
+
+namespace cnnscope {
+namespace {
+
+using Record = nlohmann::ordered_json;
+
+/// 16, not 16.0.
+Record plain_number(double value) {
+  const bool whole = value == std::trunc(value) && std::abs(value) < 1e18;
+  return whole ? Record(static_cast<int64_t>(value)) : Record(value);
+}
+
+Record text_or_null(const std::string& text) { return text.empty() ? Record() : Record(text); }
+
+Record field_record(const ReceptiveField& field) {
+  Record strides = Record::array();
+  for (const double stride : field.stride) strides.push_back(plain_number(stride));
+  Record record;
+  record["size"] = field.size;
+  record["stride"] = std::move(strides);
+  record["padding"] = field.padding;
+  record["whole_input"] = field.whole_input;
+  record["upper_bound"] = field.upper_bound;
+  record["input"] = field.input;
+  return record;
+}
+
+Record layer_record(const LayerSummary& layer) {
+  Record record;
+  record["name"] = layer.name;
+  record["type"] = layer.type;
+  record["shape"] = layer.shape;
+  record["params"] = layer.params;
+  record["macs"] = layer.macs;
+  record["activation_bytes"] = layer.activation_bytes;
+  record["receptive_field"] =
+      layer.receptive_field ? field_record(*layer.receptive_field) : Record();
+  if (!layer.shares_weights_with.empty()) record["shares_weights_with"] = layer.shares_weights_with;
+  if (const auto& saving = layer.saving) {
+    record["saving"] = {{"kind", saving->kind},
+                        {"standard_params", plain_number(saving->standard_params)},
+                        {"standard_macs", plain_number(saving->standard_macs)},
+                        {"factor", saving->factor}};
+  }
+  if (const auto& time = layer.time) {
+    record["time"] = {{"seconds", time->seconds},
+                      {"fused_into", text_or_null(time->fused_into)},
+                      {"bound", text_or_null(time->bound)},
+                      {"share_of_limit", time->share_of_limit}};
+  }
+  return record;
+}
+
+/// Text is quoted. A leading apostrophe keeps a spreadsheet from taking it for a formula.
+std::string quoted_cell(std::string_view raw) {
+  const std::string text = printable(raw);
+  const size_t start = text.find_first_not_of(' ');
+  const bool formula = start != std::string::npos && text.find_first_of("=+-@") == start;
+  std::string cell = formula ? "\"'" : "\"";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell + '"';
+}
+
+std::string csv_cell(const Record& value) {
+  if (value.is_null()) return "";
+  if (value.is_string()) return quoted_cell(value.get_ref<const std::string&>());
+  if (!value.is_array()) return value.dump();
+  std::string extents;
+  for (const Record& extent : value) extents += (extents.empty() ? "" : "x") + extent.dump();
+  return quoted_cell(extents);
+}
+
+}  // namespace
+
+std::string Summary::json() const {
+  Record record;
+  record["model"] = model;
+  record["format"] = format;
+  record["inputs"] = Record::array();
+  for (const LayerInfo& input : inputs) {
+    record["inputs"].push_back({{"name", input.name}, {"shape", input.shape}});
+  }
+  record["params"] = params;
+  record["trainable_params"] = trainable_params;
+  record["non_trainable_params"] = params - trainable_params;
+  record["macs"] = macs;
+  record["activation_bytes"] = activation_bytes;
+  record["preprocess"] = preprocessing.name;
+  record["preprocess_note"] = preprocessing.describe();
+  if (profile) {
+    record["profile"] = {{"seconds", profile->seconds},
+                         {"threads", profile->threads},
+                         {"flops", profile->flops},
+                         {"bytes_per_second", profile->bytes_per_second}};
+  }
+  record["skipped"] = Record::array();
+  for (const Skipped& layer : skipped) {
+    record["skipped"].push_back(
+        {{"name", layer.name}, {"type", layer.type}, {"reason", layer.reason}});
+  }
+  Record& rows = record["layers"] = Record::array();
+  for (const LayerSummary& layer : layers) rows.push_back(layer_record(layer));
+  // In ASCII, so that no name can steer a terminal.
+  return record.dump(2, ' ', true, Record::error_handler_t::replace) + "\n";
+}
+
+std::string Summary::csv() const {
+  // A column is a key of a layer's JSON record, or two keys, one inside the other.
+  using Keys = std::pair<std::string, std::string>;
+  std::vector<Keys> columns;
+  const auto add = [&](const char* outer, std::initializer_list<const char*> keys) {
+    for (const char* key : keys) columns.emplace_back(outer, key);
+  };
+  add("", {"name", "type", "shape", "params", "macs", "activation_bytes"});
+  add("receptive_field", {"size", "stride", "padding", "whole_input", "upper_bound"});
+  add("saving", {"kind", "standard_params", "standard_macs", "factor"});
+  if (profile) add("time", {"seconds", "fused_into", "bound", "share_of_limit"});
+
+  std::string text;
+  for (const auto& [outer, key] : columns) {
+    text += fmt::format("{}{}{},", outer, outer.empty() ? "" : "_", key);
+  }
+  text.back() = '\n';
+  for (const LayerSummary& layer : layers) {
+    Record record = layer_record(layer);
+    for (const auto& [outer, key] : columns) {
+      text += csv_cell((outer.empty() ? record : record[outer])[key]) + ",";
+    }
+    text.back() = '\n';
+  }
+  return text;
+}
+
+}  // namespace cnnscope
