@@ -9,8 +9,8 @@
 namespace cnnscope {
 namespace {
 
-/// Results smaller than this in all stay in the cache, where writing them is cheapest.
-constexpr int64_t kStreamedFromBytes = int64_t{12} << 20;
+/// About what the last-level cache keeps from one step to a later one.
+constexpr int64_t kCacheBytes = int64_t{12} << 20;
 
 }  // namespace
 
@@ -35,7 +35,13 @@ class Plan::Run {
   const Tensor& value(ValueId id) const {
     return !values_[id] && graph_[id].constant ? graph_[id].constant->tensor() : values_[id];
   }
-  void drop(ValueId id) { values_[id] = {}; }
+  void drop(ValueId id) {
+    if (plan_.options_.usage == Usage::repeated && values_[id] && schedule_.step_of[id] >= 0 &&
+        values_[id].size() * 4 <= kCacheBytes && !schedule_.is_shared[id]) {
+      spares_.push_back(std::move(values_[id]));
+    }
+    values_[id] = {};
+  }
 
   void execute(const Step& step, const Kernel& kernel) {
     const Node& head = graph_[step.head];
@@ -66,11 +72,24 @@ class Plan::Run {
   }
 
  private:
+  /// A buffer is used again only for a value of the same size. Each thread then writes the part
+  /// that it had before, and not lines that another core's cache must first give up.
+  Tensor buffer_for(const Node& node) {
+    const int64_t size = element_count(node.shape);
+    const auto spare = std::find_if(spares_.rbegin(), spares_.rend(), [&](const Tensor& candidate) {
+      return candidate.size() == size && candidate.type() == node.type;
+    });
+    if (spare == spares_.rend()) return Tensor(node.shape, node.type);
+    Tensor buffer = spare->reshaped(node.shape);
+    spares_.erase(std::prev(spare.base()));
+    return buffer;
+  }
+
   void add_store(ValueId id, int64_t channels) {
     if (!schedule_.is_read[id] && !schedule_.is_wanted[id]) return;
-    values_[id] = Tensor(graph_[id].shape, graph_[id].type);
+    values_[id] = buffer_for(graph_[id]);
     const bool streams = !schedule_.is_read[id] && plan_.options_.keeps_results &&
-                         plan_.peak_bytes_ >= kStreamedFromBytes &&
+                         plan_.peak_bytes_ >= kCacheBytes &&
                          channels % kernels::kStreamAlignment == 0;
     using Kind = kernels::Stage::Kind;
     stages_.push_back({.kind = streams ? Kind::stream : Kind::store, .target = values_[id].data()});
@@ -86,6 +105,7 @@ class Plan::Run {
   const Graph& graph_;
   const Schedule& schedule_;
   std::vector<Tensor> values_;
+  std::vector<Tensor> spares_;
   // The current step's.
   std::vector<kernels::Stage> stages_;
   std::vector<Tensor> inputs_;

@@ -25,6 +25,7 @@ Schedule::Schedule(const Graph& graph, std::span<const ValueId> given,
                    std::span<const ValueId> wanted)
     : is_read(graph.size()), is_wanted(graph.size()), step_of(graph.size(), -1) {
   for (const ValueId id : wanted) is_wanted[id] = true;
+  is_shared = is_wanted;
   const auto ends_open_step = [&](ValueId id) {
     if (step_of[id] < 0) return false;
     const Step& step = steps[step_of[id]];
@@ -36,6 +37,7 @@ Schedule::Schedule(const Graph& graph, std::span<const ValueId> given,
   for (ValueId id = 0; id < graph.size(); ++id) {
     if (!computed[id]) continue;
     const Node& node = graph[id];
+    if (node.primitive->is_view()) is_shared[id] = is_shared[node.inputs[0]] = true;
     const Site site = graph.site(id);
     // An element-wise node joins the step that has just made one of its inputs, provided that the
     // other exists by then. Failing that, it starts a chain that later nodes can join.

@@ -33,6 +33,8 @@ struct Schedule {
   /// By node: whether a step reads it from memory. Other values live in registers, unless wanted.
   std::vector<bool> is_read;
   std::vector<bool> is_wanted;
+  /// By node: whether its memory may outlive it, in the caller's hands or under another shape.
+  std::vector<bool> is_shared;
   /// By node: the step that computes it, or -1.
   std::vector<int> step_of;
 };
