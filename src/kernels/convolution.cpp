@@ -17,19 +17,25 @@ namespace cnnscope::kernels::HWY_NAMESPACE {
 
 VectorShape target_vector_shape() { return {kLanes, kPanelWidth}; }
 
+/// One tile of positions by `width` output channels of one group, V vectors at a time.
+/// Returns where the next panel starts.
 template <int R, int V>
-HWY_NOINLINE void convolve_tile(const GridWalk& walk, int64_t shift, int64_t depth,
-                                const float* panel, int64_t channel, int64_t width,
-                                Lookahead& lookahead, Epilogue epilogue) {
-  Vec sums[R][V];
-  CNNSCOPE_EACH_VECTOR sums[r][v] = zeros();
+HWY_NOINLINE const float* convolve_tile(const GridWalk& walk, int64_t shift, int64_t depth,
+                                        const float* panel, int64_t channel, int64_t width,
+                                        Lookahead& lookahead, Epilogue epilogue) {
   Lookahead ahead = lookahead;
-  const float* const* const last = walk.pointers() + walk.taps() * kTileRows;
-  for (const float* const* rows = walk.pointers(); rows != last; rows += kTileRows) {
-    accumulate(sums, rows, shift, depth, panel, ahead);
+  const float* const* const first = walk.pointers();
+  const float* const* const last = first + walk.taps() * kTileRows;
+  for (; width > 0; width -= V * kLanes, channel += V * kLanes) {
+    Vec sums[R][V];
+    CNNSCOPE_EACH_VECTOR sums[r][v] = zeros();
+    for (const float* const* rows = first; rows != last; rows += kTileRows) {
+      accumulate(sums, rows, shift, depth, panel, ahead);
+    }
+    finish_tile(sums, walk.rows(), channel, width, epilogue);
   }
   lookahead = ahead;
-  finish_tile(sums, walk.rows(), channel, width, epilogue);
+  return panel;
 }
 
 /// Work is cut into blocks of positions and bands of panels. A band stays in the second-level
@@ -60,8 +66,8 @@ class DirectConvolution {
     };
 
     const int64_t input_values = c_.grid.input_positions() * c_.groups * c_.inputs;
-    if (bands > 1 && weight_values > input_values) {
-      // Threads share out the weights, so that each is read from memory once.
+    if (bands > 1 && tiles < threads * kTilesToHideWeights) {
+      // Too few positions to go round, so threads share out the weights.
       bands = std::min(round_up(bands, threads), panel_count);
       const int64_t blocks = std::min(tiles, ceil_div(4 * threads, bands));
       return parallel_for(bands * blocks, [&](int64_t task) {
@@ -71,7 +77,7 @@ class DirectConvolution {
     }
     // Each block reads every band again, so it must be long enough to pay for that.
     const int64_t wanted = bands == 1 ? (threads == 1 ? 1 : 8 * threads)
-                                      : std::min(ceil_div(input_values, cache_values / 3), tiles / 16);
+                                      : std::min(ceil_div(input_values, cache_values / 3), tiles / (2 * kTilesToHideWeights));
     const int64_t blocks = std::min(tiles, round_up(std::max<int64_t>(wanted, 1), threads));
     parallel_for(blocks, [&](int64_t block) {
       for (int64_t band = 0; band < bands; ++band) {
@@ -83,6 +89,8 @@ class DirectConvolution {
  private:
   /// Multiply-adds that take about as long as waking another thread.
   static constexpr int64_t kSmallestSharedWork = 100'000;
+  /// Tiles whose arithmetic takes as long as fetching their weights from main memory.
+  static constexpr int64_t kTilesToHideWeights = 8;
 
   int64_t panel_offset(int64_t panel) const {
     return panel / group_panels_ * group_values_ + panel % group_panels_ * c_.depth() * kPanelWidth;
@@ -100,7 +108,6 @@ class DirectConvolution {
     const float* const first_panel = panels_ + panel_offset(first);
     const int64_t first_group = first / group_panels_;
     const int64_t first_output = first % group_panels_ * kPanelWidth;
-    const int64_t depth = c_.depth();
 
     GridWalk walk(c_.grid, input_, c_.groups * c_.inputs, c_.groups * c_.outputs, padding_.data(),
                   c_.groups == 1);
@@ -111,14 +118,14 @@ class DirectConvolution {
       const float* panel = first_panel;
       int64_t group = first_group;
       int64_t output = first_output;
-      for (int64_t index = first; index < last; ++index) {
-        const int64_t width = c_.outputs - output;
+      for (int64_t left = last - first; left > 0;) {
+        const int64_t width = whole_panels(std::min(left * kPanelWidth, c_.outputs - output));
         with_tile_shape(rows, width, [&](auto r, auto v) HWY_ATTR {
-          convolve_tile<r, v>(walk, group * c_.inputs, walk.joined() * c_.inputs, panel,
-                              group * c_.outputs + output, width, ahead, epilogue_);
-          panel += depth * v * kLanes;
+          panel = convolve_tile<r, v>(walk, group * c_.inputs, walk.joined() * c_.inputs, panel,
+                                      group * c_.outputs + output, width, ahead, epilogue_);
         });
-        output += kPanelWidth;
+        left -= (width + kPanelWidth - 1) / kPanelWidth;
+        output += width;
         if (output < c_.outputs) continue;
         output = 0;
         ++group;

@@ -33,6 +33,7 @@ HWY_INLINE void add_rows(const float* x, const std::byte* weights, int64_t strid
     Vec sum = load(sums + n);
     CNNSCOPE_UNROLL
     for (int i = 0; i < N; ++i) {
+      prefetch(reinterpret_cast<uintptr_t>(weights) + ((i + N) * stride + n) * 4);
       sum = hn::MulAdd(inputs[i], load_weights(weights + (i * stride + n) * 4, count - n), sum);
     }
     store(sum, sums + n);

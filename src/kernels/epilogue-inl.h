@@ -6,6 +6,8 @@
 #define CNNSCOPE_EPILOGUE_INL_H
 #endif
 
+#include <limits>
+
 #include "kernels/elementwise.h"
 #include "kernels/epilogue.h"
 #include "kernels/vectors-inl.h"
@@ -65,8 +67,10 @@ HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t c
         break;
       case Stage::Kind::clamp: {
         const Vec low = splat(stage.function.a);
+        CNNSCOPE_EACH_VECTOR tile[r][v] = at_least(tile[r][v], low);
+        if (stage.function.b == std::numeric_limits<float>::infinity()) break;
         const Vec high = splat(stage.function.b);
-        CNNSCOPE_EACH_VECTOR tile[r][v] = clamped(tile[r][v], low, high);
+        CNNSCOPE_EACH_VECTOR tile[r][v] = at_most(tile[r][v], high);
         break;
       }
       case Stage::Kind::gate: {
@@ -106,14 +110,20 @@ HWY_NOINLINE void finish_ragged(const float* values, int64_t stride, const int64
   }
 }
 
+template <int R, int V>
+HWY_INLINE void finish_spilled(Vec (&tile)[R][V], const int64_t* rows, int64_t channel,
+                               int64_t width, Epilogue epilogue) {
+  HWY_ALIGN float spilled[R * V * kLanes];
+  CNNSCOPE_EACH_VECTOR store(tile[r][v], spilled + (r * V + v) * kLanes);
+  finish_ragged<R>(spilled, V * kLanes, rows, channel, width, epilogue);
+}
+
 /// Runs the epilogue on a tile whose first `width` channels are real.
 template <int R, int V>
 HWY_INLINE void finish_tile(Vec (&tile)[R][V], const int64_t* rows, int64_t channel, int64_t width,
                             Epilogue epilogue) {
   if (HWY_LIKELY(width >= V * kLanes)) return finish_vectors(tile, rows, channel, epilogue);
-  HWY_ALIGN float spilled[R * V * kLanes];
-  CNNSCOPE_EACH_VECTOR store(tile[r][v], spilled + (r * V + v) * kLanes);
-  finish_ragged<R>(spilled, V * kLanes, rows, channel, width, epilogue);
+  finish_spilled(tile, rows, channel, width, epilogue);
 }
 
 }  // namespace cnnscope::kernels::HWY_NAMESPACE

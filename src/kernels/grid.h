@@ -67,6 +67,11 @@ class GridWalk {
   /// Where each row's result starts in the output.
   const int64_t* rows() const { return rows_.data(); }
 
+  /// For each tap of the outer axes, the input line that the next position reads, or null.
+  const std::vector<const float*>& lines() const { return lines_; }
+  /// The output position of the start of the next position's line.
+  int64_t line_output() const { return line_output_; }
+
  private:
   void enter_line();
   void advance(int count);
@@ -85,7 +90,6 @@ class GridWalk {
   int64_t line_ = 0;
   int64_t x_ = 0;
   int64_t line_output_ = 0;
-  /// For each tap of the outer axes, the input line that it reads, or null.
   std::vector<const float*> lines_;
 
   std::vector<const float*> pointers_;

@@ -46,11 +46,16 @@ HWY_INLINE void accumulate(Vec (&sums)[R][V], const float* const* rows, int64_t 
   int64_t k = -depth;
   if (k % 2 != 0) step(k++);
   for (; k != 0; k += 2) {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
+    prefetch(ahead.address);
     ahead.address += ahead.step;
     step(k);
     step(k + 1);
   }
+}
+
+/// The leading part of `width` channels whose panels are all alike.
+constexpr int64_t whole_panels(int64_t width) {
+  return width < kPanelWidth ? width : width / kPanelWidth * kPanelWidth;
 }
 
 /// Calls body(R, V) with the tile shape for `rows` rows and `width` channels as constants.

@@ -12,7 +12,7 @@
 #include <cstring>
 
 // Register tiles only stay in registers if the loops over them are unrolled.
-#define CNNSCOPE_UNROLL _Pragma("GCC unroll 16")
+#define CNNSCOPE_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace cnnscope::kernels::HWY_NAMESPACE {
@@ -27,6 +27,11 @@ HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vec zeros() { return hn::Zero(kFloats); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vec v, float* to) { hn::StoreU(v, kFloats, to); }
+
+/// Asks for a line that may lie outside any array, which is why the address is not a pointer.
+HWY_INLINE void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
 
 /// Reads floats that may not be aligned even to four bytes, as weights in a mapped file.
 template <class Tag>
@@ -52,11 +57,12 @@ HWY_INLINE void copy_few(const void* from, int64_t count, void* to) {
   }
 }
 
-/// Reads `count` values, fewer than a vector, and zeros the other lanes.
+/// Reads `count` values, at most a vector, and zeros the other lanes.
 HWY_INLINE Vec load_few(const float* from, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
 #else
+  if (count == kLanes) return load(from);
   float lanes[kLanes] = {};
   copy_few(from, count, lanes);
   return load(lanes);
@@ -83,16 +89,16 @@ HWY_INLINE void store_up_to(Vec v, int64_t left, float* to) {
   store_few(v, left, to);
 }
 
-/// Keeps a NaN in x, as the frameworks do.
-HWY_INLINE Vec clamped(Vec x, Vec low, Vec high) {
+// These keep a NaN in x, as the frameworks do.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
-  // These instructions return their second operand when either is NaN.
-  return hn::Min(high, hn::Max(low, x));
+// The instructions return their second operand when either is NaN.
+HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::Max(low, x); }
+HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::Min(high, x); }
 #else
-  const Vec raised = hn::IfThenElse(hn::Lt(x, low), low, x);
-  return hn::IfThenElse(hn::Gt(raised, high), high, raised);
+HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
+HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
 #endif
-}
+HWY_INLINE Vec clamped(Vec x, Vec low, Vec high) { return at_most(at_least(x, low), high); }
 
 /// NaN if either is.
 HWY_INLINE Vec larger(Vec x, Vec y) {

@@ -80,18 +80,22 @@ struct WinogradWeights {
   int64_t chunks;
 };
 
+/// R rows by `width` channels, V vectors at a time.
 template <int R, int V>
 HWY_NOINLINE void multiply_tile(const float* first_row, int64_t row_stride, int64_t depth,
-                                const float* panel, Lookahead& lookahead, float* products, int64_t width) {
-  Vec sums[R][V];
-  CNNSCOPE_EACH_VECTOR sums[r][v] = zeros();
+                                const float* panel, int64_t width, Lookahead& lookahead,
+                                float* products, int64_t product_stride) {
   const float* rows[R];
   CNNSCOPE_UNROLL
   for (int r = 0; r < R; ++r) rows[r] = first_row + r * row_stride;
   Lookahead ahead = lookahead;
-  accumulate(sums, rows, 0, depth, panel, ahead);
+  for (; width > 0; width -= V * kLanes, products += V * kLanes) {
+    Vec sums[R][V];
+    CNNSCOPE_EACH_VECTOR sums[r][v] = zeros();
+    accumulate(sums, rows, 0, depth, panel, ahead);
+    CNNSCOPE_EACH_VECTOR store(sums[r][v], products + r * product_stride + v * kLanes);
+  }
   lookahead = ahead;
-  CNNSCOPE_EACH_VECTOR store(sums[r][v], products + r * width + v * kLanes);
 }
 
 template <int M>
@@ -285,10 +289,11 @@ class Winograd {
     const float* inputs = block.values + point * block.point_stride;
     for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
       rows = next_tile_rows(block.rows - row);
-      for (int64_t first = 0; first < width; first += kPanelWidth) {
-        with_tile_shape(rows, width - first, [&](auto r, auto v) HWY_ATTR {
+      for (int64_t first = 0, some = 0; first < width; first += some) {
+        some = whole_panels(width - first);
+        with_tile_shape(rows, some, [&](auto r, auto v) HWY_ATTR {
           multiply_tile<r, v>(inputs + row * row_stride_, row_stride_, depth,
-                              weights + first * depth, ahead, products + row * width + first, width);
+                              weights + first * depth, some, ahead, products + row * width + first, width);
         });
       }
     }

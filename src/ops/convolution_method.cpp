@@ -8,6 +8,7 @@
 #include "kernels/channelwise.h"
 #include "kernels/dense.h"
 #include "kernels/narrow.h"
+#include "kernels/sliding.h"
 #include "kernels/winograd.h"
 
 namespace cnnscope::prim {
@@ -131,7 +132,8 @@ void PreparedConvolution::run(const float* input, kernels::Epilogue epilogue) co
     case Method::direct:
       return kernels::convolve(convolution_, input, packed_.data(), epilogue);
     case Method::depthwise:
-      return kernels::convolve_depthwise(convolution_, input, packed_.data(), epilogue);
+      return (kernels::sliding_applies(convolution_) ? kernels::convolve_sliding : kernels::convolve_depthwise)(
+          convolution_, input, packed_.data(), epilogue);
     case Method::narrow:
       return kernels::convolve_narrow(convolution_, input, packed_.data(), epilogue);
     case Method::unpacked:

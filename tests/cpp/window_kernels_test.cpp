@@ -86,6 +86,9 @@ ConvolutionCase random_convolution(Random& random, ConvolutionMethod method) {
     WindowAxis axis{random.between(1, spatial == 1 ? 7 : 3), random.between(1, 3),
                     random.between(1, 2), random.between(0, 2), random.between(-1, 2)};
     if (winograd && i >= spatial - 2) axis = {3, 1, axis.dilation, axis.pad_begin, axis.pad_end};
+    if (method == ConvolutionMethod::depthwise && i + 1 == spatial && random.chance()) {
+      axis = {2 * random.between(1, 3) + 1, random.between(1, 2), 1, axis.pad_begin, axis.pad_end};
+    }
     c.p.window.push_back(axis);
     kernel.push_back(axis.size);
     shape.push_back(std::max<int64_t>(axis.span() + 1, c.p.transposed ? 5 : 0) +
