@@ -94,6 +94,19 @@ HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t c
   }
 }
 
+/// Fetches the lines that the epilogue will touch for N vectors of the result from `offset` on.
+template <int N>
+HWY_INLINE void prefetch_results(Epilogue epilogue, int64_t offset) {
+  for (const Stage& stage : epilogue) {
+    const float* array = stage.kind == Stage::Kind::store ? stage.target : stage.operand;
+    if (!array || stage.per_channel()) continue;
+    CNNSCOPE_UNROLL
+    for (int64_t i = 0; i < N * kLanes; i += 16) {
+      prefetch(reinterpret_cast<uintptr_t>(array) + (offset + i) * 4);
+    }
+  }
+}
+
 /// The rare tile that the channels do not fill, one column of vectors at a time.
 template <int R>
 HWY_NOINLINE void finish_ragged(const float* values, int64_t stride, const int64_t* rows,

@@ -51,6 +51,7 @@ HWY_NOINLINE void slide_tile(const float* const* pixels, int64_t lines, int64_t 
                              const float* packed, const int64_t* rows, int64_t count,
                              Epilogue epilogue) {
   constexpr int R = kSlidingRows;
+  constexpr int kSpan = (R - 1) * kStride + kTaps;
   const int64_t stride = round_up(channels, kLanes);
   const auto repeat_first = [&]<int V>(Vec(&tile)[R][V]) HWY_ATTR {
     if (HWY_LIKELY(count == R)) return;
@@ -58,6 +59,16 @@ HWY_NOINLINE void slide_tile(const float* const* pixels, int64_t lines, int64_t 
   };
   int64_t c = 0;
   for (; c + 2 * kLanes <= channels; c += 2 * kLanes) {
+    // Going across channels is too many runs for the processor's prefetchers. So fetch, in order,
+    // what the next tile will be the first to read and write.
+    for (int64_t line = std::max<int64_t>(lines - kStride, 0); line < lines; ++line) {
+      const float* last = pixels[(line + 1) * kSpan - 1];
+      CNNSCOPE_UNROLL
+      for (int64_t i = 0; i < R * kStride * 2 * kLanes; i += 16) {
+        prefetch(reinterpret_cast<uintptr_t>(last) + (channels + c * R * kStride + i) * 4);
+      }
+    }
+    prefetch_results<R * 2>(epilogue, rows[R - 1] + channels + c * R);
     Vec tile[R][2];
     slide<kTaps, kStride, false>(pixels, lines, c, 0, packed, stride, tile, 0);
     slide<kTaps, kStride, false>(pixels, lines, c + kLanes, 0, packed, stride, tile, 1);
