@@ -22,11 +22,12 @@ VectorShape target_vector_shape() { return {kLanes, kPanelWidth}; }
 template <int R, int V>
 HWY_NOINLINE const float* convolve_tile(const GridWalk& walk, int64_t shift, int64_t depth,
                                         const float* panel, int64_t channel, int64_t width,
-                                        Lookahead& lookahead, Epilogue epilogue) {
+                                        Lookahead& lookahead, int64_t next_tile, Epilogue epilogue) {
   Lookahead ahead = lookahead;
   const float* const* const first = walk.pointers();
   const float* const* const last = first + walk.taps() * kTileRows;
   for (; width > 0; width -= V * kLanes, channel += V * kLanes) {
+    if (next_tile > 0) prefetch_results<R * V>(epilogue, next_tile + channel * R);
     Vec sums[R][V];
     CNNSCOPE_EACH_VECTOR sums[r][v] = zeros();
     for (const float* const* rows = first; rows != last; rows += kTileRows) {
@@ -115,6 +116,7 @@ class DirectConvolution {
     for (int rows = 0; begin < end; begin += rows) {
       rows = next_tile_rows(end - begin);
       walk.next_tile(rows);
+      const int64_t next_tile = bands == 1 ? walk.rows()[kTileRows - 1] + c_.groups * c_.outputs : 0;
       const float* panel = first_panel;
       int64_t group = first_group;
       int64_t output = first_output;
@@ -122,7 +124,7 @@ class DirectConvolution {
         const int64_t width = whole_panels(std::min(left * kPanelWidth, c_.outputs - output));
         with_tile_shape(rows, width, [&](auto r, auto v) HWY_ATTR {
           panel = convolve_tile<r, v>(walk, group * c_.inputs, walk.joined() * c_.inputs, panel,
-                                      group * c_.outputs + output, width, ahead, epilogue_);
+                                      group * c_.outputs + output, width, ahead, next_tile, epilogue_);
         });
         left -= (width + kPanelWidth - 1) / kPanelWidth;
         output += width;
