@@ -23,5 +23,6 @@ void bind_model(nb::module_& module);
 void bind_keras_listing(nb::module_& module);
 void bind_sheet(nb::module_& module);
 void bind_summary(nb::module_& module);
+void bind_onnx(nb::module_& module);
 
 }  // namespace cnnscope::python

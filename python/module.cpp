@@ -56,4 +56,5 @@ NB_MODULE(_core, module) {
   bind_keras_listing(module);
   bind_sheet(module);
   bind_summary(module);
+  bind_onnx(module);
 }

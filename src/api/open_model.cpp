@@ -12,9 +12,10 @@ std::shared_ptr<const ModelSource> open_source(const std::filesystem::path& path
   const std::filesystem::path inner = keras::model_file(path);
   const auto file = MappedFile::open(inner);
   if (keras::recognizes(*file)) return keras::open(inner, file, options.weights);
-  if (false) {  // PLACEHOLDER-ONNX onnx::recognizes(*file)
-    if (!options.weights.empty()) fail<UsageError>("an ONNX model has its own weights. Leave them out");
-    // PLACEHOLDER-ONNX return onnx::open(path, file);
+  if (onnx::recognizes(*file)) {
+    if (!options.weights.empty())
+      fail<UsageError>("an ONNX model has its own weights. Leave them out");
+    return onnx::open(path, file);
   }
   if (is_picture(path)) fail("this is a picture, not a model. Name the model first");
   if (file->text().starts_with("version https://git-lfs")) {
@@ -30,7 +31,8 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
   for (const auto& [name, spec] : options.replace) stand_ins[name] = keras::stand_in(spec);
   Model model;
   model.state_ = std::make_shared<const State>(
-      path, within(path.string(), [&] { return open_source(path, options); }), std::move(stand_ins));
+      path, within(path.string(), [&] { return open_source(path, options); }),
+      std::move(stand_ins));
   return model;
 }
 

@@ -2,6 +2,9 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "core/files.h"
 #include "graph/model_source.h"
@@ -14,5 +17,8 @@ bool recognizes(const MappedFile& file);
 /// Reads a model's graph and finds its weights without loading them.
 std::shared_ptr<const ModelSource> open(const std::filesystem::path& path,
                                         const std::shared_ptr<const MappedFile>& file);
+
+/// The operators that can be computed, under the title of each family.
+std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators();
 
 }  // namespace cnnscope::onnx

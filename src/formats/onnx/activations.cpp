@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <limits>
+
+#include "core/shape.h"
+#include "formats/onnx/operators.h"
+
+namespace cnnscope::onnx {
+namespace {
+
+Results relu(Call& call) { return build::relu(call.input(0)); }
+
+Results leaky_relu(Call& call) {
+  return build::unary(call.input(0), {UnaryOp::leaky_relu, call.number("alpha", 0.01F)});
+}
+
+Results prelu(Call& call) {
+  const Expr x = call.input(0);
+  Expr slope = call.input(1);
+  if (call.opset < 7 && element_count(slope.shape()) > 1) slope = per_channel(slope, x);
+  return build::binary(BinaryOp::prelu, x, slope);
+}
+
+Results elu(Call& call) {
+  return build::unary(call.input(0), {UnaryOp::elu, call.number("alpha", 1)});
+}
+
+Results selu(Call& call) {
+  return build::unary(call.input(0), {UnaryOp::elu, call.number("alpha", 1.67326319F),
+                                      call.number("gamma", 1.05070102F)});
+}
+
+Results celu(Call& call) {
+  const float alpha = call.number("alpha", 1);
+  return build::unary(call.input(0) / alpha, {UnaryOp::elu, 1, alpha});
+}
+
+Results gelu(Call& call) {
+  const auto op =
+      call.choice<UnaryOp>("approximate", {{"none", UnaryOp::gelu}, {"tanh", UnaryOp::gelu_tanh}});
+  return build::unary(call.input(0), {op});
+}
+
+Results hard_sigmoid(Call& call) {
+  return build::unary(call.input(0), {UnaryOp::hard_sigmoid, call.number("alpha", 0.2F),
+                                      call.number("beta", 0.5F)});
+}
+
+Results swish(Call& call) {
+  const Expr x = call.input(0);
+  const float alpha = call.number("alpha", 1);
+  return alpha == 1 ? build::unary(x, {UnaryOp::swish})
+                    : x * build::unary(x * alpha, {UnaryOp::sigmoid});
+}
+
+Results softsign(Call& call) {
+  const Expr x = call.input(0);
+  return x / (build::unary(x, {UnaryOp::abs}) + 1);
+}
+
+Expr where_above(const Expr& kept, const Expr& x, float threshold) {
+  const Expr above = build::binary(BinaryOp::less, build::scalar(*x.graph, threshold), x);
+  return build::binary(BinaryOp::keep_if, kept, above);
+}
+
+Results thresholded_relu(Call& call) {
+  const Expr x = call.input(0);
+  return where_above(x, x, call.number("alpha", 1));
+}
+
+Results shrink(Call& call) {
+  const Expr x = call.input(0);
+  const Expr shrunk = x - build::unary(x, {UnaryOp::sign}) * call.number("bias", 0);
+  return where_above(shrunk, build::unary(x, {UnaryOp::abs}), call.number("lambd", 0.5F));
+}
+
+Results clip(Call& call) {
+  Expr x = call.input(0);
+  const auto is_computed = [&](size_t i) {
+    return call.has_input(i) && !call.setting(i).expr.is_constant();
+  };
+  if (is_computed(1) || is_computed(2) || call.setting(0).is_shape_like()) {
+    Value y = call.setting(0);
+    if (call.has_input(1)) y = combined(BinaryOp::maximum, y, call.setting(1));
+    return call.has_input(2) ? combined(BinaryOp::minimum, y, call.setting(2)) : y;
+  }
+  constexpr float kEndless = std::numeric_limits<float>::infinity();
+  const float low = call.has_input(1) ? call.scalar_input(1) : call.number("min", -kEndless);
+  const float high = call.has_input(2) ? call.scalar_input(2) : call.number("max", kEndless);
+  return build::unary(x, {UnaryOp::clamp, std::min(low, high), high});
+}
+
+Expr hardmax(const Expr& x, int64_t axis) {
+  const Expr best = build::reduce(ReduceOp::argmax, x, {static_cast<int>(axis)}, true);
+  return build::binary(BinaryOp::equal, best, positions_along(x, static_cast<int>(axis)));
+}
+
+/// Before opset 13, these work on all axes from `axis` on, taken as one.
+template <Expr (*function)(const Expr&, int64_t)>
+Results across_axis(Call& call) {
+  const Expr x = call.input(0);
+  const Shape shape = x.shape();
+  const int axis = call.axis(call.opset < 13 && x.rank() > 1 ? 1 : -1, x.rank());
+  if (element_count(shape) == 0) return x;
+  if (call.opset >= 13 || element_count(shape, axis + 1, x.rank()) == 1) return function(x, axis);
+  return build::reshape(function(build::reshape(x, {element_count(shape, 0, axis), -1}), 1), shape);
+}
+
+constexpr Operator kActivationOperators[] = {
+    {"Celu", celu, "alpha"},
+    {"Clip", clip, "max min"},
+    {"Elu", elu, "alpha"},
+    {"Gelu", gelu, "approximate"},
+    {"HardSigmoid", hard_sigmoid, "alpha beta"},
+    {"HardSwish", plain<UnaryOp::hard_swish>},
+    {"Hardmax", across_axis<hardmax>, "axis"},
+    {"LeakyRelu", leaky_relu, "alpha"},
+    {"LogSoftmax", across_axis<build::log_softmax>, "axis"},
+    {"Mish", plain<UnaryOp::mish>},
+    {"PRelu", prelu},
+    {"Relu", relu},
+    {"Selu", selu, "alpha gamma"},
+    {"Shrink", shrink, "bias lambd"},
+    {"Sigmoid", plain<UnaryOp::sigmoid>},
+    {"Softmax", across_axis<build::softmax>, "axis"},
+    {"Softplus", plain<UnaryOp::softplus>},
+    {"Softsign", softsign},
+    {"Swish", swish, "alpha"},
+    {"Tanh", plain<UnaryOp::tanh>},
+    {"ThresholdedRelu", thresholded_relu, "alpha"},
+};
+
+}  // namespace
+
+std::span<const Operator> activation_operators() { return kActivationOperators; }
+
+}  // namespace cnnscope::onnx

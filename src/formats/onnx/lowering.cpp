@@ -1,0 +1,312 @@
+#include "formats/onnx/lowering.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/input_limits.h"
+#include "core/text.h"
+#include "formats/onnx/layer_list.h"
+#include "formats/onnx/operators.h"
+#include "formats/onnx/scope.h"
+
+namespace cnnscope::onnx {
+namespace {
+
+/// Makes a stored tensor a weight, unless it is an integer or a single number.
+void count_as_weight(Value& value, std::string_view name) {
+  value.stored_name = name;
+  if (!value.expr.graph || value.is_integer() || value.expr.rank() == 0) return;
+  value.weights = {
+      {std::string(name), WeightRole::other, (*value.expr.graph)[value.expr.view.value].constant}};
+}
+
+std::string_view first_output(const NodeProto& node) {
+  const auto found = std::ranges::find_if_not(node.outputs, &std::string_view::empty);
+  return found == node.outputs.end() ? "" : *found;
+}
+
+bool is_channels_last(const InputSpec& input) { return input.channel_axis > 1; }
+
+class Lowering {
+ public:
+  Lowering(const ModelProto& model, std::span<const InputSpec> inputs, const StandIns& stand_ins)
+      : model_(model),
+        inputs_(inputs),
+        stand_ins_(stand_ins),
+        layers_(graph_, std::ranges::any_of(inputs, is_channels_last)) {}
+
+  Graph lower(std::span<const Shape> shapes) && {
+    Scope scope{.opset = model_.opset};
+    add_inputs(shapes, scope);
+    run(model_.graph, scope);
+    for (const std::string_view output : model_.graph.outputs) {
+      const std::string name(output);
+      name_if_new(name, "Constant", scope[output]);
+      layers_.mark_output(name);
+    }
+    for (const auto& [name, stand_in] : stand_ins_) {
+      if (replaced_.contains(name)) continue;
+      fail<UsageError>("there is no layer or node '{}' to replace{}", name,
+                       suggestion(name, layers_.names()));
+    }
+    check_batch();
+    return std::move(graph_);
+  }
+
+ private:
+  void add_inputs(std::span<const Shape> shapes, Scope& scope) {
+    if (shapes.size() != inputs_.size()) {
+      fail("the model takes {} inputs, not {}", inputs_.size(), shapes.size());
+    }
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      const InputSpec& input = inputs_[i];
+      if (shapes[i].size() != input.shape.size()) {
+        fail("input '{}' takes shape {}, not {}", input.name, to_string(input.shape),
+             to_string(shapes[i]));
+      }
+      if (!input.shape.empty() && input.shape[0] == 1 && shapes[i][0] > 1) batch_ = shapes[i][0];
+      const ValueInfo& declared = model_.graph.inputs[i];
+      const Expr value = build::input(graph_, input.name, shapes[i], input.channel_axis);
+      scope.define(declared.name, {Value(value, declared.type)});
+    }
+  }
+
+  /// A model exported for one picture may fold a larger batch into another axis without any error.
+  void check_batch() const {
+    for (const NamedView& output : graph_.outputs) {
+      const Shape shape = graph_.shape(output.view);
+      if (batch_ == 0 || graph_[output.view.value].constant) continue;
+      if (shape.empty() || shape[0] != batch_) {
+        fail(
+            "the model was exported for a batch of 1, and its output '{}' cannot keep {} apart. "
+            "Give it one input at a time",
+            output.name, batch_);
+      }
+    }
+  }
+
+  void run(const GraphProto& body, Scope& scope) {
+    if (scope.depth > limits::kModelNesting) {
+      fail("functions are nested past the limit of {} levels", limits::kModelNesting);
+    }
+    scope.slots.reserve(body.initializers.size() + body.nodes.size());
+    for (const StoredTensor& tensor : body.initializers) {
+      Value value = stored_value(graph_, tensor);
+      count_as_weight(value, tensor.name);
+      scope.define(tensor.name, {std::move(value)});
+    }
+    for (const NodeProto& node : body.nodes) {
+      if (++nodes_run_ > limits::kGraphNodes) {
+        fail("with its functions inlined, the graph is past the limit of {} nodes",
+             limits::kGraphNodes);
+      }
+      if (first_output(node).empty()) continue;
+      scope.arguments ? run(scope.resolved(node), scope) : run(node, scope);
+    }
+  }
+
+  void run(const NodeProto& node, Scope& scope) {
+    std::vector<const Value*> inputs;
+    std::string blocked_by;
+    for (const std::string_view name : node.inputs) {
+      const Slot* slot = name.empty() ? nullptr : &scope[name];
+      if (slot && blocked_by.empty()) blocked_by = slot->blocked_by;
+      inputs.push_back(slot && !slot->absent ? &slot->value : nullptr);
+    }
+    run_stand_ins(node, inputs, !blocked_by.empty(), scope);
+    const auto is_done = [&](std::string_view name) {
+      return name.empty() || scope.slots.contains(name);
+    };
+    if (!replaced_.empty() && std::ranges::all_of(node.outputs, is_done)) return;
+
+    const auto function = model_.functions.find({node.domain, node.type, node.overload});
+    if (function != model_.functions.end()) return run_function(node, function->second, scope);
+    std::string trouble;
+    if (blocked_by.empty()) {
+      try {
+        if (node.type == "If" && node.domain.empty()) return run_branch(node, inputs, scope);
+        return run_operator(node, inputs, scope);
+      } catch (const Unsupported& unsupported) {
+        trouble = unsupported.what();
+      }
+    }
+    skip(node, inputs, trouble, blocked_by, scope);
+  }
+
+  /// Runs `work`, and names the node in any Error.
+  template <class Work>
+  static auto naming(const NodeProto& node, const Scope& scope, Work&& work) {
+    try {
+      return work();
+    } catch (const Error& error) {
+      fail("layer '{}' ({}): {}", scope.layer_name(first_output(node)), node.type, error.what());
+    }
+  }
+
+  void run_operator(const NodeProto& node, std::span<const Value* const> inputs, Scope& scope) {
+    const ValueId first_node = graph_.size();
+    Call call(graph_, node, inputs, scope.opset, batch_);
+    Results results = naming(node, scope, [&] { return operator_for(node).lower(call); });
+    for (size_t i = results.size(); i < node.outputs.size(); ++i) {
+      if (call.has_output(i)) fail<Unsupported>("has {} outputs, which is not supported", i + 1);
+    }
+    bool is_first = true;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!call.has_output(i) || is_replaced(node.outputs[i], scope)) continue;
+      Value& value = results[i];
+      for (const Value* input : inputs) {
+        if (!input) continue;
+        if (value.type == ElementType::undefined && value.expr.graph) value.type = input->type;
+        if (value.is_integer() && value.switch_range == 0) value.switch_range = input->switch_range;
+      }
+      const bool is_data = value.expr.graph && !value.expr.is_constant();
+      value.weights = is_data ? std::vector<Weight>() : call.weights;
+      // Paddle has no initializers: it writes its weights as Constant nodes.
+      if (node.type == "Constant" && model_.graph.initializers.empty()) {
+        count_as_weight(value, node.outputs[i]);
+      }
+      if (is_data) {
+        layers_.add(scope.layer_name(node.outputs[i]), node.type, value.expr,
+                    is_first ? first_node : graph_.size(),
+                    is_first ? call.weights : std::vector<Weight>());
+        is_first = false;
+      }
+      scope.define(node.outputs[i], {std::move(value)});
+    }
+  }
+
+  void run_branch(const NodeProto& node, std::span<const Value* const> inputs, Scope& scope) {
+    const Call call(graph_, node, inputs, scope.opset, batch_);
+    const Subgraph branch = naming(node, scope, [&] {
+      return call.attribute<Subgraph>(call.scalar_input(0) != 0 ? "then_branch" : "else_branch");
+    });
+    Scope inner{scope.opset, scope.depth + 1, &scope, scope.arguments, scope.prefix};
+    run_inline(node, *branch, inner, scope);
+  }
+
+  void run_function(const NodeProto& node, const FunctionProto& function, Scope& scope) {
+    Attributes arguments = node.attributes;
+    arguments.insert(arguments.end(), function.defaults.begin(), function.defaults.end());
+    Scope inner{function.opset > 0 ? function.opset : model_.opset, scope.depth + 1, nullptr,
+                &arguments, scope.layer_name(first_output(node)) + "/"};
+    for (size_t i = 0; i < function.body.inputs.size(); ++i) {
+      const bool given = i < node.inputs.size() && !node.inputs[i].empty();
+      inner.define(function.body.inputs[i].name,
+                   given ? scope[node.inputs[i]] : Slot{.absent = true});
+    }
+    run_inline(node, function.body, inner, scope);
+  }
+
+  void run_inline(const NodeProto& node, const GraphProto& body, Scope& inner, Scope& scope) {
+    if (node.outputs.size() > body.outputs.size()) {
+      naming(node, scope,
+             [&] { check_length("its body's output", body.outputs.size(), node.outputs.size()); });
+    }
+    std::vector<size_t> wanted;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i].empty() || is_replaced(node.outputs[i], scope)) continue;
+      wanted.push_back(i);
+      inner.output_names.emplace(body.outputs[i], scope.layer_name(node.outputs[i]));
+    }
+    run(body, inner);
+    for (const size_t i : wanted) {
+      const Slot& slot = inner[body.outputs[i]];
+      if (!slot.blocked_by.empty() || (slot.value.expr.graph && !slot.value.expr.is_constant())) {
+        name_if_new(scope.layer_name(node.outputs[i]), node.type, slot);
+      }
+      scope.define(node.outputs[i], slot);
+    }
+  }
+
+  /// Makes a layer of a value that no node has listed under this name.
+  void name_if_new(const std::string& name, std::string_view type, const Slot& slot) {
+    if (layers_.contains(name)) return;
+    if (slot.value.expr.graph) {
+      const bool is_input = !slot.value.expr.is_constant() && type == "Constant";
+      return layers_.add(name, is_input ? "Identity" : type, slot.value.expr, graph_.size());
+    }
+    const std::string cause = fmt::format("layer '{}' is not an array of numbers.", name);
+    layers_.skip({name, std::string(type), slot.blocked_by.empty() ? cause : "", slot.blocked_by});
+  }
+
+  void skip(const NodeProto& node, std::span<const Value* const> inputs, const std::string& trouble,
+            std::string blocked_by, Scope& scope) {
+    std::vector<Weight> weights;
+    for (const Value* input : inputs) {
+      if (input) weights.insert(weights.end(), input->weights.begin(), input->weights.end());
+    }
+    for (const std::string_view output : node.outputs) {
+      if (output.empty() || is_replaced(output, scope)) continue;
+      SkippedLayer layer{scope.layer_name(output), std::string(node.type), "", blocked_by,
+                         std::exchange(weights, {})};
+      if (blocked_by.empty()) {
+        layer.cause = fmt::format(
+            "layer '{0}' ({1}) {2}. Stand a layer in for it: --replace '{0}=Activation(...)'",
+            layer.name, node.type, trouble);
+      }
+      const std::string name = layers_.skip(std::move(layer));
+      if (blocked_by.empty()) blocked_by = name;
+      scope.define(output, {.blocked_by = blocked_by});
+    }
+  }
+
+  bool is_replaced(std::string_view output, const Scope& scope) const {
+    return !replaced_.empty() && scope.slots.contains(output);
+  }
+
+  void run_stand_ins(const NodeProto& node, std::span<const Value* const> inputs, bool is_blocked,
+                     Scope& scope) {
+    if (stand_ins_.empty()) return;
+    for (const std::string_view output : node.outputs) {
+      if (output.empty()) continue;
+      const std::string name = scope.layer_name(output);
+      auto found = stand_ins_.find(name);
+      if (found == stand_ins_.end() && output == first_output(node)) {
+        found = stand_ins_.find(std::string(node.name));
+      }
+      if (found == stand_ins_.end()) continue;
+      replaced_.insert(found->first);
+      if (is_blocked) continue;
+      const ValueId first_node = graph_.size();
+      const Expr value = within(fmt::format("the stand-in for '{}'", name),
+                                [&] { return stood_in(found->second, inputs); });
+      layers_.add(name, node.type, value, first_node);
+      scope.define(output, {Value(value, ElementType::float32)});
+    }
+  }
+
+  /// Stand-ins are Keras layers, so they get the inputs that are not constants, channels last.
+  Expr stood_in(const StandIn& stand_in, std::span<const Value* const> inputs) const {
+    std::vector<Expr> data;
+    int channel_axis = -1;
+    for (const Value* input : inputs) {
+      if (!input || !input->expr.graph || input->expr.is_constant()) continue;
+      const Expr x = build::as_float(input->expr);
+      if (data.empty()) channel_axis = layers_.channel_axis(x);
+      data.push_back(x.rank() > 0 ? build::move_axis(x, layers_.channel_axis(x), -1) : x);
+    }
+    if (data.empty()) fail<UsageError>("that node has no input that depends on the model's");
+    Expr result = stand_in(data);
+    if (result.rank() == 0 || result.rank() != data[0].rank()) return result;
+    return build::move_axis(result, -1, channel_axis);
+  }
+
+  const ModelProto& model_;
+  std::span<const InputSpec> inputs_;
+  const StandIns& stand_ins_;
+  Graph graph_;
+  LayerList layers_;
+  std::set<std::string> replaced_;
+  /// See Call::stretched_batch.
+  int64_t batch_ = 0;
+  int nodes_run_ = 0;
+};
+
+}  // namespace
+
+Graph lower_model(const ModelProto& model, std::span<const InputSpec> inputs,
+                  std::span<const Shape> shapes, const StandIns& stand_ins) {
+  return Lowering(model, inputs, stand_ins).lower(shapes);
+}
+
+}  // namespace cnnscope::onnx

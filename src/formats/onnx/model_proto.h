@@ -1,0 +1,87 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "formats/onnx/stored_tensor.h"
+
+// The parts of onnx.proto that inference needs. All text points into the mapped file.
+namespace cnnscope::onnx {
+
+struct GraphProto;
+using Subgraph = std::shared_ptr<const GraphProto>;
+using Floats = std::vector<float>;
+using Names = std::vector<std::string_view>;
+
+struct Attribute {
+  std::string_view name;
+  /// Inside a function: the caller's attribute that supplies the value.
+  std::string_view reference;
+  /// Empty for a kind that no supported operator takes.
+  std::variant<std::monostate, float, int64_t, std::string_view, Floats, Integers, StoredTensor,
+               Subgraph>
+      value;
+};
+using Attributes = std::vector<Attribute>;
+
+const Attribute* find_attribute(const Attributes& attributes, std::string_view name);
+
+struct NodeProto {
+  std::string_view name;
+  /// Empty for ONNX's own operators.
+  std::string_view domain;
+  std::string_view type;
+  std::string_view overload;
+  /// An optional input or output that is left out has an empty name.
+  Names inputs;
+  Names outputs;
+  Attributes attributes;
+};
+
+struct ValueInfo {
+  std::string_view name;
+  /// Undefined for anything but a tensor.
+  ElementType type = ElementType::undefined;
+  bool has_shape = false;
+  /// -1 is an open extent.
+  Shape shape;
+};
+
+struct GraphProto {
+  std::string_view name;
+  std::vector<NodeProto> nodes;
+  std::vector<StoredTensor> initializers;
+  /// Without the initializers, which old exports list here too.
+  std::vector<ValueInfo> inputs;
+  Names outputs;
+};
+
+struct FunctionProto {
+  GraphProto body;
+  Attributes defaults;
+  /// 0 where the function leaves it to the model.
+  int64_t opset = 0;
+};
+
+/// A function's domain, name and overload.
+using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
+
+struct ModelProto {
+  std::shared_ptr<const MappedFile> file;
+  std::string_view producer;
+  /// The version of ONNX's own operators.
+  int64_t opset = 0;
+  GraphProto graph;
+  std::map<FunctionKey, FunctionProto> functions;
+  std::map<std::string, std::string> metadata;
+};
+
+ModelProto parse_model(const std::filesystem::path& path,
+                       const std::shared_ptr<const MappedFile>& file);
+
+}  // namespace cnnscope::onnx

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "formats/onnx/call.h"
+
+namespace cnnscope::onnx {
+
+/// A node's outputs, in order.
+struct Results : std::vector<Value> {
+  using vector::vector;
+  Results(std::vector<Value> values) : vector(std::move(values)) {}
+  Results(Value value) { push_back(std::move(value)); }
+  Results(Expr expr) { emplace_back(std::move(expr)); }
+};
+
+/// One row of the table of operators.
+struct Operator {
+  std::string_view name;
+  Results (*lower)(Call& call);
+  /// Those that `lower` understands, separated by spaces. A node with any other is skipped.
+  std::string_view attributes = {};
+};
+
+// Each family keeps its rows at the end of its own file.
+std::span<const Operator> activation_operators();
+std::span<const Operator> arithmetic_operators();
+std::span<const Operator> attention_operators();
+std::span<const Operator> constant_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> matrix_operators();
+std::span<const Operator> normalization_operators();
+std::span<const Operator> quantization_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> resizing_operators();
+std::span<const Operator> shape_operators();
+std::span<const Operator> window_operators();
+
+/// The row for a node. Throws Unsupported for an unknown operator or attribute.
+const Operator& operator_for(const NodeProto& node);
+
+// What one family lends to another.
+
+template <UnaryOp op>
+Results plain(Call& call) {
+  return build::unary(call.input(0), {op});
+}
+
+inline constexpr std::string_view kConvAttributes =
+    "auto_pad dilations group kernel_shape pads strides";
+/// Conv's attributes applied to operands in ONNX's layout.
+Expr convolved(const Call& call, const Expr& x, const Expr& kernel);
+/// A vector shaped to broadcast along axis 1 of `x`, whose extent it must have.
+Expr per_channel(const Expr& vector, const Expr& x);
+/// An element-wise operation by the rules of the operands' type: exact for shape arithmetic.
+Value combined(BinaryOp op, const Value& x, const Value& y);
+/// Brings an integer of 16 bits or fewer back into its type's range, as overflow does.
+Value wrapped(const Value& x);
+Expr raised(const Expr& x, float exponent);
+/// Sums, and so on, of any axes: none, or empty ones too.
+Expr reduced(ReduceOp op, const Expr& x, const Axes& axes, bool keep_axes);
+
+}  // namespace cnnscope::onnx

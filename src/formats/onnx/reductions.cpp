@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <limits>
+
+#include "core/shape.h"
+#include "formats/onnx/operators.h"
+
+namespace cnnscope::onnx {
+namespace {
+
+/// What a reduction of no values gives.
+float neutral_value(ReduceOp op) {
+  using Limits = std::numeric_limits<float>;
+  if (op == ReduceOp::maximum) return -Limits::infinity();
+  if (op == ReduceOp::minimum) return Limits::infinity();
+  if (op == ReduceOp::mean) return Limits::quiet_NaN();
+  return op == ReduceOp::product ? 1 : 0;
+}
+
+Axes reduction_axes(const Call& call) {
+  const int rank = call.setting(0).expr.rank();
+  const Axes axes = distinct_axes(call.list("axes", 1).value_or(Integers()), rank);
+  return axes.empty() && !call.flag("noop_with_empty_axes") ? identity_order(rank) : axes;
+}
+
+Expr reduced_by(const Call& call, ReduceOp op, const Expr& x) {
+  return reduced(op, x, reduction_axes(call), call.flag("keepdims", true));
+}
+
+template <ReduceOp op>
+Results reduction(Call& call) {
+  const Value& x = call.value(0);
+  const Expr y = reduced_by(call, op, x.floats());
+  if (x.type == ElementType::boolean) return build::unary(y, {UnaryOp::clamp, 0, 1});
+  if (op == ReduceOp::product && x.is_shape_like() && element_count(y.shape()) == 1) {
+    // An array's size, from its shape, soon outgrows a float.
+    uint64_t product = 1;
+    for (const int64_t factor : x.integers()) product *= factor;
+    return integer_value(call.graph, y.shape(), {static_cast<int64_t>(product)}, x.type);
+  }
+  return op == ReduceOp::mean && x.is_integer() ? build::unary(y, {UnaryOp::truncate}) : y;
+}
+
+Results reduce_l1(Call& call) {
+  return reduced_by(call, ReduceOp::sum, build::unary(call.input(0), {UnaryOp::abs}));
+}
+
+Results reduce_sum_square(Call& call) {
+  return reduced_by(call, ReduceOp::sum, raised(call.input(0), 2));
+}
+
+Results reduce_l2(Call& call) { return raised(reduce_sum_square(call)[0].expr, 0.5F); }
+
+Results reduce_log_sum(Call& call) {
+  return build::unary(reduced_by(call, ReduceOp::sum, call.input(0)), {UnaryOp::log});
+}
+
+Results reduce_log_sum_exp(Call& call) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  const Expr x = call.input(0);
+  const Expr peak = build::unary(reduced(ReduceOp::maximum, x, reduction_axes(call), true),
+                                 {UnaryOp::clamp, -kLargest, kLargest});
+  const Expr sum = reduced_by(call, ReduceOp::sum, build::unary(x - peak, {UnaryOp::exp}));
+  return build::unary(sum, {UnaryOp::log}) + build::reshape(peak, sum.shape());
+}
+
+template <ReduceOp op>
+Results best_position(Call& call) {
+  const Expr x = call.input(0);
+  const int axis = call.axis(0, x.rank());
+  const int64_t extent = x.extent(axis);
+  if (extent > kExactInFloat)
+    fail<Unsupported>("gives positions past {}, which it would round", kExactInFloat);
+  const bool last = call.flag("select_last_index");
+  const Expr best = build::reduce(op, last ? build::slice(x, axis, extent - 1, extent, -1) : x,
+                                  {axis}, call.flag("keepdims", true));
+  return Value(last ? static_cast<float>(extent - 1) - best : best, ElementType::int64);
+}
+
+Results cumulative_sum(Call& call) {
+  Expr x = call.input(0);
+  const int axis = normalized_axis(call.integer_input(1), x.rank());
+  const int64_t extent = x.extent(axis);
+  const bool reverse = call.flag("reverse");
+  const auto shifted = [&](int64_t distance) {
+    build::Padding padding(x.rank());
+    padding[axis] = reverse ? std::pair{-distance, distance} : std::pair{distance, -distance};
+    return distance < extent ? build::pad(x, padding) : filled(call.graph, x.shape(), 0);
+  };
+  if (call.flag("exclusive")) x = shifted(1);
+  // Each step doubles the run of values that a position has summed.
+  for (int64_t distance = 1; distance < extent; distance *= 2) x = x + shifted(distance);
+  return x;
+}
+
+constexpr std::string_view kReduceAttributes = "axes keepdims noop_with_empty_axes";
+constexpr Operator kReductionOperators[] = {
+    {"ArgMax", best_position<ReduceOp::argmax>, "axis keepdims select_last_index"},
+    {"ArgMin", best_position<ReduceOp::argmin>, "axis keepdims select_last_index"},
+    {"CumSum", cumulative_sum, "exclusive reverse"},
+    {"ReduceL1", reduce_l1, kReduceAttributes},
+    {"ReduceL2", reduce_l2, kReduceAttributes},
+    {"ReduceLogSum", reduce_log_sum, kReduceAttributes},
+    {"ReduceLogSumExp", reduce_log_sum_exp, kReduceAttributes},
+    {"ReduceMax", reduction<ReduceOp::maximum>, kReduceAttributes},
+    {"ReduceMean", reduction<ReduceOp::mean>, kReduceAttributes},
+    {"ReduceMin", reduction<ReduceOp::minimum>, kReduceAttributes},
+    {"ReduceProd", reduction<ReduceOp::product>, kReduceAttributes},
+    {"ReduceSum", reduction<ReduceOp::sum>, kReduceAttributes},
+    {"ReduceSumSquare", reduce_sum_square, kReduceAttributes},
+};
+
+}  // namespace
+
+std::span<const Operator> reduction_operators() { return kReductionOperators; }
+
+Expr reduced(ReduceOp op, const Expr& x, const Axes& axes, bool keep_axes) {
+  if (axes.empty()) return x;
+  if (element_count(x.shape()) > 0) return build::reduce(op, x, axes, keep_axes);
+  Shape shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_reduced = std::ranges::count(axes, axis) > 0;
+    if (!is_reduced || keep_axes) shape.push_back(is_reduced ? 1 : x.extent(axis));
+  }
+  return filled(*x.graph, shape, neutral_value(op));
+}
+
+}  // namespace cnnscope::onnx

@@ -1,0 +1,272 @@
+#include "formats/onnx/stored_tensor.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cstring>
+#include <limits>
+#include <optional>
+
+#include "core/input_limits.h"
+#include "core/shape.h"
+#include "formats/onnx/protobuf.h"
+
+namespace cnnscope::onnx {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+float half_to_float(uint16_t half) {
+  const uint32_t magnitude = half & 0x7FFFU;
+  const uint32_t exponent_shift = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
+  const float value = magnitude < 0x400
+                          ? static_cast<float>(magnitude) * 0x1p-24F
+                          : std::bit_cast<float>((magnitude << 13U) + (exponent_shift << 23U));
+  return half & 0x8000U ? -value : value;
+}
+
+/// Fills `out` from little-endian elements, which need no alignment.
+template <class Number>
+void decode(ElementType type, const char* bytes, std::span<Number> out) {
+  const auto convert = [&]<class Stored>(Stored element, auto to_number) {
+    for (size_t i = 0; i < out.size(); ++i) {
+      std::memcpy(&element, bytes + i * sizeof element, sizeof element);
+      out[i] = static_cast<Number>(to_number(element));
+    }
+  };
+  const std::identity same;
+  using enum ElementType;
+  if (type == float32) return convert(float{}, same);
+  if (type == float64) return convert(double{}, same);
+  if (type == float16) return convert(uint16_t{}, half_to_float);
+  if (type == bfloat16) {
+    return convert(uint16_t{}, [](uint32_t top) { return std::bit_cast<float>(top << 16U); });
+  }
+  const ElementTraits traits = traits_of(type);
+  const auto convert_integers = [&]<class Signed>(Signed element) {
+    traits.is_signed ? convert(element, same) : convert(std::make_unsigned_t<Signed>{}, same);
+  };
+  if (traits.bits == 8) return convert_integers(int8_t{});
+  if (traits.bits == 16) return convert_integers(int16_t{});
+  if (traits.bits == 32) return convert_integers(int32_t{});
+  if (traits.bits == 64) return convert_integers(int64_t{});
+  const int range = 1 << traits.bits;
+  for (size_t i = 0; i < out.size(); ++i) {
+    const size_t bit = i * traits.bits;
+    const int code = static_cast<uint8_t>(bytes[bit / 8]) >> (bit % 8) & (range - 1);
+    out[i] = static_cast<Number>(code > traits.highest() ? code - range : code);
+  }
+}
+
+/// Where a tensor's values are: a run of bytes, or else the typed fields of its message.
+struct Payload {
+  ElementType type = ElementType::undefined;
+  int64_t count = 0;
+  std::optional<std::string_view> raw;
+  std::string_view message;
+  std::shared_ptr<const MappedFile> file;
+
+  void check_size(size_t found) const {
+    const int64_t needed = ceil_div(count * traits_of(type).bits, 8);
+    if (std::cmp_not_equal(found, needed)) {
+      fail("a tensor holds {} bytes where its shape needs {}. Export the model again", found,
+           needed);
+    }
+  }
+
+  /// The typed fields' values, laid out as raw data would be.
+  std::string gathered() const {
+    std::string bytes;
+    const auto append = [&](auto bits) {
+      const size_t width = std::clamp<size_t>(traits_of(type).bits / 8, 1, sizeof bits);
+      bytes.append(reinterpret_cast<const char*>(&bits), width);
+    };
+    for (Fields fields(message); fields.next();) {
+      switch (fields.tag_and_type()) {
+        case bytes_field(4):
+        case bytes_field(10):
+          bytes += fields.get_text();
+          break;
+        case fixed32_field(4):
+          append(fields.get_fixed32());
+          break;
+        case fixed64_field(10):
+          append(fields.get_fixed64());
+          break;
+        case varint_field(5):
+        case bytes_field(5):
+        case varint_field(7):
+        case bytes_field(7):
+        case varint_field(11):
+        case bytes_field(11):
+          fields.get_integers(append);
+          break;
+        default:
+          fields.skip();
+      }
+    }
+    check_size(bytes.size());
+    return bytes;
+  }
+
+  template <class Number>
+  void read(std::span<Number> out) const {
+    if (raw) return decode(type, raw->data(), out);
+    decode(type, reading_protobuf([this] { return gathered(); }).data(), out);
+  }
+};
+
+struct ExternalData {
+  std::string_view location;
+  std::optional<size_t> offset;
+  std::optional<size_t> length;
+
+  void set(std::string_view key, std::string_view text) {
+    if (key == "location") location = text;
+    if (key != "offset" && key != "length") return;
+    size_t& number = (key == "offset" ? offset : length).emplace();
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    if (error != std::errc() || end != text.end()) {
+      fail("external data has '{}' for its {}. Export the model again", text, key);
+    }
+  }
+
+  std::string_view part_of(std::string_view file, size_t needed) const {
+    const size_t begin = offset.value_or(0);
+    const size_t size = length.value_or(needed);
+    if (begin > file.size() || size > file.size() - begin) {
+      fail("its weights file '{}' is cut short. Export or download it again", location);
+    }
+    return file.substr(begin, size);
+  }
+};
+
+bool is_inside(const std::filesystem::path& file, const std::filesystem::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+}  // namespace
+
+std::shared_ptr<const Integers> kept_if_wide(Integers values) {
+  const auto wide = [](int64_t value) { return value >= kExactInFloat || value <= -kExactInFloat; };
+  if (std::ranges::none_of(values, wide)) return nullptr;
+  return std::make_shared<const Integers>(std::move(values));
+}
+
+std::pair<std::string_view, std::string_view> read_entry(std::string_view message) {
+  std::pair<std::string_view, std::string_view> entry;
+  for (Fields fields(message); fields.next();) {
+    if (fields.tag_and_type() == bytes_field(1)) {
+      entry.first = fields.get_text();
+    } else if (fields.tag_and_type() == bytes_field(2)) {
+      entry.second = fields.get_text();
+    } else {
+      fields.skip();
+    }
+  }
+  return entry;
+}
+
+const std::shared_ptr<const MappedFile>& TensorReader::external_file(std::string_view location) {
+  auto& file = external_files_[location];
+  if (file) return file;
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::path folder = fs::canonical(fs::absolute(model_, ignored).parent_path(), ignored);
+  const fs::path path = fs::canonical(folder / location, ignored);
+  if (path.empty()) {
+    fail("its weights are in '{}', which is missing. Put that file beside the model", location);
+  }
+  // A download cache keeps both files in one folder, and links to them from another.
+  if (!is_inside(path, folder) && !is_inside(path, fs::canonical(model_, ignored).parent_path())) {
+    fail(
+        "its weights file '{}' lies outside the model's folder, so it is not read. "
+        "Put the file itself beside the model",
+        location);
+  }
+  file = within(location, [&] { return MappedFile::open(path); });
+  return file;
+}
+
+StoredTensor TensorReader::read(std::string_view message) {
+  StoredTensor tensor;
+  Shape shape;
+  Payload payload{.message = message, .file = file_};
+  ExternalData external;
+  bool is_external = false;
+  std::string_view packed_floats;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.tag_and_type()) {
+      case varint_field(1):
+      case bytes_field(1):
+        fields.get_integers([&](int64_t extent) {
+          shape.push_back(extent);
+          if (rank_of(shape) > limits::kRank)
+            fail("a tensor is past the limit of {} axes", limits::kRank);
+        });
+        break;
+      case varint_field(2):
+        tensor.type = static_cast<ElementType>(fields.get_int32());
+        break;
+      case bytes_field(4):
+        packed_floats = fields.get_text();
+        break;
+      case bytes_field(8):
+        tensor.name = fields.get_text();
+        break;
+      case bytes_field(9):
+        payload.raw = fields.get_text();
+        break;
+      case bytes_field(13): {
+        const auto [key, text] = read_entry(fields.get_text());
+        external.set(key, text);
+        break;
+      }
+      case varint_field(14):
+        is_external = fields.get_enum() == 1;
+        break;
+      default:
+        fields.skip();
+    }
+  }
+  const ElementTraits traits = traits_of(tensor.type);
+  if (traits.bits == 0) return tensor;
+  payload.type = tensor.type;
+  payload.count = element_count(shape);
+  const size_t size = ceil_div(payload.count * traits.bits, 8);
+  if (size == 0) {
+    tensor.values = Constant::of(Tensor(shape));
+    return tensor;
+  }
+  if (is_external) {
+    payload.file = external_file(external.location);
+    payload.raw = external.part_of(payload.file->text(), size);
+  } else if (!payload.raw && packed_floats.size() == size) {
+    payload.raw = packed_floats;
+  }
+  if (payload.raw) {
+    payload.check_size(payload.raw->size());
+  } else if (size > message.size() * sizeof(int64_t)) {
+    // No field takes less than a byte for a value, so the shape cannot ask for memory unbacked.
+    payload.check_size(0);
+  }
+
+  if (payload.raw && tensor.type == ElementType::float32) {
+    const auto* bytes = reinterpret_cast<const std::byte*>(payload.raw->data());
+    tensor.values = Constant::mapped(shape, bytes, payload.file);
+    return tensor;
+  }
+  tensor.values = Constant::lazy(shape, [payload] {
+    Tensor values({payload.count});
+    payload.read(values.values());
+    return values;
+  });
+  if (traits.integer && traits.bits >= 32 && payload.count <= kShapeLikeValues) {
+    Integers exact(payload.count);
+    payload.read(std::span(exact));
+    tensor.wide = kept_if_wide(std::move(exact));
+  }
+  return tensor;
+}
+
+}  // namespace cnnscope::onnx

@@ -1,0 +1,113 @@
+#include "formats/onnx/value.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/input_limits.h"
+
+namespace cnnscope::onnx {
+
+bool Value::is_shape_like() const {
+  return is_integer() && expr.is_constant() && element_count(expr.shape()) <= kShapeLikeValues;
+}
+
+Expr Value::floats() const {
+  if (switch_range > kExactInFloat) {
+    fail<Unsupported>("computes with pooling indices past {}, which it would round", kExactInFloat);
+  }
+  return build::as_float(expr);
+}
+
+Tensor Value::known() const {
+  if (!expr.is_constant()) {
+    fail<Unsupported>(
+        "takes a shape, an index or a setting from values known only as the model runs");
+  }
+  if (element_count(expr.shape()) > limits::kSpatialExtent) {
+    fail<Unsupported>("takes more than {} indices", limits::kSpatialExtent);
+  }
+  return floats().values();
+}
+
+Integers Value::integers() const {
+  if (wide) return *wide;
+  const Tensor values = known();
+  Integers result;
+  result.reserve(values.size());
+  for (const float value : values.values()) {
+    if (!(std::abs(value) < kExactInFloat)) {
+      fail<Unsupported>("needs an integer near {:g} exactly, and it has been rounded", value);
+    }
+    result.push_back(static_cast<int64_t>(value));
+  }
+  return result;
+}
+
+Value stored_value(Graph& graph, const StoredTensor& tensor) {
+  Value value(tensor.values ? build::constant(graph, tensor.values) : Expr(), tensor.type);
+  value.wide = tensor.wide;
+  value.stored_name = tensor.name;
+  return value;
+}
+
+Value integer_value(Graph& graph, Shape shape, Integers values, ElementType type) {
+  Tensor rounded(std::move(shape));
+  std::ranges::transform(values, rounded.data(), [](int64_t x) { return static_cast<float>(x); });
+  Value value(build::constant(graph, std::move(rounded)), type);
+  value.wide = kept_if_wide(std::move(values));
+  return value;
+}
+
+Expr tabulated(Graph& graph, const Shape& shape, std::function<float(int64_t)> at) {
+  return build::constant(graph, Constant::lazy(shape, [shape, at = std::move(at)] {
+                           Tensor table(shape);
+                           for (int64_t i = 0; i < table.size(); ++i) table.data()[i] = at(i);
+                           return table;
+                         }));
+}
+
+Expr filled(Graph& graph, const Shape& shape, float value) {
+  return tabulated(graph, shape, [value](int64_t) { return value; });
+}
+
+Expr counting(Graph& graph, int64_t count) {
+  return tabulated(graph, {count}, [](int64_t i) { return static_cast<float>(i); });
+}
+
+Expr positions_along(const Expr& x, int axis) {
+  return build::along_axis(counting(*x.graph, x.extent(axis)), axis, x.rank());
+}
+
+Value moved(std::span<const Value> parts, const std::function<Expr(std::span<const Expr>)>& move) {
+  if (parts.empty()) fail("has no inputs");
+  std::vector<Expr> operands;
+  for (const Value& part : parts) operands.push_back(part.floats());
+  Value result(move(operands), parts[0].type);
+  if (std::ranges::none_of(parts, [](const Value& part) { return part.wide != nullptr; }) ||
+      !result.is_shape_like() || !std::ranges::all_of(parts, &Value::is_shape_like)) {
+    return result;
+  }
+  // Move the values' positions instead, and look the values up afterwards.
+  Integers table;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    operands[i] = tabulated(*result.expr.graph, operands[i].shape(),
+                            [first = std::ssize(table)](int64_t at) { return first + at; });
+    std::ranges::copy(parts[i].integers(), std::back_inserter(table));
+  }
+  Integers exact = Value(move(operands)).integers();
+  for (int64_t& value : exact) value = table.at(value);
+  result.wide = kept_if_wide(std::move(exact));
+  return result;
+}
+
+Value moved(const Value& x, const std::function<Expr(const Expr&)>& move) {
+  return moved(std::span(&x, 1), [&](std::span<const Expr> parts) { return move(parts[0]); });
+}
+
+Value reshaped(const Value& x, const Shape& shape) {
+  Value result(build::reshape(x.floats(), shape), x.type);
+  result.wide = x.wide;
+  return result;
+}
+
+}  // namespace cnnscope::onnx

@@ -1,0 +1,247 @@
+#include <algorithm>
+
+#include "core/input_limits.h"
+#include "core/shape.h"
+#include "formats/onnx/operators.h"
+
+namespace cnnscope::onnx {
+namespace {
+
+enum class AutoPad { none, same_upper, same_lower };
+
+AutoPad auto_pad(const Call& call) {
+  using enum AutoPad;
+  return call.choice<AutoPad>("auto_pad", {{"NOTSET", none},
+                                           {"", none},
+                                           {"VALID", none},
+                                           {"SAME_UPPER", same_upper},
+                                           {"SAME_LOWER", same_lower}});
+}
+
+Expr channels_last(const Expr& x) {
+  if (x.rank() < 3)
+    fail("needs batch, channel and spatial axes, not shape {}", to_string(x.shape()));
+  return build::move_axis(x, 1, -1);
+}
+
+Expr channels_first(const Expr& x) { return build::move_axis(x, -1, 1); }
+
+/// An attribute with `count` extents or offsets, bounded so that sums of them cannot overflow.
+Integers extents_attribute(const Call& call, std::string_view name, size_t count,
+                           int64_t fallback) {
+  Integers values = call.attribute(name, Integers());
+  if (values.empty()) values.assign(count, fallback);
+  check_length(name, values.size(), count);
+  for (const int64_t value : values) {
+    if (value < 0 || value > limits::kSpatialExtent) {
+      fail("{} must be from 0 to {}, not {}", name, limits::kSpatialExtent, value);
+    }
+  }
+  return values;
+}
+
+/// The window as the attributes spell it out, before any automatic padding.
+Window stated_window(const Call& call, const Shape& sizes, const Expr& x) {
+  const size_t count = x.rank() - 2;
+  check_length("the kernel's shape", sizes.size(), count);
+  if (call.attribute("kernel_shape", sizes) != sizes) {
+    fail("kernel_shape differs from the kernel's {}", to_string(sizes));
+  }
+  const Integers strides = extents_attribute(call, "strides", count, 1);
+  const Integers dilations = extents_attribute(call, "dilations", count, 1);
+  const Integers pads = extents_attribute(call, "pads", 2 * count, 0);
+  Window window;
+  for (size_t i = 0; i < count; ++i) {
+    window.push_back(
+        {sizes[i], strides[i], dilations[i], pads[i], pads[count + i], call.flag("ceil_mode")});
+    window.back().check();
+  }
+  return window;
+}
+
+Window sliding_window(const Call& call, const Shape& sizes, const Expr& x) {
+  Window window = stated_window(call, sizes, x);
+  const AutoPad mode = auto_pad(call);
+  for (size_t i = 0; i < window.size() && mode != AutoPad::none; ++i) {
+    window[i].pad_same(x.extent(i + 1), mode == AutoPad::same_lower);
+  }
+  return window;
+}
+
+Window pooling_window(const Call& call, const Expr& x) {
+  return sliding_window(call, call.attribute<Integers>("kernel_shape"), x);
+}
+
+/// (a, b, spatial...) as (spatial..., b, a), which suits Conv and ConvTranspose alike.
+Expr spatial_first(const Expr& kernel) {
+  if (kernel.rank() < 3) fail("the kernel's shape {} has too few axes", to_string(kernel.shape()));
+  Axes order = axes_from(2, kernel.rank());
+  order.insert(order.end(), {1, 0});
+  return build::transpose(kernel, order);
+}
+
+Shape spatial_extents(const Expr& x) {
+  const Shape shape = x.shape();
+  return {shape.begin() + 2, shape.end()};
+}
+
+Expr with_bias(Call& call, const Expr& y) {
+  return call.has_input(2) ? y + per_channel(call.input(2, WeightRole::bias), y) : y;
+}
+
+Results conv(Call& call) {
+  const Expr x = call.input(0);
+  return with_bias(call, convolved(call, x, call.input(1, WeightRole::kernel)));
+}
+
+Results conv_transpose(Call& call) {
+  const Expr x = channels_last(call.input(0));
+  const Expr stored = call.input(1, WeightRole::kernel);
+  const Expr kernel = spatial_first(stored);
+  Window window = stated_window(call, spatial_extents(stored), x);
+  const Integers extra = extents_attribute(call, "output_padding", window.size(), 0);
+  // Some exporters list the batch and channel extents too.
+  const size_t listed = call.attribute("output_shape", Integers()).size();
+  const size_t leading = std::cmp_equal(listed, x.rank()) ? 2 : 0;
+  const Integers target = extents_attribute(call, "output_shape", leading + window.size(), 0);
+  const AutoPad mode = auto_pad(call);
+  for (size_t i = 0; i < window.size(); ++i) {
+    WindowAxis& axis = window[i];
+    const int64_t input = x.extent(i + 1);
+    if (listed > 0 || mode != AutoPad::none) {
+      const int64_t full = (input - 1) * axis.stride + axis.span() + extra[i];
+      const int64_t total =
+          full - (listed > 0 ? target[leading + i] : std::min(input * axis.stride, full));
+      const int64_t cut = std::max<int64_t>(total, 0);
+      axis.pad_begin = mode == AutoPad::same_upper ? cut / 2 : cut - cut / 2;
+      axis.pad_end = total - axis.pad_begin;
+    }
+    axis.pad_end -= extra[i];
+  }
+  const Expr y = build::transposed_convolution(x, kernel, window, call.integer("group", 1));
+  return with_bias(call, channels_first(y));
+}
+
+/// MaxPool's indices run flat over batch, channels and then the spatial axes of an array that is
+/// given here channels last.
+build::SwitchStrides flat_numbering(const Shape& shape, bool column_major) {
+  const int spatial = rank_of(shape) - 2;
+  build::SwitchStrides strides(shape.size());
+  int64_t stride = 1;
+  for (int i = 0; i < spatial; ++i) {
+    const int axis = column_major ? 1 + i : spatial - i;
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  strides.back() = stride;
+  strides.front() = stride * shape.back();
+  return strides;
+}
+
+Results max_pool(Call& call) {
+  const Expr x = channels_last(call.input(0));
+  const Window window = pooling_window(call, x);
+  Results results = channels_first(build::max_pool(x, window));
+  if (call.has_output(1)) {
+    const auto numbering = flat_numbering(x.shape(), call.flag("storage_order"));
+    results.emplace_back(channels_first(build::max_pool_switches(x, window, numbering)),
+                         ElementType::int64);
+    results.back().switch_range = element_count(x.shape());
+  }
+  return results;
+}
+
+Results max_unpool(Call& call) {
+  const Expr x = channels_last(call.input(0));
+  const Value& indices = call.setting(1);
+  const Window window = stated_window(call, call.attribute<Integers>("kernel_shape"), x);
+  const Shape inferred = windowed_shape(window, x.shape(), true);
+  Shape wanted = inferred;
+  if (call.has_input(2)) {
+    wanted = call.setting(2).integers();
+    check_length("output_shape", wanted.size(), inferred.size());
+    wanted = permuted(wanted, move_axis_order(x.rank(), 1, x.rank() - 1));
+    if (call.stretched_batch > 0 && wanted[0] == 1) wanted[0] = inferred[0];
+    element_count(wanted);
+  }
+  // A MaxPool's indices number its own input, which is the output here. For indices from anywhere
+  // else, the specification numbers the inferred shape, and pads that.
+  const Shape numbered = indices.switch_range > 0 ? wanted : inferred;
+  const Expr switches = channels_last(build::as_switches(indices.expr));
+  const Expr y = build::max_unpool(x, switches, window, numbered, flat_numbering(numbered, false));
+  if (numbered == wanted) return channels_first(y);
+  build::Padding padding;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i] < numbered[i]) fail("output_shape is smaller than the windows cover");
+    padding.emplace_back(0, wanted[i] - numbered[i]);
+  }
+  return channels_first(build::pad(y, padding));
+}
+
+Results average_pool(Call& call) {
+  const Expr x = channels_last(call.input(0));
+  return channels_first(
+      build::average_pool(x, pooling_window(call, x), call.flag("count_include_pad")));
+}
+
+Results lp_pool(Call& call) {
+  const Expr x = channels_last(call.input(0));
+  const auto p = static_cast<float>(call.integer("p", 2));
+  Window window = pooling_window(call, x);
+  // With any overhang counted as padding, every mean is over the same number of taps.
+  window = fitted_between(window, x.shape(), windowed_shape(window, x.shape()));
+  float taps = 1;
+  for (const WindowAxis& axis : window) taps *= static_cast<float>(axis.size);
+  const Expr powers = raised(build::unary(x, {UnaryOp::abs}), p);
+  return channels_first(raised(build::average_pool(powers, window, true) * taps, 1 / p));
+}
+
+template <ReduceOp op>
+Results global_pool(Call& call) {
+  const Expr x = call.input(0);
+  return reduced(op, x, axes_from(2, x.rank()), true);
+}
+
+template <auto rearrange>
+Results shuffle_blocks(Call& call) {
+  using enum build::BlockOrder;
+  const auto order =
+      call.choice<build::BlockOrder>("mode", {{"DCR", block_major}, {"CRD", channel_major}});
+  const Expr x = channels_last(call.input(0));
+  const int64_t size = call.attribute<int64_t>("blocksize");
+  if (size < 1) fail("blocksize must be positive, not {}", size);
+  return channels_first(rearrange(x, Shape(x.rank() - 2, size), order));
+}
+
+constexpr Operator kWindowOperators[] = {
+    {"AveragePool", average_pool,
+     "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+    {"Conv", conv, kConvAttributes},
+    {"ConvTranspose", conv_transpose,
+     "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
+    {"DepthToSpace", shuffle_blocks<build::depth_to_space>, "blocksize mode"},
+    {"GlobalAveragePool", global_pool<ReduceOp::mean>},
+    {"GlobalMaxPool", global_pool<ReduceOp::maximum>},
+    {"LpPool", lp_pool, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
+    {"MaxPool", max_pool, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
+    {"MaxUnpool", max_unpool, "kernel_shape pads strides"},
+    {"SpaceToDepth", shuffle_blocks<build::space_to_depth>, "blocksize mode"},
+};
+
+}  // namespace
+
+std::span<const Operator> window_operators() { return kWindowOperators; }
+
+Expr convolved(const Call& call, const Expr& x, const Expr& kernel) {
+  const Expr input = channels_last(x);
+  const Expr taps = spatial_first(kernel);
+  const Window window = sliding_window(call, spatial_extents(kernel), input);
+  return channels_first(build::convolution(input, taps, window, call.integer("group", 1)));
+}
+
+Expr per_channel(const Expr& vector, const Expr& x) {
+  check_length("a weight for each channel", element_count(vector.shape()), x.extent(1));
+  return build::along_axis(vector, 1, x.rank());
+}
+
+}  // namespace cnnscope::onnx
