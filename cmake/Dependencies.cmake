@@ -3,13 +3,12 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   eigen3 fmt libexif libhwy libisal libjpeg libtiff-4 libwebp libwebpdemux libzip spng zlib)
-find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
 find_library(GIF_LIBRARY gif REQUIRED)
 pkg_check_modules(HDF5 REQUIRED hdf5)
 
 add_library(cnnscope_dependencies INTERFACE)
 target_link_libraries(cnnscope_dependencies INTERFACE
-  PkgConfig::LIBRARIES ${GIF_LIBRARY} ${PTHREADPOOL_LIBRARY} Threads::Threads)
+  PkgConfig::LIBRARIES ${GIF_LIBRARY} Threads::Threads)
 target_include_directories(cnnscope_dependencies SYSTEM INTERFACE ${HDF5_INCLUDE_DIRS})
 # SSSE3 and AVX3_DL add nothing that the kernels use, and register tiles need vectors of known size.
 target_compile_definitions(cnnscope_dependencies INTERFACE

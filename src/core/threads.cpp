@@ -1,18 +1,19 @@
 #include "core/threads.h"
 
 #include <pthread.h>
-#include <pthreadpool.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <limits>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/workers.h"
 
 namespace cnnscope {
 namespace {
@@ -39,51 +40,33 @@ class IdlePools {
     return *pools;
   }
 
-  pthreadpool_t take(size_t threads) {
+  Workers* take(int threads) {
     const std::lock_guard lock(mutex_);
-    const auto found = std::find_if(pools_.begin(), pools_.end(), [&](pthreadpool_t pool) {
-      return pthreadpool_get_threads_count(pool) == threads;
+    const auto found = std::find_if(pools_.begin(), pools_.end(), [&](Workers* pool) {
+      return pool->threads() == threads;
     });
-    if (found == pools_.end()) return pthreadpool_create(threads);
-    pthreadpool_t pool = *found;
+    if (found == pools_.end()) return new Workers(threads);
+    Workers* pool = *found;
     pools_.erase(found);
     return pool;
   }
 
-  void give_back(pthreadpool_t pool) {
+  void give_back(Workers* pool) {
     const std::lock_guard lock(mutex_);
     pools_.push_back(pool);
   }
 
  private:
   std::mutex mutex_;
-  std::vector<pthreadpool_t> pools_;
+  std::vector<Workers*> pools_;
 };
 
 struct ThreadState {
   int threads = 0;  // 0 outside any scope
   bool in_task = false;
-  pthreadpool_t pool = nullptr;  // taken by the scope's first parallel loop
+  Workers* pool = nullptr;  // taken by the scope's first parallel loop
 };
 thread_local ThreadState thread_state;
-
-struct Loop {
-  const std::function<void(int64_t)>& task;
-  std::atomic<bool> failed = false;
-  std::exception_ptr error = nullptr;
-};
-
-void run_loop_task(void* context, size_t index) {
-  Loop& loop = *static_cast<Loop*>(context);
-  if (loop.failed.load(std::memory_order_relaxed)) return;
-  thread_state.in_task = true;
-  try {
-    loop.task(static_cast<int64_t>(index));
-  } catch (...) {
-    if (!loop.failed.exchange(true)) loop.error = std::current_exception();
-  }
-  thread_state.in_task = false;
-}
 
 }  // namespace
 
@@ -103,26 +86,33 @@ ThreadScope::ThreadScope(int threads)
 
 ThreadScope::~ThreadScope() {
   if (!outermost_) return;
-  if (pthreadpool_t pool = thread_state.pool) {
-    // Workers spin between loops. One last loop sends them to sleep, out of the caller's way.
-    pthreadpool_parallelize_1d(
-        pool, [](void*, size_t) {}, nullptr, thread_state.threads, PTHREADPOOL_FLAG_YIELD_WORKERS);
-    IdlePools::instance().give_back(pool);
-  }
+  if (thread_state.pool) IdlePools::instance().give_back(thread_state.pool);
   thread_state = {};
 }
 
 int thread_count() { return thread_state.in_task ? 1 : std::max(thread_state.threads, 1); }
 
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
-  if (count <= 1 || thread_count() == 1) {
+  if (count <= 1 || count > std::numeric_limits<int>::max() || thread_count() == 1) {
     for (int64_t index = 0; index < count; ++index) task(index);
     return;
   }
   if (!thread_state.pool) thread_state.pool = IdlePools::instance().take(thread_state.threads);
-  Loop loop{task};
-  pthreadpool_parallelize_1d(thread_state.pool, run_loop_task, &loop, count, 0);
-  if (loop.error) std::rethrow_exception(loop.error);
+  struct {
+    std::atomic<bool> failed = false;
+    std::exception_ptr error;
+  } outcome;
+  thread_state.pool->run(count, [&task, &outcome](int64_t index) {
+    if (outcome.failed.load(std::memory_order_relaxed)) return;
+    thread_state.in_task = true;
+    try {
+      task(index);
+    } catch (...) {
+      if (!outcome.failed.exchange(true)) outcome.error = std::current_exception();
+    }
+    thread_state.in_task = false;
+  });
+  if (outcome.error) std::rethrow_exception(outcome.error);
 }
 
 void parallel_ranges(int64_t count, int64_t values_each,
