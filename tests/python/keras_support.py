@@ -67,7 +67,7 @@ def layer_outputs(model, inputs):
 
 
 def assert_same_layers(got, want, tolerance=5e-5):
-    assert not got.skipped
+    assert not got.skipped, got.skipped
     assert want
     for name, values in want.items():
         assert np.isfinite(values).all(), name

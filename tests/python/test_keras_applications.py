@@ -28,7 +28,9 @@ FAMILIES = {
 
 
 def check_network(model, folder, endings):
-    rescales = any(type(layer).__name__ in ("Rescaling", "Normalization") for layer in model._flatten_layers())
+    rescales = any(
+        type(layer).__name__ in ("Rescaling", "Normalization") for layer in model._flatten_layers()
+    )
     pixels = np.random.default_rng(0).random((1, *model.inputs[0].shape[1:]), dtype=np.float32)
     inputs = [pixels * 255 if rescales else pixels * 2 - 1]
     _, want = check_model(model, folder, endings, inputs, tolerance=5e-4)

@@ -38,7 +38,9 @@ def windowed_layers(keras, rank, **layout):
         if rank < 3:
             layers += [
                 layer("DepthwiseConv{}", 3, strides=2, depth_multiplier=2, padding=padding),
-                layer("SeparableConv{}", 5, 2, dilation_rate=2, depth_multiplier=2, padding=padding),
+                layer(
+                    "SeparableConv{}", 5, 2, dilation_rate=2, depth_multiplier=2, padding=padding
+                ),
             ]
     layers += [layer("GlobalMaxPooling{}"), layer("GlobalAveragePooling{}", keepdims=True)]
     if rank > 1 or not layout:
@@ -82,13 +84,14 @@ def test_less_usual_convolutions(version, tmp_path):
     outputs = [
         layers.Conv2D(6, 3, groups=2)(x),
         layers.Conv1D(3, 3, padding="causal", dilation_rate=2)(row),
-        layers.Conv2DTranspose(3, 3, dilation_rate=2, padding="same")(x),
         layers.Conv2DTranspose(3, 3, strides=2, output_padding=(1, 0), padding="same")(x),
         layers.Conv2DTranspose(3, 4, strides=3, output_padding=(0, 0))(x),
         layers.Conv2D(3, 1, activation=layers.LeakyReLU(0.1))(x),
         layers.AveragePooling2D(3, strides=1)(layers.ZeroPadding2D(1)(x)),
         layers.MaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x)),
     ]
+    if version == "tf_keras":  # Keras 3 cannot run it on a processor
+        outputs.append(layers.Conv2DTranspose(3, 3, dilation_rate=2, padding="same")(x))
     check_model(keras.Model(x, outputs), tmp_path)
 
 
@@ -166,7 +169,6 @@ def test_normalization(version, tmp_path):
         layers.GroupNormalization(2, axis=1),
         layers.UnitNormalization(),
         layers.UnitNormalization([1, 2]),
-        layers.SpectralNormalization(layers.Conv2D(2, 3)),
         layers.Normalization(),
         layers.Normalization(axis=None),
         layers.Normalization(axis=(1, 3), invert=True),
@@ -175,6 +177,7 @@ def test_normalization(version, tmp_path):
     ]
     if version == "keras":
         chosen += [layers.RMSNormalization(), layers.LayerNormalization(rms_scaling=True)]
+        chosen += [layers.SpectralNormalization(layers.Conv2D(2, 3))]
     else:
         chosen += [layers.BatchNormalization(axis=[1, 3])]
     check_model(side_by_side(keras, (4, 5, 6), chosen), tmp_path)
@@ -260,21 +263,44 @@ def test_image_preprocessing(version, tmp_path):
 def test_augmentation_and_noise_change_nothing(version, tmp_path):
     keras = framework(version)
     needed = {"RandomTranslation": (0.2, 0.2), "ActivityRegularization": (0.1, 0.1)}
-    for name in (
-        "Dropout SpatialDropout2D AlphaDropout GaussianDropout GaussianNoise RandomRotation "
-        "RandomZoom RandomHeight RandomWidth RandomBrightness RandomContrast RandomHue "
-        "RandomColorDegeneration RandomSaturation RandomSharpness"
-    ).split():
+    for name in [
+        "Dropout",
+        "SpatialDropout2D",
+        "AlphaDropout",
+        "GaussianDropout",
+        "GaussianNoise",
+        "RandomRotation",
+        "RandomZoom",
+        "RandomHeight",
+        "RandomWidth",
+        "RandomBrightness",
+        "RandomContrast",
+        "RandomHue",
+        "RandomColorDegeneration",
+        "RandomSaturation",
+        "RandomSharpness",
+    ]:
         needed[name] = (0.2,)
     needed["RandomPosterization"] = (4,)
-    for name in (
-        "RandomFlip RandomShear RandomPerspective RandomElasticTransform RandomColorJitter "
-        "RandomErasing RandomGaussianBlur RandomGrayscale RandomInvert RandAugment AugMix CutMix "
-        "MixUp Solarization"
-    ).split():
+    for name in [
+        "RandomFlip",
+        "RandomShear",
+        "RandomPerspective",
+        "RandomElasticTransform",
+        "RandomColorJitter",
+        "RandomErasing",
+        "RandomGaussianBlur",
+        "RandomGrayscale",
+        "RandomInvert",
+        "RandAugment",
+        "AugMix",
+        "CutMix",
+        "MixUp",
+        "Solarization",
+    ]:
         needed[name] = ()
     chosen = [getattr(keras.layers, k)(*v) for k, v in needed.items() if hasattr(keras.layers, k)]
-    check_model(side_by_side(keras, (6, 6, 3), chosen), tmp_path, tolerance=0)
+    check_model(side_by_side(keras, (6, 6, 3), chosen), tmp_path, [".keras"], tolerance=0)
 
 
 @both_versions

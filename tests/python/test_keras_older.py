@@ -16,14 +16,19 @@ def filtered(images, kernel, operation, mode="valid"):
     """Channels-first images through an (out, in, ...) kernel."""
     return np.array(
         [
-            [sum(operation(c, k, mode) for c, k in zip(image, bank, strict=True)) for bank in kernel]
+            [
+                sum(operation(c, k, mode) for c, k in zip(image, bank, strict=True))
+                for bank in kernel
+            ]
             for image in images
         ]
     )
 
 
 def run_keras1(folder, layers, weights, x):
-    path = write_h5(folder / "m.h5", sequential(x.shape[1:], *layers), weights, keras_version="1.2.2")
+    path = write_h5(
+        folder / "m.h5", sequential(x.shape[1:], *layers), weights, keras_version="1.2.2"
+    )
     got = cnnscope.load(path).run(x)
     assert not got.skipped
     return got
@@ -36,9 +41,15 @@ def test_keras1_convolution(backend, ordering, tmp_path):
     operation = signal.convolve if backend == "theano" else signal.correlate
     want = filtered(x, kernel, operation)[:, :, ::2] + bias[:, None, None]
     if ordering == "tf":
-        x, kernel, want = np.moveaxis(x, 1, -1), kernel.transpose(2, 3, 1, 0), np.moveaxis(want, 1, -1)
+        x, kernel, want = (
+            np.moveaxis(x, 1, -1),
+            kernel.transpose(2, 3, 1, 0),
+            np.moveaxis(want, 1, -1),
+        )
     settings = {"nb_filter": 4, "nb_row": 3, "nb_col": 2, "subsample": [2, 1], "init": "uniform"}
-    convolution = entry("Convolution2D", "c", border_mode="valid", dim_ordering=ordering, **settings)
+    convolution = entry(
+        "Convolution2D", "c", border_mode="valid", dim_ordering=ordering, **settings
+    )
     ending = "" if backend == "theano" else ":0"
     weights = {"c": {f"c_W{ending}": kernel, f"c_b{ending}": bias}}
     got = run_keras1(tmp_path, [convolution, entry("Flatten", "flat")], weights, x)
@@ -58,7 +69,9 @@ def test_theano_padding(mode, tmp_path):
 @pytest.mark.parametrize("order", [(2, 3, 1, 0), (0, 1, 2, 3)])
 def test_keras1_convolution_in_one_dimension(order, tmp_path):
     x, kernel = normal(1, 2, 9), normal(4, 2, 3)
-    layer = entry("Convolution1D", "c", nb_filter=4, filter_length=3, subsample_length=1, bias=False)
+    layer = entry(
+        "Convolution1D", "c", nb_filter=4, filter_length=3, subsample_length=1, bias=False
+    )
     pool = entry("MaxPooling1D", "pool", pool_length=2, stride=2, border_mode="valid")
     weights = {"c": {"c_W:0": kernel[..., None].transpose(order)}}
     got = run_keras1(tmp_path, [layer, pool], weights, x.transpose(0, 2, 1))
@@ -69,7 +82,9 @@ def test_keras1_convolution_in_one_dimension(order, tmp_path):
 def test_keras1_deconvolution(tmp_path):
     x, kernel = normal(1, 4, 4, 2), normal(3, 3, 2, 5)
     settings = {"nb_filter": 5, "nb_row": 3, "nb_col": 3, "subsample": [2, 2], "bias": False}
-    layer = entry("Deconvolution2D", "d", output_shape=[None, 7, 8, 5], border_mode="same", **settings)
+    layer = entry(
+        "Deconvolution2D", "d", output_shape=[None, 7, 8, 5], border_mode="same", **settings
+    )
     got = run_keras1(tmp_path, [layer], {"d": {"d_W:0": kernel}}, x)
     tf = framework("tensorflow")
     assert_close(got["d"], tf.nn.conv2d_transpose(x, kernel.swapaxes(2, 3), (1, 7, 8, 5), 2), 1e-5)
@@ -83,7 +98,9 @@ def test_keras1_running_std_is_a_variance(tmp_path):
         entry("ZeroPadding2D", "pad", padding=[1, 2, 3, 0], dim_ordering="th"),
     ]
     arrays = {"n_gamma": gamma, "n_beta": beta, "n_running_mean": mean, "n_running_std": root**2}
-    want = np.moveaxis((np.moveaxis(x, 1, -1) - mean) / np.sqrt(root**2 + 0.01) * gamma + beta, -1, 1)
+    want = np.moveaxis(
+        (np.moveaxis(x, 1, -1) - mean) / np.sqrt(root**2 + 0.01) * gamma + beta, -1, 1
+    )
     got = run_keras1(tmp_path, layers, {"n": arrays}, x)
     assert_close(got["pad"], np.pad(want, ((0, 0), (0, 0), (1, 2), (3, 0))), 1e-5)
 

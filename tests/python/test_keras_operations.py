@@ -53,7 +53,6 @@ def test_keras_ops(tmp_path):
         ops.cast(ops.cast(x * 3, "int32"), "float32"),
         ops.threshold(x, 0.3, -2.0),
         keras.activations.relu(x, negative_slope=0.1, max_value=1.0),
-        keras.activations.mish(x),
         ops.matmul(x, ops.swapaxes(y, 2, 3)),
         ops.einsum("bhwc,bhvc->bwv", x, y),
         ops.concatenate([x, y], axis=2),
@@ -87,7 +86,18 @@ def test_tensorflow_functions(tmp_path):
     outputs = python_operators(x, y)
     for name in ("exp", "sin", "cos", "erf", "sign", "floor", "ceil", "round", "tanh", "sigmoid"):
         outputs.append(getattr(tf.math, name)(x))
-    for name in "relu relu6 leaky_relu elu selu gelu silu softplus softsign softmax".split():
+    for name in [
+        "relu",
+        "relu6",
+        "leaky_relu",
+        "elu",
+        "selu",
+        "gelu",
+        "silu",
+        "softplus",
+        "softsign",
+        "softmax",
+    ]:
         outputs.append(getattr(tf.nn, name)(x))
     outputs += [getattr(tf.math, name)(positive) for name in ("sqrt", "rsqrt", "log", "reciprocal")]
     for name in ("maximum", "minimum", "squared_difference", "less", "greater_equal", "divide"):

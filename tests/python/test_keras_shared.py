@@ -3,6 +3,7 @@
 import shutil
 
 import cnnscope
+import h5py
 import numpy as np
 import pytest
 from keras_support import framework, layer_outputs
@@ -16,14 +17,25 @@ PUBLISHED = {
 }
 
 
-def test_theano_classifier_reads_digits(shared):
+def test_theano_classifier_reads_digits(shared, tmp_path):
+    """These digits are not MNIST's and the network is tiny, so it gets only about half of them.
+
+    Read as TensorFlow's, without the flip, the same kernels do little better than chance.
+    """
     digits = load_digits()
-    # MNIST's digits fill 20 of 28 pixels, and have sharper strokes than an enlargement.
-    large = ndimage.zoom(digits.images[:500] / 16, (1, 2.5, 2.5), order=1)
+    large = ndimage.zoom(digits.images / 16, (1, 2.5, 2.5), order=1)
     images = np.pad(np.clip(2 * large - 0.6, 0, 1), ((0, 0), (4, 4), (4, 4)))[:, None]
-    layers = cnnscope.load(shared / "models" / "k1_mnist_theano.json").run(images.astype("f"))
-    guesses = layers[list(layers)[-1]].argmax(1)
-    assert (guesses == digits.target[:500]).mean() > 0.7
+
+    def accuracy(**options):
+        model = cnnscope.load(shared / "models" / "k1_mnist_theano.json", **options)
+        layers = model.run(images.astype(np.float32))
+        return (layers[layers.outputs[0]].argmax(1) == digits.target).mean()
+
+    unflipped = shutil.copyfile(shared / "models" / "k1_mnist_theano_weights.h5", tmp_path / "w.h5")
+    with h5py.File(unflipped, "r+") as file:
+        file.attrs["backend"] = "tensorflow"
+    assert accuracy() > 0.5
+    assert accuracy(weights=unflipped) < 0.25
 
 
 def test_encoder_runs_up_to_its_custom_layer(shared):

@@ -37,7 +37,11 @@ def test_lambda_and_custom_layers(version, ending, tmp_path):
             return x * self.gain
 
     x = keras.Input((4, 4, 2))
-    body = [layers.Conv2D(2, 1, name="before"), Gain(name="gain"), layers.Conv2D(2, 1, name="after")]
+    body = [
+        layers.Conv2D(2, 1, name="before"),
+        Gain(name="gain"),
+        layers.Conv2D(2, 1, name="after"),
+    ]
     inner = keras.Sequential([keras.Input((4, 4, 2)), *body], name="inner")
     halved = layers.Lambda(lambda x: x * 0.5 - 1, name="code")(x)
     outputs = [inner(x), layers.Conv2D(2, 1, name="blocked")(halved), layers.ReLU(name="free")(x)]

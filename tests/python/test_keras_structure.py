@@ -58,7 +58,9 @@ def test_layer_shared_between_models(version, tmp_path):
     x = keras.Input((5, 5, 3))
     y = shared(shared(x))
     y = block(keras, "middle", shared, layers.Conv2D(3, 1, name="after"))(y)
-    got, _ = check_model(keras.Model(x, layers.Conv2D(3, 1)(y)), tmp_path)
+    # tf.keras garbles such a model's connections in an .h5 file, and cannot load it again.
+    endings = [".keras", ".h5"] if version == "keras" else [".keras"]
+    got, _ = check_model(keras.Model(x, layers.Conv2D(3, 1)(y)), tmp_path, endings)
     assert {"shared", "shared@2", "middle/shared"} <= set(got)
 
 
@@ -146,7 +148,10 @@ def test_open_size_and_sizes_that_do_not_fit(tmp_path):
 
 
 def test_sequential_without_an_input_shape(tmp_path):
-    config = {"class_name": "Sequential", "config": [entry("Conv2D", "c", filters=1, kernel_size=1)]}
+    config = {
+        "class_name": "Sequential",
+        "config": [entry("Conv2D", "c", filters=1, kernel_size=1)],
+    }
     weights = {"c": {"kernel:0": np.ones((1, 1, 3, 1), "f"), "bias:0": np.ones(1, "f")}}
     path = write_h5(tmp_path / "model.h5", config, weights, keras_version="2.2.4-tf")
     assert_close(cnnscope.load(path).run(np.ones((1, 2, 5, 3), "f"))["c"], np.full((1, 2, 5, 1), 4))

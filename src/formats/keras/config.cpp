@@ -15,7 +15,7 @@ bool never_affects_inference(std::string_view key) {
          key.ends_with("_constraint") ||
          is_one_of(key,
                    "name trainable seed batch_input_shape batch_shape input_shape input_dim "
-                   "input_length input_dtype batch_size autocast dynamic");
+                   "input_length input_dtype batch_size autocast dynamic rng_type");
 }
 
 bool collect_numbers(const Json& value, std::span<const int64_t> shape, std::vector<float>& out) {

@@ -109,9 +109,11 @@ Setup::Setup(const Json& config, const Dialect& dialect, std::string_view type, 
   // Everything runs in float32, whatever the policy. Quantised layers store other weights.
   const Json& policy = get("dtype");
   const std::string& name = policy.is_object() ? policy["config"]["name"].text : policy.text;
-  if (policy["config"].has("mode") || name.find("_from_") != name.npos) {
+  if (policy["config"].has("mode") || given("quantization_config") ||
+      name.find("_from_") != name.npos) {
     fail<Unsupported>("is quantised, which is not supported");
   }
+  ignore("lora_rank lora_alpha");  // Keras folds the update into the kernel when it saves
 }
 
 int Setup::weight(std::string name, WeightRole role, bool trainable, std::string_view folder) {

@@ -32,6 +32,8 @@ struct Slot {
   bool trainable = true;
   /// Where a .keras file keeps it below the layer: empty, or such as "query_dense/".
   std::string folder;
+  /// There, a second copy of another weight comes just before it.
+  bool follows_copy = false;
 };
 
 /// The shapes that a file records around one call of a layer. Either may be empty.
@@ -105,6 +107,8 @@ class Setup : public Config {
              std::string_view folder = "");
   /// Declares a weight if a setting such as use_bias is on. Otherwise returns -1.
   int weight_if(std::string_view key, std::string name, WeightRole role = WeightRole::other);
+  /// Marks the weight declared last: see Slot::follows_copy.
+  void weight_follows_copy() { recipe_.slots.back().follows_copy = true; }
   /// Reads data_format.
   bool channels_first();
   void rearranges_axes() { recipe_.hint = LayoutHint::rearranges; }

@@ -20,8 +20,7 @@ struct Sliding {
       window.back().check();
     }
     if (padding == "causal" && rank != 1) layer.reject("padding");
-    // Keras folds a low-rank update into the kernel when it saves.
-    layer.ignore("lora_rank lora_alpha");
+    if (layer.integer("rank", rank) != rank) layer.reject("rank");
   }
 
   /// The window, padded for x, which has its channels last.

@@ -8,13 +8,7 @@
 namespace cnnscope::keras {
 namespace {
 
-void read_kernel_storage(Setup& layer) {
-  layer.ignore("lora_rank lora_alpha");  // Keras folds the update into the kernel when it saves
-  layer.require_off("quantization_config");
-}
-
 Forward read_dense(Setup& layer) {
-  read_kernel_storage(layer);
   layer.rearranges_axes();
   const int64_t units = layer.positive("units");
   const int kernel = layer.weight("kernel", WeightRole::kernel);
@@ -86,7 +80,6 @@ struct Labelled {
 };
 
 Forward read_einsum_dense(Setup& layer) {
-  read_kernel_storage(layer);
   layer.rearranges_axes();
   const std::string text = layer.get("equation").text;
   const Json& declared = layer.get("output_shape");

@@ -113,6 +113,7 @@ Forward read_spectral_normalization(Setup& layer) {
   layer.ignore("power_iterations");
   Forward inner = layer.inner_layer("layer");
   layer.weight("vector_u", WeightRole::other, false);
+  layer.weight_follows_copy();
   return inner;
 }
 

@@ -90,10 +90,8 @@ class Lowering {
       const Step& step = network.steps[index];
       const LayerEntry& entry = network.layers[step.layer];
       if (entry.is_input) continue;
-      // Keras 3's predict() overrides a training=True that is written into the model.
       const Json& asked = step.arguments["training"];
-      const bool training =
-          dialect_.major < 3 && (asked.is_null() ? scope.training : asked.is_true());
+      const bool training = asked.is_null() ? scope.training : asked.is_true();
       const Visit visit{step,
                         entry,
                         scope,
@@ -157,6 +155,10 @@ class Lowering {
     Values results;
     for (size_t i = 0; i < outputs.size(); ++i) {
       results.push_back(record(visit, i, outputs[i], i == 0 ? first_node : graph_.size()));
+    }
+    if (stand_in) {
+      // The replaced layer's weights are still counted, but play no part.
+      for (Weight& weight : graph_.layers.back().weights) weight.role = WeightRole::other;
     }
     return results;
   }

@@ -183,6 +183,7 @@ ListedWeights::ListedWeights(const Hdf5File& file) {
     Group group{layer, {}};
     for (const std::string& name :
          listed_names(file, root + layer, "weight_names").value_or(none)) {
+      if (name.ends_with("StateVar:0")) continue;  // a random layer's generator
       group.weights.push_back({name, file.dataset(fmt::format("{}{}/{}", root, layer, name))});
     }
     if (!group.weights.empty()) groups_.push_back(std::move(group));

@@ -145,8 +145,11 @@ class WeightTree {
     };
     std::map<std::string, int> taken;
     for (const Slot& slot : entry.recipe.slots) {
-      const auto found =
-          variables.find(fmt::format("{}vars/{}", slot.folder, taken[slot.folder]++));
+      const auto next_path = [&] {
+        return fmt::format("{}vars/{}", slot.folder, taken[slot.folder]++);
+      };
+      if (slot.follows_copy) variables.erase(next_path());
+      const auto found = variables.find(next_path());
       if (found == variables.end()) {
         fail("holds no {} for layer '{}'. Check that the weights are this model's", slot.name,
              entry.name);
