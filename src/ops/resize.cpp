@@ -102,6 +102,7 @@ class Sampler {
       }
       return;
     }
+    if (method_.filter == Filter::gaussian) return for_each_gaussian_tap(position, use);
     double x = centre(position);
     if (method_.filter == Filter::nearest) return use(whole(rounded(x)), 1.0);
     if (const int steps = method_.steps_per_pixel; steps > 0) x = std::nearbyint(x * steps) / steps;
@@ -114,6 +115,21 @@ class Sampler {
 
  private:
   static int64_t whole(double x) { return static_cast<int64_t>(std::clamp(x, -1e15, 1e15)); }
+
+  /// This filter drops from 1% to nothing at its radius. TensorFlow's float32 rounding decides
+  /// whether a tap exactly there counts, so the distances are computed as it computes them.
+  template <class Use>
+  void for_each_gaussian_tap(int64_t position, const Use& use) const {
+    const float step = 1 / (static_cast<float>(length_) / static_cast<float>(input_));
+    const float widening = method_.antialias ? std::max(step, 1.0F) : 1;
+    const auto radius = static_cast<float>(filter_radius(Filter::gaussian));
+    const float x = (static_cast<float>(position) + 0.5F) * step;
+    const int64_t last = whole(std::floor(x + radius * widening - 0.5F));
+    for (auto i = whole(std::ceil(x - radius * widening - 0.5F)); i <= last; ++i) {
+      const float distance = std::abs((static_cast<float>(i) + 0.5F - x) * (1 / widening));
+      if (distance < radius) use(i, filter_weight(method_, distance));
+    }
+  }
 
   double rounded(double x) const {
     switch (method_.rounding) {
