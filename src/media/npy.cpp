@@ -10,6 +10,7 @@
 
 #include "cnnscope/array_file.h"
 #include "core/error.h"
+#include "core/float16.h"
 #include "core/files.h"
 #include "core/input_limits.h"
 #include "core/shape.h"
@@ -109,13 +110,7 @@ class NpyHeaderReader {
 
 struct NpyHalf {
   uint16_t bits;
-  explicit operator float() const {
-    const int exponent = bits >> 10 & 31;
-    const auto fraction = static_cast<float>(bits & 1023);
-    float size = std::ldexp(exponent > 0 ? fraction + 1024 : 2 * fraction, exponent - 25);
-    if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-    return bits >> 15 ? -size : size;
-  }
+  explicit operator float() const { return from_float16(bits); }
 };
 
 template <class Number>
