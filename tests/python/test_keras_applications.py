@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from keras_models import application, three_pair_classifier
-from keras_support import both_versions, check_model, framework
+from keras_support import check_model, framework
 
 # One model of every family, at a small size where the family allows one.
 FAMILIES = {
@@ -25,6 +25,9 @@ FAMILIES = {
     "VGG19": 32,
     "Xception": 71,
 }
+ONLY_IN_TF_KERAS = ("RegNetY002", "ResNetRS50")
+# These use arithmetic on tensors or their own classes, which each version saves in its own way.
+WRITTEN_DIFFERENTLY = ("ConvNeXtTiny", "EfficientNetB0", "InceptionResNetV2", "MobileNetV3Small")
 
 
 def check_network(model, folder, endings):
@@ -47,12 +50,13 @@ def test_usual_networks(name, tmp_path):
 
 
 @pytest.mark.slow
-@both_versions
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [("keras", name) for name in FAMILIES if name not in ONLY_IN_TF_KERAS]
+    + [("tf_keras", name) for name in (*ONLY_IN_TF_KERAS, *WRITTEN_DIFFERENTLY)],
+)
 def test_every_family(version, name, tmp_path):
     keras = framework(version)
-    if not hasattr(keras.applications, name):
-        pytest.skip(f"{version} has no {name}")
     check_network(application(keras, name, FAMILIES[name]), tmp_path, [".keras", ".h5"])
     for path in tmp_path.iterdir():
         path.unlink()
