@@ -33,8 +33,10 @@ void stream_layers(const Job::State& job, std::span<const int> layers, bool kept
   bool in_sink = false;
   try {
     job.model.state().network.plan(job.graph, wanted, options)->stream(job.inputs, [&](size_t i, const Tensor& value) {
+      // A layer that only renames or reshapes an input must not change when the caller's array does.
+      const bool borrowed = kept && std::ranges::any_of(job.inputs, [&](const Tensor& input) { return input.data() == value.data(); });
       in_sink = true;
-      sink(layer_values(*job.graph, layers[i], value));
+      sink(layer_values(*job.graph, layers[i], borrowed ? Tensor(value.shape(), value.values()) : value));
       in_sink = false;
     });
   } catch (const Error& error) {
