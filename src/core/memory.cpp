@@ -128,7 +128,9 @@ std::shared_ptr<void> allocate(size_t bytes) {
     return {::operator new(bytes, kAlignment),
             [](void* block) { ::operator delete(block, kAlignment); }};
   }
-  bytes = round_up(bytes, kCacheLine);
+  // Layers' sizes are often multiples of 4096. A load that far from a pending store waits for it,
+  // and an epilogue reads and writes several layers at one offset, so blocks are staggered.
+  bytes = round_up(bytes, kCacheLine) + 5 * kCacheLine;
   return {Pool::instance().take(bytes),
           [bytes](char* block) { Pool::instance().give_back(block, bytes); }};
 }
