@@ -5,6 +5,7 @@ TORCH_VENV ?= .venv-torch
 BIN := $(abspath $(VENV))/bin
 export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
 
+FUZZ_SECONDS ?= 120
 BENCHMARKS ?= networks jobs operators deconvolve explain
 
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
@@ -55,6 +56,16 @@ test-sanitized: packages
 
 test-slow: python $(VENV)/.has-test $(CNNSCOPE_TORCH_PYTHON)
 	$(BIN)/python -m pytest -q -m slow
+
+# Needs Debian's clang and libclang-rt-dev.
+fuzz: $(VENV)/.has-test
+	CC=clang CXX=clang++ CXXFLAGS='-O1 -DHWY_COMPILE_ONLY_STATIC' $(CONFIGURE) -B build-fuzz \
+	  -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_UNITY_BUILD=ON -DCNNSCOPE_SANITIZE=ON -DCNNSCOPE_FUZZ=ON
+	cmake --build build-fuzz --target fuzzers
+	$(BIN)/python -W ignore tests/fuzz/seeds.py build-fuzz/corpus
+	for name in $$(ls build-fuzz/corpus); do build-fuzz/tests/fuzz/$${name}_fuzzer \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=build-fuzz/$$name- \
+	  build-fuzz/corpus/$$name || exit; done
 
 lint: $(VENV)/.has-lint
 	clang-format --dry-run --Werror $(CXX_FILES)

@@ -1,0 +1,75 @@
+"""Writes a starting corpus for each fuzzer into FOLDER/NAME.
+
+usage: seeds.py FOLDER
+"""
+
+import io
+import sys
+import zipfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import onnx
+
+ROOT = Path(__file__).resolve().parents[2]
+MODELS = [*(ROOT / "examples").iterdir(), *(ROOT.parent / "shared/models").glob("*")]
+SPECS = [
+    "Conv2D(8, (3, 3), strides=2, padding='same', activation='relu', groups=2)",
+    "Conv2DTranspose(2, 3, strides=(2, 1), output_padding=(1, 0))",
+    "SeparableConv2D(3, 3, depth_multiplier=2, dilation_rate=2, use_bias=False)",
+    "UpSampling2D(size=(3, 2), interpolation='bicubic')",
+    "AveragePooling2D(pool_size=3, strides=1, data_format='channels_first')",
+    "ZeroPadding2D(((1, 2), (0, 3)))",
+    "Cropping2D(1)",
+    "Reshape((-1, 4))",
+    "Permute([2, 1, 3])",
+    "Resizing(7, 9, crop_to_aspect_ratio=True)",
+    "Rescaling(scale=1/255, offset=-1e-1)",
+    "GroupNormalization(groups=2, axis=-1)",
+    "ReLU(max_value=None, threshold=0.5)",
+]
+
+
+def keras_configs():
+    for path in MODELS:
+        if path.suffix == ".json":
+            yield path.read_bytes()
+        elif path.suffix == ".keras":
+            yield zipfile.ZipFile(path).read("config.json")
+        elif path.suffix in (".h5", ".hdf5") and (text := h5py.File(path).attrs.get("model_config")):
+            yield text.encode() if isinstance(text, str) else bytes(text)
+
+
+def onnx_models():
+    """ONNX's own cases, with the inputs after the first as initializers."""
+    from onnx.backend.test.case.node import collect_testcases
+
+    for case in collect_testcases(None):
+        model, (inputs, _) = case.model, case.data_sets[0]
+        for declared, values in list(zip(model.graph.input, inputs, strict=False))[1:]:
+            if isinstance(values, np.ndarray | np.generic):
+                model.graph.initializer.append(onnx.numpy_helper.from_array(values, declared.name))
+        yield model.SerializeToString()
+
+
+def arrays():
+    for dtype in ("<f4", ">f8", "<f2", "u1", ">i2", "<i8", "?"):
+        for order in "CF":
+            np.save(file := io.BytesIO(), np.ones((2, 3, 1), dtype, order))
+            yield file.getvalue()
+
+
+if __name__ == "__main__":
+    corpora = {
+        "keras_config": keras_configs(),
+        "keras_spec": (spec.encode() for spec in SPECS),
+        "npy": arrays(),
+        "onnx": onnx_models(),
+    }
+    for name, seeds in corpora.items():
+        folder = Path(sys.argv[1]) / name
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            if len(seed) < 20_000:
+                (folder / f"seed{number}").write_bytes(seed)
