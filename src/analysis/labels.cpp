@@ -77,7 +77,11 @@ Labels from_lines(std::string_view text) {
   if (auto labels = from_numbered_lines(lines)) return *labels;
   // A numbered table may have a heading.
   if (lines.size() > 2) {
-    if (auto labels = from_numbered_lines(std::span(lines).subspan(1))) return *labels;
+    const std::optional<Labels> labels = from_numbered_lines(std::span(lines).subspan(1));
+    if (labels && label_pieces(lines[0], "\t,;|").size() > 2) {
+      fail("this table has more than two columns. Keep only the classes' numbers and names");
+    }
+    if (labels) return *labels;
   }
   Labels labels;
   for (const std::string_view line : lines) {

@@ -88,18 +88,20 @@ HWY_INLINE void quantise_group(const float* values, int64_t channels, const Leve
 /// Returns how many positions it did.
 int64_t quantise_groups(const float* values, int64_t positions, int64_t channels,
                         const LevelMap& map, uint8_t* planes, int64_t stride) {
-  constexpr int64_t kCacheLine = 64;
   // The last vector of channels runs on into later positions, which must exist.
   const int64_t overrun = (kLanes - channels % kLanes) % kLanes;
   const int64_t safe = positions - (overrun + channels - 1) / channels;
   if (safe < kGroup) return 0;
-  for (int64_t line = 0; line < safe; line += kCacheLine) {
+  for (int64_t next = 0; next < safe; next += kGroup) {
+    const int64_t first = std::min(next, safe - kGroup);
+    // The hardware does not follow sixteen streams, so the next group is fetched in order.
+    const float* ahead = values + std::min(first + kGroup, safe - kGroup) * channels;
     for (int64_t channel = 0; channel < channels; channel += kLanes) {
-      for (int64_t next = line; next < std::min(safe, line + kCacheLine); next += kGroup) {
-        const int64_t first = std::min(next, safe - kGroup);
-        quantise_group(values + first * channels, channels, map, channel, channels - channel,
-                       planes + first, stride);
+      for (int64_t line = 0; line < kLanes && channel + line < channels; ++line) {
+        __builtin_prefetch(ahead + (channel + line) * kGroup, 0, 2);
       }
+      quantise_group(values + first * channels, channels, map, channel, channels - channel,
+                     planes + first, stride);
     }
   }
   return safe;

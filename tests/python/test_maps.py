@@ -123,7 +123,17 @@ def test_labels(tmp_path, model, out, text):
     assert NAMES[1] in done.stdout.splitlines()[1]
 
 
-@pytest.mark.parametrize("text", ["a\nb", '["a", "b', '{"0": "a", "2": "b", "3": "c"}', " ", "a\0"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a\nb",
+        '["a", "b',
+        '{"0": "a", "2": "b", "3": "c"}',
+        " ",
+        "a\0",
+        "id,name,seen\n0,a,x\n1,b,x\n2,c,x",
+    ],
+)
 def test_labels_that_do_not_fit(tmp_path, model, out, text):
     (tmp_path / "labels").write_text(text)
     done = run_program("maps", model, CAT, "-o", out, "--labels", tmp_path / "labels", status=1)

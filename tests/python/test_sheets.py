@@ -28,7 +28,7 @@ def coloured(picture, colour):
 
 @pytest.mark.parametrize(
     "shape",
-    [(7, 7, 2048), (300, 300, 16), (1, 2, 1), (5, 3, 3), (33, 65, 17), (2, 9, 1000), (513, 700, 1)],
+    [(7, 7, 2048), (300, 300, 16), (1, 2, 1), (5, 3, 3), (33, 65, 17), (5, 9, 1000), (513, 700, 1)],
 )
 def test_bare_strip_is_the_formula(tmp_path, shape):
     values = np.maximum(noise(*shape), -1) * np.linspace(0.1, 9, shape[-1], dtype=np.float32)
