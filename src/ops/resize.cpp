@@ -105,7 +105,12 @@ class Sampler {
     if (method_.filter == Filter::gaussian) return for_each_gaussian_tap(position, use);
     double x = centre(position);
     if (method_.filter == Filter::nearest) return use(whole(rounded(x)), 1.0);
-    if (const int steps = method_.steps_per_pixel; steps > 0) x = std::nearbyint(x * steps) / steps;
+    if (const int steps = method_.steps_per_pixel; steps > 0) {
+      // TensorFlow's float32 rounding decides which step a position near the middle of two takes.
+      const float scale = static_cast<float>(input_) / static_cast<float>(length_);
+      x = std::nearbyint(double{(static_cast<float>(position) + 0.5F) * scale - 0.5F} * steps) /
+          steps;
+    }
     const double radius = filter_radius(method_.filter) * widening_;
     for (auto i = whole(std::floor(x - radius)) + 1; i < whole(std::ceil(x + radius)); ++i) {
       const double weight = filter_weight(method_, std::abs(i - x) / widening_);
