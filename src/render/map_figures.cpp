@@ -12,7 +12,7 @@ namespace cnnscope {
 namespace {
 
 /// Small maps are enlarged until the figure has about this many pixels.
-constexpr double kComfortablePixels = 1.2e6;
+constexpr double kComfortablePixels = 0.9e6;
 constexpr int64_t kSmallestTile = 28;
 constexpr int64_t kLargestEnlargedTile = 448;
 /// Larger figures are shrunk: browsers and viewers labour past these.
