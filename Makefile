@@ -37,7 +37,7 @@ python: $(VENV)/.has-build
 	  --prefix "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')" >/dev/null
 
 demo: all
-	build/cnnscope maps DEMO_ARGUMENTS -o out/demo
+	build/cnnscope maps examples/outlines.keras examples/cat.jpg -o out/demo
 	@echo "Open out/demo/index.html"
 
 test: test-release test-sanitized
