@@ -94,6 +94,16 @@ H5FD_file_image_callbacks_t borrowing(void* image) {
           image};
 }
 
+/// Each header is read about once, and a cache that holds them all costs more in fresh pages than
+/// it saves.
+void keep_cache_small(hid_t settings) {
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  checked(H5Pget_mdc_config(settings, &cache));
+  cache.set_initial_size = true;
+  cache.initial_size = cache.min_size = size_t{64} << 10U;
+  checked(H5Pset_mdc_config(settings, &cache));
+}
+
 /// Checks a data set that is not one run of bytes in the file.
 void check_scattered(hid_t dataset, const std::string& path) {
   const Handle creation(H5Dget_create_plist(dataset));
@@ -142,6 +152,7 @@ Hdf5File::Hdf5File(Bytes bytes) : bytes_(std::move(bytes)) {
   checked(H5Pset_fapl_core(settings, 0, false));
   checked(H5Pset_file_image_callbacks(settings, &callbacks));
   checked(H5Pset_file_image(settings, image, bytes_.data.size()));
+  keep_cache_small(settings);
   const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
   checked(H5Pset_elink_cb(access, refuse_link, nullptr));
   // HDF5 tells images apart by name, and wants one that no real file has.
