@@ -7,6 +7,7 @@
 #include <limits>
 #include <optional>
 
+#include "core/float16.h"
 #include "core/input_limits.h"
 #include "core/shape.h"
 #include "formats/onnx/protobuf.h"
@@ -15,15 +16,6 @@ namespace cnnscope::onnx {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
-
-float half_to_float(uint16_t half) {
-  const uint32_t magnitude = half & 0x7FFFU;
-  const uint32_t exponent_shift = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
-  const float value = magnitude < 0x400
-                          ? static_cast<float>(magnitude) * 0x1p-24F
-                          : std::bit_cast<float>((magnitude << 13U) + (exponent_shift << 23U));
-  return half & 0x8000U ? -value : value;
-}
 
 /// Fills `out` from little-endian elements, which need no alignment.
 template <class Number>
@@ -38,10 +30,8 @@ void decode(ElementType type, const char* bytes, std::span<Number> out) {
   using enum ElementType;
   if (type == float32) return convert(float{}, same);
   if (type == float64) return convert(double{}, same);
-  if (type == float16) return convert(uint16_t{}, half_to_float);
-  if (type == bfloat16) {
-    return convert(uint16_t{}, [](uint32_t top) { return std::bit_cast<float>(top << 16U); });
-  }
+  if (type == float16) return convert(uint16_t{}, from_float16);
+  if (type == bfloat16) return convert(uint16_t{}, from_bfloat16);
   const ElementTraits traits = traits_of(type);
   const auto convert_integers = [&]<class Signed>(Signed element) {
     traits.is_signed ? convert(element, same) : convert(std::make_unsigned_t<Signed>{}, same);
