@@ -24,5 +24,6 @@ void bind_keras_listing(nb::module_& module);
 void bind_sheet(nb::module_& module);
 void bind_summary(nb::module_& module);
 void bind_onnx(nb::module_& module);
+void bind_ops(nb::module_& module);
 
 }  // namespace cnnscope::python

@@ -57,4 +57,5 @@ NB_MODULE(_core, module) {
   bind_sheet(module);
   bind_summary(module);
   bind_onnx(module);
+  bind_ops(module);
 }

@@ -1,5 +1,6 @@
 """See what a convolutional network does to an image."""
 
+from . import ops
 from ._core import Error, Preprocessing, UsageError, __version__
 from ._layers import Layers
 from ._model import Model, load
@@ -16,4 +17,5 @@ __all__ = [
     "UsageError",
     "__version__",
     "load",
+    "ops",
 ]

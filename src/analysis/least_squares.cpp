@@ -119,6 +119,9 @@ class ConjugateGradients {
 
       const Tensor guided = options_.preconditioner ? options_.preconditioner(gradient) : gradient;
       const double current = dot_product(gradient, guided);
+      if (options_.trusts_preconditioner && std::sqrt(current) <= options_.tolerance * y_length_) {
+        return true;
+      }
       const double direction_squared =
           add_scaled(guided, previous > 0 ? current / previous : 0, direction, direction);
       previous = current;

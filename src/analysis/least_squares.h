@@ -25,6 +25,9 @@ struct LeastSquaresOptions {
   /// A symmetric approximation to the inverse of A'A + regularization. Where that is singular, the
   /// answer has the least norm only if the two share their eigenvectors.
   TensorFunction preconditioner = {};
+  /// The preconditioner is close to that inverse, in scale too, so it can tell how much is left to
+  /// gain. The solver then also stops once that is within the tolerance.
+  bool trusts_preconditioner = false;
 };
 
 struct LeastSquaresResult {

@@ -2,6 +2,7 @@
 
 #include "core/shape.h"
 #include "formats/keras/tables.h"
+#include "graph/sampling.h"
 
 namespace cnnscope::keras {
 namespace {
@@ -69,11 +70,8 @@ struct Sliding {
   }
 
   Expr depthwise(const Expr& x, Call& call, int slot, int64_t multiplier) const {
-    const int64_t channels = x.extent(-1);
-    Shape grouped = size;
-    grouped.insert(grouped.end(), {1, channels * multiplier});
-    const Expr weights = build::reshape(kernel(call, slot, size, channels, multiplier), grouped);
-    return build::convolution(x, weights, over(x, call.dialect), channels);
+    return build::depthwise_convolution(x, kernel(call, slot, size, x.extent(-1), multiplier),
+                                        over(x, call.dialect));
   }
 
   int rank;
@@ -141,14 +139,9 @@ Forward read_separable(Setup& layer) {
   });
 }
 
-int64_t usual_transposed_extent(const WindowAxis& axis, std::string_view padding, int64_t input) {
-  if (padding == "same") return input * axis.stride;
-  return (input - 1) * axis.stride + std::max(axis.span(), axis.stride);
-}
-
 Forward read_transposed(Setup& layer) {
   const Sliding sliding(layer);
-  const std::string_view padding = layer.choice("padding", {"valid", "same"});
+  const bool same = layer.choice("padding", {"valid", "same"}) == "same";
   require_one_group(layer);
   const int64_t filters = layer.positive("filters");
   const int slot = layer.weight("kernel", WeightRole::kernel);
@@ -161,19 +154,16 @@ Forward read_transposed(Setup& layer) {
 
   const auto output_extent = [=](int i, int64_t input, const RecordedShapes& recorded) {
     const WindowAxis& axis = sliding.window[i];
-    if (!extra.empty()) {
-      const int64_t kept = padding == "same" ? axis.span() % 2 : axis.span();
-      return (input - 1) * axis.stride + kept + extra[i];
-    }
+    if (!extra.empty()) return build::usual_transposed_extent(axis, input, same, extra[i]);
     const auto spatial = [&](const Shape& shape) {
       return rank_of(shape) == sliding.rank + 2 ? shape[i + (sliding.channels_first ? 2 : 1)] : -1;
     };
     if (spatial(stated) > 0) return spatial(stated);
-    int64_t extent = usual_transposed_extent(axis, padding, input);
+    int64_t extent = build::usual_transposed_extent(axis, input, same);
     // Keras 3.11 to 3.14 do not save output_padding, but the shapes around the layer show it.
     if (spatial(recorded.input) > 0 && spatial(recorded.output) > 0) {
       extent += spatial(recorded.output) -
-                usual_transposed_extent(axis, padding, spatial(recorded.input));
+                build::usual_transposed_extent(axis, spatial(recorded.input), same);
     }
     return extent;
   };
@@ -183,11 +173,11 @@ Forward read_transposed(Setup& layer) {
     for (int i = 0; i < sliding.rank; ++i) {
       WindowAxis& axis = window[i];
       const int64_t input = x.extent(i + 1);
-      const int64_t cut = axis.transposed_extent(input) - output_extent(i, input, call.recorded);
-      if (padding == "same") {
-        axis.pad_begin = call.dialect.theano ? axis.span() / 2 : std::max<int64_t>(cut, 0) / 2;
+      build::pad_transposed(axis, input, output_extent(i, input, call.recorded), same);
+      if (same && call.dialect.theano) {
+        axis.pad_end += axis.pad_begin - axis.span() / 2;
+        axis.pad_begin = axis.span() / 2;
       }
-      axis.pad_end = cut - axis.pad_begin;
     }
     const Expr kernel =
         call.dialect.keras1_kernels

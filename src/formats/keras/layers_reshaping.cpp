@@ -2,6 +2,7 @@
 
 #include "core/shape.h"
 #include "formats/keras/tables.h"
+#include "graph/sampling.h"
 
 namespace cnnscope::keras {
 namespace {
@@ -86,17 +87,8 @@ Forward read_up_sampling(Setup& layer) {
   ResizeMethod method = ResizeMethod::tensorflow(interpolation);
   if (layer.dialect.corner_bilinear) method.coordinates = Coordinates::asymmetric;
   return [=](const Expr& input, Call&) {
-    return with_channels_last(input, rank, first, [&](const Expr& x) {
-      std::vector<AxisMap> maps;
-      for (int axis = 1; axis <= rank; ++axis) {
-        const int64_t extent = x.extent(axis);
-        const int64_t factor = factors[axis - 1];
-        maps.push_back(interpolation == "nearest"
-                           ? repeat_map(axis, extent, factor)
-                           : resize_map({axis, extent * factor}, extent, method));
-      }
-      return build::resample(x, std::move(maps));
-    });
+    return with_channels_last(input, rank, first,
+                              [&](const Expr& x) { return build::upsample(x, factors, method); });
   };
 }
 

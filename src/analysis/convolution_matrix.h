@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cnnscope/ops.h"
+#include "core/window.h"
+
+namespace cnnscope {
+
+/// The shapes of one convolution, apart from any values.
+struct ConvolutionShape {
+  /// Throws if they do not fit each other.
+  ConvolutionShape(Shape input_shape, Shape kernel_shape, Window sliding, int64_t group_count);
+
+  /// A kernel position, and the input position under it. Both count whole pixels, row-major.
+  struct Reading {
+    int64_t tap;
+    int64_t position;
+  };
+  /// What one output pixel reads, in rising order, with the padding left out.
+  void find_readings(int64_t output_position, std::vector<Reading>& readings) const;
+
+  int64_t positions() const;
+  int64_t taps() const;
+  /// Channels in one group.
+  int64_t inputs() const { return kernel.end()[-2]; }
+  int64_t outputs() const { return kernel.back() / groups; }
+  /// The terms in one output's sum.
+  int64_t depth() const { return taps() * inputs(); }
+
+  Shape input;
+  Shape kernel;
+  Window window;
+  int64_t groups;
+  Shape output;
+};
+
+/// Zeros in the kernel are left out.
+ops::SparseMatrix convolution_matrix(const ConvolutionShape& shape, const Tensor& kernel);
+
+}  // namespace cnnscope

@@ -1,0 +1,287 @@
+#include "cnnscope/ops.h"
+
+#include <algorithm>
+
+#include "api/ops_windows.h"
+#include "core/error.h"
+#include "core/recent.h"
+#include "core/shape.h"
+#include "core/threads.h"
+#include "graph/sampling.h"
+#include "runtime/function.h"
+
+namespace cnnscope::ops {
+namespace {
+
+using build::Expr;
+using Operands = std::span<const Expr>;
+
+/// One call of an operator. Planning costs more than running on a small array, so plans are kept
+/// under a key that holds all that they depend on. Weights are operands, and are never kept.
+class OperatorCall {
+ public:
+  OperatorCall(std::string_view name, int threads, std::initializer_list<const Tensor*> operands,
+               const Tensor& bias = {})
+      : name_(name), threads_(threads) {
+    key_.reserve(512);
+    operands_.reserve(operands.size() + 1);
+    for (const Tensor* operand : operands) operands_.push_back(*operand);
+    if (bias) operands_.push_back(bias);
+    with(name, std::ssize(operands_));
+    for (const Tensor& operand : operands_) {
+      with(static_cast<int64_t>(operand.type()), operand.shape());
+    }
+  }
+
+  template <class... Settings>
+  OperatorCall& with(const Settings&... settings) {
+    (add(settings), ...);
+    return *this;
+  }
+
+  /// `define` may depend only on the operands' shapes and on what was passed to with().
+  template <class Define>
+  std::vector<Tensor> results(const Define& define) const {
+    return within(name_, [&] {
+      const ThreadScope scope(threads_);
+      std::vector<Tensor> results = plans().get(key_, [&] { return plan(define); })->run(operands_);
+      // With factors of 1 the result is the input itself, which the caller may go on to change.
+      Tensor& first = results[0];
+      if (first.data() == operands_[0].data()) first = Tensor(first.shape(), first.values());
+      return results;
+    });
+  }
+
+  template <class Define>
+  Tensor result(const Define& define) const {
+    return std::move(results([&](Operands in) { return std::vector{define(in)}; })[0]);
+  }
+
+ private:
+  using PlanPtr = std::shared_ptr<const Plan>;
+
+  static Recent<std::string, PlanPtr>& plans() {
+    static Recent<std::string, PlanPtr> recent(64);
+    return recent;
+  }
+
+  PlanPtr plan(const Definition& define) const {
+    std::vector<Shape> shapes;
+    std::vector<DType> types;
+    for (const Tensor& operand : operands_) {
+      shapes.push_back(operand.shape());
+      types.push_back(operand.type());
+    }
+    spatial_rank(shapes[0]);
+    if (types[0] != DType::float32) fail<UsageError>("the input must be float32");
+    return plan_function(shapes, define, types);
+  }
+
+  void add(int64_t number) { key_.append(reinterpret_cast<const char*>(&number), sizeof number); }
+  void add(std::string_view text) {
+    add(std::ssize(text));
+    key_ += text;
+  }
+  void add(const Shape& numbers) {
+    add(std::ssize(numbers));
+    for (const int64_t number : numbers) add(number);
+  }
+  void add(const Padding& p) { with(static_cast<int64_t>(p.rule), p.before, p.after); }
+  void add(const ConvOptions& o) { with(o.strides, o.padding, o.dilation, o.groups); }
+  void add(const PoolOptions& o) {
+    with(o.size, o.strides, o.padding, o.dilation, o.ceil, o.count_padding);
+  }
+  void add(const UpsampleOptions& o) { with(o.size, o.axes, std::string_view(o.interpolation)); }
+
+  std::string_view name_;
+  int threads_;
+  std::string key_;
+  std::vector<Tensor> operands_;
+};
+
+/// Adds the bias, which is operand `place` if there is one.
+Expr biased(const Expr& y, Operands in, size_t place) {
+  if (place >= in.size()) return y;
+  if (in[place].shape() != Shape{y.extent(-1)}) {
+    fail("the bias must have one value for each of {} channels, not shape {}", y.extent(-1),
+         to_string(in[place].shape()));
+  }
+  return y + in[place];
+}
+
+Expr depthwise_of(const Expr& x, const Expr& kernel, const ConvOptions& options) {
+  if (options.groups != 1) fail<UsageError>("each channel is a group already. Leave out groups");
+  return build::depthwise_convolution(x, kernel, conv_window(x.shape(), kernel.shape(), options));
+}
+
+Expr pointwise_of(const Expr& x, const Expr& kernel) {
+  const Shape shape = kernel.shape();
+  if (kernel.rank() < 2 || element_count(shape, 0, kernel.rank() - 2) != 1) {
+    fail("a pointwise kernel is (in, out) or (1..., in, out), not {}", to_string(shape));
+  }
+  return build::convolution(x, build::reshape(kernel, {shape.end() - 2, shape.end()}), {});
+}
+
+Shape spatial_factors(const Expr& x, const Shape& size) {
+  return per_axis(size, x.rank() - 2, "size");
+}
+
+/// For upsample, or with `adjoint` for its adjoint, of an array of this shape.
+std::vector<AxisMap> upsample_maps(const Shape& shape, const UpsampleOptions& options,
+                                   bool adjoint) {
+  Shape axes = options.axes;
+  if (axes.empty()) {
+    if (rank_of(options.size) > spatial_rank(shape)) {
+      fail<UsageError>("size has {} numbers, but {} has {} spatial axes. Name others with axes",
+                       options.size.size(), to_string(shape), spatial_rank(shape));
+    }
+    for (int axis = 1; axis <= spatial_rank(shape); ++axis) axes.push_back(axis);
+  }
+  const Shape factors = per_axis(options.size, rank_of(axes), "size");
+  const ResizeMethod method = ResizeMethod::tensorflow(options.interpolation);
+  std::vector<AxisMap> maps;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = normalized_axis(axes[i], rank_of(shape));
+    if (std::ranges::count(maps, axis, &AxisMap::axis) > 0) {
+      fail<UsageError>("axes names axis {} twice", axis);
+    }
+    if (adjoint && shape[axis] % factors[i] != 0) {
+      fail("an axis of {} is no multiple of {}", shape[axis], factors[i]);
+    }
+    const int64_t extent = adjoint ? shape[axis] / factors[i] : shape[axis];
+    const AxisMap map = build::upsample_map(axis, extent, factors[i], method);
+    maps.push_back(adjoint ? map.transposed() : map);
+  }
+  return maps;
+}
+
+Tensor resampled(std::string_view name, const Tensor& x, const UpsampleOptions& options,
+                 bool adjoint) {
+  return OperatorCall(name, options.threads, {&x}).with(options).result([&](Operands in) {
+    return build::resample(in[0], upsample_maps(x.shape(), options, adjoint));
+  });
+}
+
+Tensor shuffled(std::string_view name, decltype(build::depth_to_space) move, const Tensor& x,
+                const Shape& size, ShuffleOrder order, int threads) {
+  const bool pytorch = order == ShuffleOrder::pytorch;
+  return OperatorCall(name, threads, {&x}).with(size, pytorch).result([&](Operands in) {
+    return move(in[0], spatial_factors(in[0], size),
+                pytorch ? build::BlockOrder::channel_major : build::BlockOrder::block_major);
+  });
+}
+
+}  // namespace
+
+Tensor conv(const Tensor& x, const Tensor& kernel, const ConvOptions& options, const Tensor& bias) {
+  OperatorCall call("conv", options.threads, {&x, &kernel}, bias);
+  return call.with(options).result([&](Operands in) {
+    const Window window = conv_window(x.shape(), kernel.shape(), options);
+    return biased(build::convolution(in[0], in[1], window, options.groups), in, 2);
+  });
+}
+
+Tensor depthwise_conv(const Tensor& x, const Tensor& kernel, const ConvOptions& options,
+                      const Tensor& bias) {
+  OperatorCall call("depthwise_conv", options.threads, {&x, &kernel}, bias);
+  return call.with(options).result(
+      [&](Operands in) { return biased(depthwise_of(in[0], in[1], options), in, 2); });
+}
+
+Tensor pointwise_conv(const Tensor& x, const Tensor& kernel, const Tensor& bias, int threads) {
+  const OperatorCall call("pointwise_conv", threads, {&x, &kernel}, bias);
+  return call.result([&](Operands in) { return biased(pointwise_of(in[0], in[1]), in, 2); });
+}
+
+Tensor separable_conv(const Tensor& x, const Tensor& depthwise, const Tensor& pointwise,
+                      const ConvOptions& options, const Tensor& bias) {
+  OperatorCall call("separable_conv", options.threads, {&x, &depthwise, &pointwise}, bias);
+  return call.with(options).result([&](Operands in) {
+    return biased(pointwise_of(depthwise_of(in[0], in[1], options), in[2]), in, 3);
+  });
+}
+
+Tensor max_pool(const Tensor& x, const PoolOptions& options) {
+  return OperatorCall("max_pool", options.threads, {&x}).with(options).result([&](Operands in) {
+    return build::max_pool(in[0], pool_window(x.shape(), options));
+  });
+}
+
+Pooled max_pool_with_switches(const Tensor& x, const PoolOptions& options) {
+  OperatorCall call("max_pool_with_switches", options.threads, {&x});
+  std::vector<Tensor> results = call.with(options).results([&](Operands in) {
+    const Window window = pool_window(x.shape(), options);
+    return std::vector{build::max_pool(in[0], window),
+                       build::max_pool_switches(in[0], window, build::plane_numbering(x.shape()))};
+  });
+  return {std::move(results[0]), std::move(results[1])};
+}
+
+Tensor average_pool(const Tensor& x, const PoolOptions& options) {
+  return OperatorCall("average_pool", options.threads, {&x}).with(options).result([&](Operands in) {
+    return build::average_pool(in[0], pool_window(x.shape(), options), options.count_padding);
+  });
+}
+
+Tensor pixel_unshuffle(const Tensor& x, const Shape& size, ShuffleOrder order, int threads) {
+  return shuffled("pixel_unshuffle", build::space_to_depth, x, size, order, threads);
+}
+
+Tensor upsample(const Tensor& x, const UpsampleOptions& options) {
+  return resampled("upsample", x, options, false);
+}
+
+Tensor upsample_adjoint(const Tensor& y, const UpsampleOptions& options) {
+  return resampled("upsample_adjoint", y, options, true);
+}
+
+Tensor nearest_unpool(const Tensor& x, const Shape& size, int threads) {
+  return OperatorCall("nearest_unpool", threads, {&x}).with(size).result([&](Operands in) {
+    return build::upsample(in[0], spatial_factors(in[0], size));
+  });
+}
+
+Tensor bed_of_nails_unpool(const Tensor& x, const Shape& size, int threads) {
+  return OperatorCall("bed_of_nails_unpool", threads, {&x}).with(size).result([&](Operands in) {
+    return build::bed_of_nails(in[0], spatial_factors(in[0], size));
+  });
+}
+
+Tensor max_unpool(const Tensor& x, const Tensor& switches, const PoolOptions& options,
+                  const Shape& output_shape) {
+  OperatorCall call("max_unpool", options.threads, {&x, &switches});
+  return call.with(options, output_shape).result([&](Operands in) {
+    if (switches.type() != DType::int32) fail<UsageError>("switches must be int32");
+    const auto [window, output] = unpooling_growth(x.shape(), options, output_shape);
+    return build::max_unpool(in[0], in[1], window, output, build::plane_numbering(output));
+  });
+}
+
+Tensor average_pool_adjoint(const Tensor& y, const PoolOptions& options,
+                            const Shape& output_shape) {
+  OperatorCall call("average_pool_adjoint", options.threads, {&y});
+  return call.with(options, output_shape).result([&](Operands in) {
+    const auto [window, output] = unpooling_growth(y.shape(), options, output_shape);
+    std::vector<AxisMap> maps;
+    for (int axis = 1; axis <= std::ssize(window); ++axis) {
+      maps.push_back(
+          average_map(axis, output[axis], window[axis - 1], options.count_padding).transposed());
+    }
+    return build::resample(in[0], std::move(maps));
+  });
+}
+
+Tensor conv_transpose(const Tensor& x, const Tensor& kernel, const ConvOptions& options,
+                      const TransposedSize& size, const Tensor& bias) {
+  OperatorCall call("conv_transpose", options.threads, {&x, &kernel}, bias);
+  return call.with(options, size.output_shape, size.output_padding).result([&](Operands in) {
+    const Window window = transposed_window(x.shape(), kernel.shape(), options, size);
+    return biased(build::transposed_convolution(in[0], in[1], window, options.groups), in, 2);
+  });
+}
+
+Tensor pixel_shuffle(const Tensor& x, const Shape& size, ShuffleOrder order, int threads) {
+  return shuffled("pixel_shuffle", build::depth_to_space, x, size, order, threads);
+}
+
+}  // namespace cnnscope::ops
