@@ -43,5 +43,6 @@ struct Command {
 Command maps_command();
 Command dump_command();
 Command summary_command();
+Command layer_command();
 
 }  // namespace cnnscope::cli

@@ -14,6 +14,7 @@ std::vector<Command> all_commands() {
       maps_command(),
       dump_command(),
       summary_command(),
+      layer_command(),
   };
 }
 

@@ -1,10 +1,10 @@
 #include "cli/model_arguments.h"
 
-#include <charconv>
 #include <sstream>
 
 #include "cli/terminal.h"
 #include "core/error.h"
+#include "core/extents.h"
 
 namespace cnnscope::cli {
 
@@ -93,24 +93,13 @@ Job ModelArguments::prepare(const Model& model) const {
 void ModelArguments::protect_inputs(const Model& model, const std::filesystem::path& output) const {
   std::vector<std::filesystem::path> read = {model_, weights_};
   for (const Input& input : inputs(model)) read.push_back(std::get<0>(input.source));
-  for (const std::filesystem::path& path : read) {
-    std::error_code absent;
-    if (equivalent(path, output, absent)) {
-      fail<UsageError>("{}: this is one of the inputs. Choose another output name", output.string());
-    }
-  }
+  for (const std::filesystem::path& path : read) protect_input(path, output);
 }
 
-Shape parse_extents(std::string_view text) {
-  Shape extents;
-  const char* const end = text.data() + text.size();
-  for (const char* next = text.data();; ++next) {
-    const auto [stop, error] = std::from_chars(next, end, extents.emplace_back());
-    if (error != std::errc() || extents.back() < 1 || (stop != end && *stop != 'x' && *stop != 'X')) {
-      fail<UsageError>("'{}' is not a size. Write it like 224x224", text);
-    }
-    if (stop == end) return extents;
-    next = stop;
+void protect_input(const std::filesystem::path& input, const std::filesystem::path& output) {
+  std::error_code absent;
+  if (equivalent(input, output, absent)) {
+    fail<UsageError>("{}: this is one of the inputs. Choose another output name", output.string());
   }
 }
 

@@ -42,7 +42,7 @@ class ModelArguments {
   RunOptions options_{.once = true};
 };
 
-/// "224x224" as extents.
-Shape parse_extents(std::string_view text);
+/// Throws UsageError if the two are one file.
+void protect_input(const std::filesystem::path& input, const std::filesystem::path& output);
 
 }  // namespace cnnscope::cli

@@ -38,6 +38,9 @@ struct LayerSpec {
   bool has_weights = false;
   /// Adds the layer's nodes to its inputs' graph. The caller names and lists the Layer.
   std::function<Layer(std::span<const build::Expr> inputs, const WeightSupplier& weights)> build;
+  /// The digit in a name such as Conv2D, or 0.
+  int spatial_axes = 0;
+  bool channels_first = false;
 };
 
 /// Throws UsageError if the text cannot be read, or names a class or argument that is not known.

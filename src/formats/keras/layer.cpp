@@ -103,9 +103,7 @@ Expr Call::run(const Forward& forward) {
 Setup::Setup(const Json& config, const Dialect& dialect, std::string_view type, Recipe& recipe,
              std::string folder)
     : Config(config), dialect(dialect), type(type), recipe_(recipe), folder_(std::move(folder)) {
-  for (int spatial = 1; spatial <= 3; ++spatial) {
-    if (type.find(std::to_string(spatial) + "D") != type.npos) rank = spatial;
-  }
+  rank = spatial_axes_in_name(type);
   // Everything runs in float32, whatever the policy. Quantised layers store other weights.
   const Json& policy = get("dtype");
   const std::string& name = policy.is_object() ? policy["config"]["name"].text : policy.text;

@@ -23,6 +23,8 @@ struct Dialect {
   bool keras1_kernels = false;
   /// Bilinear up-sampling lines up the corners of the first pixels, not their centres.
   bool corner_bilinear = false;
+  /// The user wrote the layer as a SPEC, and may mean one that Keras does not have.
+  bool typed = false;
 };
 
 /// A weight that a layer expects.

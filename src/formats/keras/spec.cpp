@@ -152,7 +152,7 @@ class SpecParser {
   size_t at_ = 0;
 };
 
-constexpr Dialect kCurrentKeras;
+constexpr Dialect kCurrentKeras{.typed = true};
 
 Layer build_from(const Recipe& recipe, const std::string& type, Json arguments,
                  std::span<const Expr> inputs, const WeightSupplier& supplier) {
@@ -205,7 +205,8 @@ LayerSpec read_spec(std::string_view text) {
             } catch (const Unsupported& reason) {
               fail<UsageError>("{} {}", type, reason.what());
             }
-          }};
+          },
+          spatial_axes_in_name(type), recipe.hint == LayoutHint::channels_first};
 }
 
 }  // namespace

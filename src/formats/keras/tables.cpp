@@ -23,6 +23,7 @@ constexpr LayerFamily kLayerFamilies[] = {
     {"Reshaping", reshaping_layers},
     {"Merging", merging_layers},
     {"Preprocessing, augmentation and noise", preprocessing_layers},
+    {"Only in a SPEC", unpooling_layers},
 };
 
 template <class Row>
@@ -107,6 +108,13 @@ std::string usual_class_name(std::string name) {
   return name;
 }
 
+int spatial_axes_in_name(std::string_view type) {
+  for (const int spatial : {1, 2, 3}) {
+    if (type.find(std::to_string(spatial) + "D") != type.npos) return spatial;
+  }
+  return 0;
+}
+
 bool is_keras_own(const Json& serialized) {
   if (!serialized.has("module")) return true;
   const std::string& module = serialized["module"].text;
@@ -130,7 +138,10 @@ Forward read_layer(const Json& serialized, const Dialect& dialect, Recipe& recip
     config = &upgraded;
   }
   const LayerRow* row = find_layer(type);
-  if (!row) fail<Unsupported>("is of a custom or unsupported class ({})", written);
+  const auto is_this = [row](const LayerRow& other) { return &other == row; };
+  if (!row || (!dialect.typed && std::ranges::any_of(unpooling_layers(), is_this))) {
+    fail<Unsupported>("is of a custom or unsupported class ({})", written);
+  }
   Setup setup(*config, dialect, type, recipe, std::move(folder));
   Forward forward = row->read(setup);
   setup.check_all_read();

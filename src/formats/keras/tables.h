@@ -34,6 +34,8 @@ std::span<const LayerRow> activation_layers();
 std::span<const LayerRow> reshaping_layers();
 std::span<const LayerRow> merging_layers();
 std::span<const LayerRow> preprocessing_layers();
+/// Not in Keras, and so only for a SPEC: in a file, such a name is someone's own class.
+std::span<const LayerRow> unpooling_layers();
 
 std::span<const OperationRow> activation_operations();
 std::span<const OperationRow> math_operations();
@@ -46,6 +48,8 @@ const OperationRow* find_activation(std::string_view name, const Dialect& dialec
 
 /// Conv2D for Convolution2D, MaxPooling2D for MaxPool2D and so on.
 std::string usual_class_name(std::string name);
+/// The digit in a name such as Conv2D, or 0.
+int spatial_axes_in_name(std::string_view type);
 /// False where a serialised object says that it comes from a module outside Keras and TensorFlow.
 bool is_keras_own(const Json& serialized);
 

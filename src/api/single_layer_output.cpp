@@ -1,0 +1,137 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cnnscope/array_file.h"
+#include "cnnscope/sheet.h"
+#include "cnnscope/single_layer.h"
+#include "core/error.h"
+#include "core/files.h"
+#include "core/shape.h"
+#include "media/encode_png.h"
+
+namespace cnnscope {
+namespace {
+
+/// Appends a matrix whose value (row, column) is cell(row, column), in columns of one width.
+template <class Cell>
+void append_matrix(std::vector<std::string>& lines, int64_t rows, int64_t columns, size_t width,
+                   const Cell& cell) {
+  for (int64_t row = 0; row < rows; ++row) {
+    std::string& line = lines.emplace_back();
+    for (int64_t column = 0; column < columns; ++column) {
+      line += fmt::format("{:>{}}", cell(row, column), width + (column > 0 ? 1 : 0));
+    }
+  }
+}
+
+std::string short_number(float value) {
+  // Adding zero turns -0 into 0.
+  if (value == std::trunc(value) && std::abs(value) < 1e9F)
+    return fmt::format("{:.0f}", value + 0.F);
+  return fmt::format("{:.4g}", value);
+}
+
+/// Writes (1, height, width, 1 or 3) values as pixels.
+std::string save_as_picture(const Tensor& values, const std::filesystem::path& path) {
+  float low = 0;
+  float high = 255;
+  const auto [least, most] = std::ranges::minmax(values.values());
+  const bool stretched = least < -0.5F || most >= 255.5F;
+  if (stretched) {
+    low = std::min(least, 0.F);
+    high = most > low ? most : low + 1;
+  }
+  const int64_t width = values.shape()[2];
+  const int64_t channels = values.shape()[3];
+  PngSource source{values.shape()[1], width};
+  source.paint = [&](int64_t top, std::span<uint8_t* const> rows) {
+    for (int64_t y = 0; y < std::ssize(rows); ++y) {
+      const float* row = values.data() + (top + y) * width * channels;
+      for (int64_t i = 0; i < width * 3; ++i) {
+        const float level =
+            (row[i * channels / 3] - low) * (255.0 / (static_cast<double>(high) - low));
+        rows[y][i] = static_cast<uint8_t>(std::clamp(std::round(level), 0.F, 255.F));
+      }
+    }
+  };
+  OutputFile file(path);
+  encode_png(source, [&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
+  if (!stretched) return {};
+  return fmt::format("values leave 0 to 255, so black is {:.4g} and white is {:.4g}", low, high);
+}
+
+}  // namespace
+
+std::vector<std::string> SingleLayerRun::matrices() const {
+  constexpr int64_t kMostValues = 2048;
+  constexpr int64_t kMostColumns = 32;
+  const Tensor values = output.values();
+  if (values.size() > kMostValues) return {};
+  const Shape& shape = values.shape();
+  // A matrix spans the last two spatial axes, or with fewer of those, the last two of all.
+  Axes others = identity_order(values.rank());
+  const bool spatial = values.rank() >= 4;
+  if (spatial) std::erase(others, output.channel_axis);
+  const auto take_axis = [&] {
+    if (others.empty()) return -1;
+    const int axis = others.back();
+    others.pop_back();
+    return axis;
+  };
+  const int across = take_axis();
+  const int down = take_axis();
+  if (across >= 0 && shape[across] > kMostColumns) return {};
+
+  std::vector<std::string> cells;
+  size_t width = 0;
+  for (const float value : values.values()) {
+    width = std::max(width, cells.emplace_back(short_number(value)).size());
+  }
+  const Shape strides = strides_of(shape);
+  const auto extent = [&](int axis) { return axis < 0 ? 1 : shape[axis]; };
+  const auto stride = [&](int axis) { return axis < 0 ? 0 : strides[axis]; };
+  const bool several = extent(down) * extent(across) < values.size();
+  std::vector<std::string> lines;
+  for (int64_t first = 0; first < values.size(); ++first) {
+    std::string label;
+    bool is_corner = true;
+    for (int axis = 0; axis < values.rank(); ++axis) {
+      const int64_t at = first / strides[axis] % shape[axis];
+      const bool spanned = axis == down || axis == across;
+      is_corner = is_corner && (!spanned || at == 0);
+      label += (axis > 0 ? ", " : "") + (spanned ? ":" : std::to_string(at));
+    }
+    if (!is_corner) continue;
+    lines.emplace_back();
+    if (several) lines.push_back("[" + label + "]");
+    append_matrix(lines, extent(down), extent(across), width, [&](int64_t row, int64_t column) {
+      return cells[first + row * stride(down) + column * stride(across)];
+    });
+  }
+  return lines;
+}
+
+std::string SingleLayerRun::save(const std::filesystem::path& path) const {
+  if (path.extension() == ".npy") {
+    write_npy(path, output.values());
+    return {};
+  }
+  if (path.extension() != ".png") {
+    fail<UsageError>("{}: end the name with .png for a picture, or .npy for the numbers",
+                     path.string());
+  }
+  const Tensor values = output.channels_last();
+  const Shape& shape = values.shape();
+  if (from_picture && shape.size() == 4 && shape[0] == 1 && (shape[3] == 1 || shape[3] == 3) &&
+      std::ranges::all_of(values.values(), [](float value) { return std::isfinite(value); })) {
+    return save_as_picture(values, path);
+  }
+  const int64_t batch = shape.size() > 1 ? shape[0] : 1;
+  Sheet(output, {.normalize = "layer", .batch = batch}).save(path);
+  return batch > 1 ? fmt::format("the sheet shows the first of a batch of {}", batch) : "";
+}
+
+}  // namespace cnnscope
