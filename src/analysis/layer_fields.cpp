@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <tuple>
 
 #include "analysis/input_size.h"
 #include "analysis/receptive_field.h"
@@ -21,6 +22,11 @@ Interval shifted(const Interval& interval, double distance) {
   // The clamp keeps the sum in range, and is far enough to mean everything.
   const int64_t step = std::llround(std::clamp(distance, -1e12, 1e12));
   return interval.mapped([&](Interval i) { return Interval{i.first + step, i.last + step}; });
+}
+
+Box narrowed(Box box, int axis, int64_t position) {
+  box[axis] = {position, position};
+  return box;
 }
 
 /// What a value's positions see along one axis of the input, as if the value went on for ever.
@@ -103,12 +109,10 @@ class FieldSurvey {
   }
 
  private:
-  /// For each axis of the input, what one position along `driver` sees, with all of the others.
-  Box probe(ValueId value, int driver, int64_t position) const {
-    Box start = whole_box(graph_[value].shape);
-    if (driver >= 0) start[driver] = {position, position};
+  /// What the positions in `frame` see along each axis of the input.
+  Box probe(ValueId value, Box frame) const {
     Box seen(axes_.size());
-    tracer_.trace(value, std::move(start), [&](ValueId id, const Box& box) {
+    tracer_.trace(value, std::move(frame), [&](ValueId id, const Box& box) {
       for (size_t i = 0; i < known_[id].size(); ++i) {
         seen[i] = seen[i].joined(known_[id][i].behind(box));
       }
@@ -118,34 +122,67 @@ class FieldSurvey {
   }
 
   std::vector<AxisField> survey(const View& layer) const {
-    // Axes may have been moved or split, so the driver is whichever narrows the field most. An
-    // empty field is probably a gap between the values that an up-sampling spreads out.
-    const auto rank = [](const Interval& seen) {
-      return std::tuple(seen.is_all(), seen.empty(), seen.size());
-    };
+    const ValueId value = layer.value;
+    const Shape& shape = graph_[value].shape;
+    const Box whole = whole_box(shape);
     std::vector<AxisField> fields;
-    for (const Interval& seen : probe(layer.value, -1, 0)) fields.push_back({-1, {seen}});
+    for (const Interval& seen : probe(value, whole)) fields.push_back({-1, {seen}});
     if (position_axes(layer).empty()) return fields;
-    const Shape& shape = graph_[layer.value].shape;
-    for (int driver = 1; driver < rank_of(shape); ++driver) {
-      const Box seen = probe(layer.value, driver, shape[driver] / 2);
-      for (size_t i = 0; i < fields.size(); ++i) {
-        if (rank(seen[i]) < rank(fields[i].seen[0])) fields[i] = {driver, {seen[i]}};
-      }
-    }
-    for (size_t i = 0; i < fields.size(); ++i) {
-      if (fields[i].driver >= 0) fields[i] = follow(layer.value, fields[i].driver, i);
+
+    // Once rows and columns have been flattened together, all rows of one column span all columns.
+    // So the drivers found so far are held at one position, where it makes no difference which.
+    Box held = whole;
+    for (size_t axis = 0; axis < fields.size(); ++axis) {
+      int driver = find_driver(value, whole, axis);
+      const bool has_own = driver >= 0 && held[driver].is_all();
+      const int second = has_own || held == whole ? -1 : find_driver(value, held, axis);
+      const bool use_held = second >= 0 && holds_everywhere(value, held, second, axis);
+      if (use_held) driver = second;
+      if (driver < 0) continue;
+      fields[axis] = follow(value, use_held ? held : whole, driver, axis);
+      held = narrowed(held, driver, shape[driver] / 2);
     }
     return fields;
   }
 
-  AxisField follow(ValueId value, int driver, size_t axis) const {
+  /// Axes may have been moved or split, so the driver is whichever narrows the field most, or -1.
+  int find_driver(ValueId value, const Box& frame, size_t axis) const {
+    // An empty field is probably a gap between the values that an up-sampling spreads out.
+    const auto rank = [&](const Box& box) {
+      const Interval seen = probe(value, box)[axis];
+      return std::tuple(seen.is_all(), seen.empty(), seen.size());
+    };
+    const Shape& shape = graph_[value].shape;
+    int best = -1;
+    auto narrowest = rank(frame);
+    for (int driver = 0; driver < rank_of(shape); ++driver) {
+      const auto width = rank(narrowed(frame, driver, shape[driver] / 2));
+      if (width < narrowest) std::tie(best, narrowest) = std::pair(driver, width);
+    }
+    return best;
+  }
+
+  /// Whether the driver's middle position sees the same wherever the held axes are.
+  bool holds_everywhere(ValueId value, const Box& held, int driver, size_t axis) const {
+    const Shape& shape = graph_[value].shape;
+    const Box middle = narrowed(held, driver, shape[driver] / 2);
+    const Interval expected = probe(value, middle)[axis];
+    for (int other = 0; other < rank_of(shape); ++other) {
+      if (held[other].is_all()) continue;
+      for (int64_t p = 0; p < std::min(shape[other], kMostProbed); ++p) {
+        if (probe(value, narrowed(middle, other, p))[axis] != expected) return false;
+      }
+    }
+    return true;
+  }
+
+  AxisField follow(ValueId value, const Box& frame, int driver, size_t axis) const {
     const int64_t extent = std::min(graph_[value].shape[driver], kMostProbed);
     AxisField field{driver};
     // A period may be as long as the axis, and only shows when it comes again.
     for (const int64_t count : {extent + 2, 2 * extent + 2}) {
       while (std::ssize(field.seen) < count) {
-        field.seen.push_back(probe(value, driver, std::ssize(field.seen))[axis]);
+        field.seen.push_back(probe(value, narrowed(frame, driver, std::ssize(field.seen)))[axis]);
       }
       if (keep_one_period(field)) return field;
     }

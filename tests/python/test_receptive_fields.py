@@ -63,7 +63,7 @@ def branches(layers, rng, x):
 
 
 def examine(build, seed, folder, **options):
-    """The loaded model, and for each layer and axis which lines of pixels change which positions."""
+    """The loaded model, and by layer and axis, which lines of pixels change which positions."""
     keras = framework("keras")
     x = keras.Input((HEIGHT, WIDTH, 1))
     model = keras.Model(x, build(keras.layers, random.Random(seed), x, **options))
@@ -142,3 +142,15 @@ def test_chains_with_gaps_are_exact_away_from_the_border(seed, tmp_path):
 @pytest.mark.parametrize("seed", range(200, 212))
 def test_branching_graphs_are_contained(seed, tmp_path):
     check_contains(*examine(branches, seed, tmp_path), seed)
+
+
+def test_flattening_rows_and_columns_for_a_while_changes_nothing(tmp_path):
+    def shuffle(layers, _, x):
+        x = layers.Conv2D(4, 3, 2, "same", **POSITIVE)(x)
+        flat = layers.Permute((1, 3, 2))(layers.Reshape((-1, 2, 2))(x))
+        return layers.Conv2D(1, 3, padding="same", name="last", **POSITIVE)(
+            layers.Reshape(x.shape[1:])(flat)
+        )
+
+    field = examine(shuffle, 0, tmp_path)[0].summary().layers["last"]["receptive_field"]
+    assert (field["size"], field["stride"], field["padding"]) == ([7, 7], [2, 2], [2, 2])
