@@ -1,9 +1,9 @@
 // Winograd's three transforms along one axis.
-#if defined(CNNSCOPE_WINOGRAD_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef CNNSCOPE_WINOGRAD_INL_H
-#undef CNNSCOPE_WINOGRAD_INL_H
+#if defined(CNNSCOPE_WINOGRAD_TRANSFORMS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef CNNSCOPE_WINOGRAD_TRANSFORMS_INL_H
+#undef CNNSCOPE_WINOGRAD_TRANSFORMS_INL_H
 #else
-#define CNNSCOPE_WINOGRAD_INL_H
+#define CNNSCOPE_WINOGRAD_TRANSFORMS_INL_H
 #endif
 
 #include "kernels/vectors-inl.h"
