@@ -21,8 +21,8 @@ std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p
   std::array<int64_t, 3> tap_strides = {};
   std::copy_n(strides.begin(), spatial, tap_strides.end() - spatial);
 
-  kernels::Convolution convolution{{}, p.groups, input.back() / p.groups,
-                                   site.output.back() / p.groups};
+  kernels::Convolution convolution{
+      {}, p.groups, input.back() / p.groups, site.output.back() / p.groups};
   kernels::WeightView weights;
   weights.data = kernel->bytes();
   weights.input_stride = strides[p.transposed ? spatial + 1 : spatial];
@@ -45,6 +45,45 @@ std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p
     prepared.emplace_back(convolution, weights, kernel, usage, p.method);
   }
   return prepared;
+}
+
+/// A convolution too: the side that the window steps over is its kernel, the batch its channels,
+/// and stride and dilation change places.
+ValueId kernel_gradient(const Convolution::Parameters& p, Backward& backward) {
+  const Site& site = backward.site;
+  const Shape& large = p.transposed ? site.output : site.inputs[0];
+  const Shape& small = p.transposed ? site.inputs[0] : site.output;
+  const Shape kernel = permuted(site.inputs[1], p.kernel_order);
+  const int spatial = static_cast<int>(p.window.size());
+  const int64_t batch = element_count(large, 0, rank_of(large) - 1 - spatial);
+  const auto shaped = [&](int64_t first, const Shape& around, std::initializer_list<int64_t> last) {
+    Shape shape = {first};
+    shape.insert(shape.end(), around.end() - 1 - spatial, around.end() - 1);
+    shape.insert(shape.end(), last);
+    return shape;
+  };
+  const int64_t group_width = kernel[spatial];
+  Axes exchange = identity_order(spatial + 3);
+  std::swap(exchange.front(), exchange.back());
+  const Shape image_shape = shaped(group_width, large, {p.groups * batch});
+  ValueId image = p.transposed ? backward.incoming : backward.inputs[0];
+  image = backward.apply<Reshape>({image}, shaped(batch, large, {p.groups, group_width}));
+  image = backward.apply<Reshape>({backward.apply<Transpose>({image}, exchange)}, image_shape);
+  const ValueId weights =
+      backward.apply<Reshape>({p.transposed ? backward.inputs[0] : backward.incoming},
+                              shaped(batch, small, {small.back()}));
+
+  const Axes first_to_inputs = move_axis_order(spatial + 2, 0, spatial);
+  Window window = p.window;
+  for (int i = 0; i < spatial; ++i) {
+    window[i].size = small[i + 1];
+    std::swap(window[i].stride, window[i].dilation);
+  }
+  window = fitted_between(window, image_shape, permuted(kernel, inverse_order(first_to_inputs)));
+  const ValueId sums = backward.apply<Convolution>(
+      {image, weights}, Convolution::Parameters{window, p.groups, false, first_to_inputs});
+  return backward.apply<Transpose>({sums},
+                                   permuted(first_to_inputs, inverse_order(p.kernel_order)));
 }
 
 }  // namespace
@@ -84,7 +123,7 @@ Kernel Convolution::prepare(const Site& site, std::span<const ConstantPtr> const
 }
 
 std::optional<ValueId> Convolution::gradient(Backward& backward, int input) const {
-  if (input != 0) fail("there is no gradient through a kernel that depends on the input");
+  if (input != 0) return kernel_gradient(p_, backward);
   const Site& site = backward.site;
   Parameters adjoint = p_;
   adjoint.transposed = !p_.transposed;

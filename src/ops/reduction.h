@@ -10,6 +10,7 @@ class Reduce final : public Primitive {
  public:
   Reduce(ReduceOp op, Axes axes);
   CNNSCOPE_PRIMITIVE("reduce");
+  ReduceOp op() const { return op_; }
 
  private:
   ReduceOp op_;

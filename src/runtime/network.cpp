@@ -15,6 +15,12 @@ std::shared_ptr<const Plan> Network::plan(const GraphPtr& graph, const std::vect
   });
 }
 
+std::shared_ptr<const BackwardPass> Network::backward(const GraphPtr& graph,
+                                                      const BackwardRequest& request) const {
+  return backward_passes_.get(
+      {graph, request}, [&] { return std::make_shared<const BackwardPass>(*graph, request); });
+}
+
 std::vector<ValueId> input_values(const Graph& graph) {
   std::vector<ValueId> values;
   values.reserve(graph.inputs.size());

@@ -6,6 +6,7 @@
 
 #include "core/recent.h"
 #include "graph/model_source.h"
+#include "runtime/backward.h"
 #include "runtime/plan.h"
 
 namespace cnnscope {
@@ -24,6 +25,8 @@ class Network {
   /// A plan from the graph's inputs.
   std::shared_ptr<const Plan> plan(const GraphPtr& graph, const std::vector<ValueId>& wanted,
                                    PlanOptions options) const;
+  std::shared_ptr<const BackwardPass> backward(const GraphPtr& graph,
+                                               const BackwardRequest& request) const;
 
  private:
   std::shared_ptr<const ModelSource> source_;
@@ -32,6 +35,8 @@ class Network {
   mutable Recent<std::tuple<GraphPtr, std::vector<ValueId>, PlanOptions>,
                  std::shared_ptr<const Plan>>
       plans_{16};
+  mutable Recent<std::pair<GraphPtr, BackwardRequest>, std::shared_ptr<const BackwardPass>>
+      backward_passes_{16};
 };
 
 /// The nodes of a graph's inputs, in order.
