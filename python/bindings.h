@@ -20,6 +20,7 @@ NumpyArray to_array(const Tensor& tensor, const Axes& order = {});
 nb::str to_text(std::string_view text);
 
 void bind_model(nb::module_& module);
+void bind_explain(nb::module_& module);
 void bind_keras_listing(nb::module_& module);
 void bind_sheet(nb::module_& module);
 void bind_summary(nb::module_& module);

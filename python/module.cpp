@@ -15,13 +15,17 @@ NumpyArray to_array(const Tensor& tensor, const Axes& order) {
   const Shape strides = permuted(strides_of(tensor.shape()), axes);
   const std::vector<size_t> extents(shape.begin(), shape.end());
   auto* held = new Tensor(tensor);
-  const nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
-  return {held->data(), extents.size(), extents.data(), owner, strides.data(),
-          tensor.type() == DType::int32 ? nb::dtype<int32_t>() : nb::dtype<float>()};
+  const nb::capsule owner(held,
+                          [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  return {
+      held->data(),   extents.size(),
+      extents.data(), owner,
+      strides.data(), tensor.type() == DType::int32 ? nb::dtype<int32_t>() : nb::dtype<float>()};
 }
 
 nb::str to_text(std::string_view text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 
 namespace {
@@ -29,7 +33,8 @@ namespace {
 /// Makes the Python class for an error type, and translates that type into it.
 template <class Kind>
 nb::handle bind_error(nb::module_& module, const char* name, nb::handle bases, const char* doc) {
-  PyObject* type = PyErr_NewExceptionWithDoc((std::string("cnnscope.") + name).c_str(), doc, bases.ptr(), nullptr);
+  PyObject* type = PyErr_NewExceptionWithDoc((std::string("cnnscope.") + name).c_str(), doc,
+                                             bases.ptr(), nullptr);
   module.attr(name) = nb::handle(type);
   nb::register_exception_translator(
       [](const std::exception_ptr& thrown, void* python_type) {
@@ -49,10 +54,11 @@ nb::handle bind_error(nb::module_& module, const char* name, nb::handle bases, c
 NB_MODULE(_core, module) {
   using namespace cnnscope::python;
   module.attr("__version__") = CNNSCOPE_VERSION;
-  const nb::handle error = bind_error<cnnscope::Error>(module, "Error", PyExc_ValueError,
-                                                       "An input cannot be used.");
+  const nb::handle error =
+      bind_error<cnnscope::Error>(module, "Error", PyExc_ValueError, "An input cannot be used.");
   bind_error<cnnscope::UsageError>(module, "UsageError", error, "The request itself is wrong.");
   bind_model(module);
+  bind_explain(module);
   bind_keras_listing(module);
   bind_sheet(module);
   bind_summary(module);

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "cnnscope/figure.h"
 #include "cnnscope/layer.h"
 
 namespace cnnscope {
@@ -55,26 +53,15 @@ struct SheetFacts {
   int64_t columns = 0;
 };
 
-class Canvas;
-
 /// A picture of one layer. It keeps a byte for each value drawn, and not the layer itself.
-/// Drawing and encoding use the threads of the caller's ThreadScope.
-class Sheet {
+class Sheet : public Figure {
  public:
   explicit Sheet(const LayerValues& layer, const SheetOptions& options = {});
 
-  int64_t height() const;
-  int64_t width() const;
   const SheetFacts& facts() const { return facts_; }
-
-  /// Hands over the PNG file in pieces.
-  void encode(const std::function<void(std::string_view)>& sink) const;
-  std::string png() const;
-  void save(const std::filesystem::path& path) const;
 
  private:
   SheetFacts facts_;
-  std::shared_ptr<const Canvas> canvas_;
 };
 
 /// The number of axes besides batch and channels in a layer of this shape.

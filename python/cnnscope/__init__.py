@@ -2,6 +2,7 @@
 
 from . import ops
 from ._core import Error, Preprocessing, UsageError, __version__
+from ._explain import Explanation, Filters, Inversion, Unit
 from ._layers import Layers
 from ._model import Model, load
 from ._sheet import Sheet
@@ -9,11 +10,15 @@ from ._summary import Summary
 
 __all__ = [
     "Error",
+    "Explanation",
+    "Filters",
+    "Inversion",
     "Layers",
     "Model",
     "Preprocessing",
     "Sheet",
     "Summary",
+    "Unit",
     "UsageError",
     "__version__",
     "load",

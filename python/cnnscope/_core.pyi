@@ -1,5 +1,5 @@
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -144,3 +144,67 @@ def deconvolve(
 def estimate_kernel(
     x: _Floats, y: _Floats, size: object, o: _Options, regularization: float, /
 ) -> _Solved: ...
+class _Drawn:
+    def array(self) -> NDArray[np.float32]: ...
+    def png(self, threads: int, /) -> bytes: ...
+    def save(self, path: str | os.PathLike[str], threads: int, /) -> None: ...
+
+class ExplainOptions:
+    method: str
+    layer: str
+    channels: Sequence[int]
+    count: int | None
+    at: Sequence[Sequence[int]]
+    class_index: int | None
+    labels: str | os.PathLike[str]
+    scores: str
+    input: str
+    smooth: int
+    noise: float
+    steps: int
+    seed: int
+
+class Region:
+    first: list[int]
+    size: list[int]
+
+class Unit:
+    channel: int
+    at: list[int]
+    activation: float
+    field: Region
+
+class Explanation(_Drawn):
+    method: str
+    layer: str
+    target: str
+    class_index: int | None
+    units: list[Unit]
+    effective_field: Region
+    all_zero: bool
+    notes: list[str]
+
+class InvertOptions:
+    def __init__(
+        self, layers: Sequence[str], input: str, steps: int, smoothness: float, /
+    ) -> None: ...
+
+class Reconstruction:
+    layer: str
+    deconvolved: bool
+    psnr: float
+    feature_error: float
+
+class Inversion(_Drawn):
+    layers: list[Reconstruction]
+
+class Filters(_Drawn):
+    layer: str
+
+def explain(
+    job: Job, options: ExplainOptions, progress: Callable[[int, int], object] | None, /
+) -> Explanation: ...
+def invert(
+    job: Job, options: InvertOptions, progress: Callable[[int, int], object] | None, /
+) -> Inversion: ...
+def filters(model: Model, layer: str, /) -> Filters: ...

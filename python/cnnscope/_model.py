@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from . import _core
+from ._explain import Explanation, Filters, Inversion
 from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
 from ._layers import Layers
 from ._summary import Summary
@@ -87,6 +90,70 @@ class Model:
             raise _core.UsageError(f"channels count from 0, not from {channel}")
         which = -1 if channel is None else channel
         return tuple(map(slice, *_core.receptive_field(self._core, layer, at, which, size, input)))
+
+    def explain(
+        self,
+        inputs: Inputs,
+        method: str = "gradcam",
+        *,
+        layer: str = "",
+        channel: int | Sequence[int] = (),
+        count: int | None = None,
+        at: Sequence[int] = (),
+        class_index: int | None = None,
+        labels: FilePath = "",
+        scores: str = "",
+        input: str = "",
+        smooth: int = 0,
+        noise: float = 0.15,
+        steps: int = 160,
+        seed: int = 0,
+        progress: Callable[[int, int], object] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Explanation:
+        """Shows which pixels made a class or a channel fire.
+
+        `method` is gradcam, hirescam, layercam, gradient, guided, deconvnet, field or maximize.
+        The target is the predicted class, or `class_index`. For a CAM, `layer` holds the maps to
+        weigh. The other methods start from `layer` where one is given: from `channel`, or else its
+        `count` strongest, each `at` a position or else at its strongest.
+
+        `scores` and `input` choose among several outputs and inputs. `smooth` averages over that
+        many copies with `noise`. `steps` is for maximize. `progress(done, total)` hears of each
+        pass.
+        """
+        asked = _core.ExplainOptions()
+        asked.method, asked.layer, asked.scores, asked.input = method, layer, scores, input
+        asked.channels, asked.count = np.ravel(channel).tolist(), count
+        asked.at = [at] if len(at) else []
+        asked.class_index, asked.labels = class_index, labels
+        asked.smooth, asked.noise, asked.steps, asked.seed = smooth, noise, steps, seed
+        job = self._core.prepare(core_inputs(inputs), core_options(options))
+        return Explanation(_core.explain(job, asked, progress), options.get("threads", 0))
+
+    def invert(
+        self,
+        inputs: Inputs,
+        layer: str | Sequence[str],
+        *,
+        input: str = "",
+        steps: int = 300,
+        smoothness: float = 1,
+        progress: Callable[[int, int], object] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Inversion:
+        """Rebuilds the input from a layer's values alone, or from each of several layers'.
+
+        A linear path is deconvolved. Otherwise the features are matched in `steps` steps, under a
+        prior that `smoothness` scales. `progress(done, total)` hears of each.
+        """
+        asked = _core.InvertOptions(_patterns(layer), input, steps, smoothness)
+        job = self._core.prepare(core_inputs(inputs), core_options(options))
+        return Inversion(_core.invert(job, asked, progress), options.get("threads", 0))
+
+    def filters(self, layer: str = "") -> Filters:
+        """A layer's kernel. Without a name it is the first, which is drawn in colour."""
+        return Filters(_core.filters(self._core, layer))
 
     def __repr__(self) -> str:
         return f"<cnnscope.Model {self.path.name!r}, {self.format}>"

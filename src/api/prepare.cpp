@@ -15,7 +15,8 @@ namespace {
 
 std::string quoted_names(const std::vector<std::string>& names) {
   std::string text;
-  for (const std::string& name : names) text += fmt::format("{}'{}'", text.empty() ? "" : ", ", name);
+  for (const std::string& name : names)
+    text += fmt::format("{}'{}'", text.empty() ? "" : ", ", name);
   return text;
 }
 
@@ -32,7 +33,8 @@ std::vector<const Input*> match_inputs(const ModelInfo& info, std::span<const In
     if (input.name.empty()) continue;
     const auto place = std::find(names.begin(), names.end(), input.name) - names.begin();
     if (place == std::ssize(names)) {
-      fail<UsageError>("there is no input '{}'. The model takes {}", input.name, quoted_names(names));
+      fail<UsageError>("there is no input '{}'. The model takes {}", input.name,
+                       quoted_names(names));
     }
     if (matched[place]) fail<UsageError>("input '{}' was given twice", input.name);
     matched[place] = &input;
@@ -52,9 +54,10 @@ Tensor fitted_array(Tensor array, const InputSpec& spec) {
     fits = spec.shape[axis] < 0 || spec.shape[axis] == shape[axis];
   }
   if (!fits) {
-    fail("an array of shape {} does not fit input '{}', of shape {}. Arrays are fed as they are: "
-         "reshape it, or give a picture",
-         to_string(array.shape()), spec.name, to_string(spec.shape));
+    fail(
+        "an array of shape {} does not fit input '{}', of shape {}. Arrays are fed as they are: "
+        "reshape it, or give a picture",
+        to_string(array.shape()), spec.name, to_string(spec.shape));
   }
   return array.reshaped(shape);
 }
@@ -98,7 +101,8 @@ std::shared_ptr<const Model::State::Listing> list_layers(const Graph& graph) {
   std::unordered_map<std::string_view, int> numbers;
   for (const Layer& layer : graph.layers) {
     numbers[layer.name] = static_cast<int>(listing->layers.size());
-    listing->layers.push_back({layer.name, layer.type, graph.shape(layer.view), layer.view.channel_axis});
+    listing->layers.push_back(
+        {layer.name, layer.type, graph.shape(layer.view), layer.view.channel_axis});
   }
   for (const NamedView& output : graph.outputs) {
     if (numbers.contains(output.name)) listing->outputs.push_back(numbers[output.name]);
@@ -114,17 +118,19 @@ void feed_picture(Job::State& job, int input, const Picture& picture, const Shap
     return choose_preprocessing(info, *job.graph, input, job.options.picture);
   });
   if (job.preprocessing.mean.empty()) job.preprocessing = preprocessing;
-  const std::string which = info.inputs.size() > 1 ? fmt::format(" of '{}'", info.inputs[input].name) : "";
+  job.pictures[input] = {picture, preprocessing};
+  const std::string which =
+      info.inputs.size() > 1 ? fmt::format(" of '{}'", info.inputs[input].name) : "";
   job.notes.push_back(fmt::format("preprocessing{}: {}", which, preprocessing.describe()));
   if (shape != wished) {
-    job.notes.push_back(fmt::format("size{}: {}x{}, the nearest to {}x{} that the model accepts", which,
-                                    shape[axes.height], shape[axes.width], wished[axes.height],
-                                    wished[axes.width]));
+    job.notes.push_back(fmt::format("size{}: {}x{}, the nearest to {}x{} that the model accepts",
+                                    which, shape[axes.height], shape[axes.width],
+                                    wished[axes.height], wished[axes.width]));
   }
-  job.inputs[input] = preprocessed(
-      picture_values(picture, std::ssize(preprocessing.mean), shape[axes.height], shape[axes.width],
-                     job.options.picture.resize),
-      preprocessing, axes, shape);
+  job.inputs[input] =
+      preprocessed(picture_values(picture, std::ssize(preprocessing.mean), shape[axes.height],
+                                  shape[axes.width], job.options.picture.resize),
+                   preprocessing, axes, shape);
 }
 
 }  // namespace
@@ -135,11 +141,11 @@ Job job_without_inputs(const Model& model, const RunOptions& options) {
   within(model.path().string(), [&] {
     job->graph = nominal_graph(network, options.picture.size);
     const std::vector<InputSpec>& inputs = network.info().inputs;
-    const auto picture =
-        std::ranges::find_if(inputs, [](const auto& input) { return picture_axes(input).has_value(); });
+    const auto picture = std::ranges::find_if(
+        inputs, [](const auto& input) { return picture_axes(input).has_value(); });
     if (picture == inputs.end()) return;
-    job->preprocessing =
-        choose_preprocessing(network.info(), *job->graph, picture - inputs.begin(), options.picture);
+    job->preprocessing = choose_preprocessing(network.info(), *job->graph, picture - inputs.begin(),
+                                              options.picture);
   });
   job->listing = model.state().listings.get(job->graph, [&] { return list_layers(*job->graph); });
   return Job(std::move(job));
@@ -169,8 +175,9 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
   const PictureOptions& asked = options.picture;
   if (job->notes.empty() && (asked.preprocess != "auto" || asked.bgr || !asked.mean.empty() ||
                              !asked.std.empty() || !asked.size.empty())) {
-    fail<UsageError>("an array is fed as it is, so preprocessing and size do not apply. Leave them "
-                     "out, or give a picture");
+    fail<UsageError>(
+        "an array is fed as it is, so preprocessing and size do not apply. Leave them "
+        "out, or give a picture");
   }
   return Job(std::move(job));
 }

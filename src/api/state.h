@@ -30,6 +30,8 @@ struct Job::State {
   std::vector<Tensor> inputs;
   Preprocessing preprocessing;
   std::vector<std::string> notes;
+  /// By input, for those that are pictures.
+  std::map<int, std::pair<Picture, Preprocessing>> pictures;
 };
 
 /// A job at the model's own input size, or a usual one, that can be described but not run.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -42,6 +42,8 @@ struct Command {
 
 Command maps_command();
 Command dump_command();
+Command explain_command();
+Command invert_command();
 Command summary_command();
 Command layer_command();
 

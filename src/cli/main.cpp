@@ -15,6 +15,7 @@ std::vector<Command> all_commands() {
       dump_command(),
       summary_command(),
       layer_command(),
+      maps_command(), dump_command(), summary_command(), explain_command(), invert_command(),
   };
 }
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/files.h"
 #include "core/shape.h"
 #include "core/text.h"
 #include "render/figures.h"
@@ -136,28 +135,6 @@ Sheet::Sheet(const LayerValues& layer, const SheetOptions& options) {
   canvas_ = within(fmt::format("layer '{}'", printable(layer.name)), [&] {
     return std::make_shared<const Canvas>(draw_layer(layer, options, facts_));
   });
-}
-
-int64_t Sheet::height() const { return canvas_->height(); }
-int64_t Sheet::width() const { return canvas_->width(); }
-
-void Sheet::encode(const std::function<void(std::string_view)>& sink) const {
-  canvas_->encode(sink);
-}
-
-std::string Sheet::png() const {
-  std::string file;
-  encode([&](std::string_view bytes) { file += bytes; });
-  return file;
-}
-
-void Sheet::save(const std::filesystem::path& path) const {
-  if (path.has_extension() && strcasecmp(path.extension().c_str(), ".png") != 0) {
-    fail<UsageError>("{}: a sheet is a PNG. End the name with .png", path.string());
-  }
-  OutputFile file(path);
-  encode([&](std::string_view bytes) { file.write(bytes); });
-  file.commit();
 }
 
 }  // namespace cnnscope

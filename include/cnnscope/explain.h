@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cnnscope/model.h"
+
+// The way back from a layer to pixels, as numbers. figure.h draws them.
+namespace cnnscope {
+
+/// Hears of each step of a long call, on the calling thread. It may throw to stop the call.
+using StepProgress = std::function<void(int64_t done, int64_t total)>;
+
+/// gradcam, hirescam, layercam, gradient, guided, deconvnet, field and maximize.
+const std::vector<std::string>& explain_methods();
+
+struct ExplainOptions {
+  std::string method = "gradcam";
+  /// For the three CAMs, the layer whose maps are weighed. For the other methods, the layer to
+  /// start from; without one they start from the prediction.
+  std::string layer = {};
+  /// Of that layer. Without any, its `count` strongest: by default 16, or 4 for maximize.
+  std::vector<int64_t> channels = {};
+  std::optional<int64_t> count = {};
+  /// No position (each channel's strongest), one for all channels, or one for each.
+  std::vector<Shape> at = {};
+  /// Without one, the predicted class.
+  std::optional<int64_t> class_index = {};
+  /// A text or JSON file of class names. Without one, the model's metadata is searched.
+  std::filesystem::path labels = {};
+  /// The layer that holds the prediction, and the input to go back to, where there are several.
+  std::string scores = {};
+  std::string input = {};
+  /// SmoothGrad: the mean over this many noisy copies of the input. The noise's deviation is a
+  /// share of the input's range.
+  int64_t smooth = 0;
+  double noise = 0.15;
+  /// For maximize.
+  int64_t steps = 160;
+  int64_t seed = 0;
+  StepProgress progress = {};
+};
+
+/// Positions of the input, as the first and the count along each spatial axis.
+struct Region {
+  Shape first;
+  Shape size;
+};
+
+/// One value of a layer.
+struct Unit {
+  /// -1 for all channels together.
+  int64_t channel = -1;
+  Shape at;
+  float activation = 0;
+  /// Its receptive field, cut off at the input's edges.
+  Region field;
+};
+
+/// What a result is drawn on or beside: the first item of the input's batch.
+struct Backdrop {
+  /// (spatial..., channels) from 0 to 255, red first. An array's own range is stretched to that.
+  Tensor pixels;
+  /// The picture at its own size. It has no samples where the input was an array.
+  Picture picture;
+};
+
+struct Explanation {
+  std::string method;
+  /// The layer that was started from, or whose maps were weighed.
+  std::string layer;
+  /// What is explained, in words.
+  std::string target;
+  std::optional<int64_t> class_index;
+  /// Empty where a prediction is explained.
+  std::vector<Unit> units;
+  /// For `field`, the smallest region that holds 95% of the squared gradient along each axis.
+  Region effective_field;
+
+  /// Unscaled, in the shape of the model's input; for a CAM, (batch, the layer's spatial axes...).
+  /// Several units are stacked along a new first axis.
+  Tensor values;
+  /// The same for the batch's first item, as (spatial..., channels) with red first: one for each
+  /// unit, or one in all. Those of `maximize` are pixels from 0 to 255.
+  std::vector<Tensor> maps;
+  bool all_zero = false;
+  /// The model's outputs cannot be computed, so an earlier layer was taken for the prediction.
+  bool stands_in = false;
+  Backdrop backdrop;
+  /// Lines that a user should see: what was chosen, and anything odd about the result.
+  std::vector<std::string> notes;
+};
+
+/// All units share one forward pass, and plans are kept for the next call.
+Explanation explain(const Job& job, const ExplainOptions& options = {});
+
+struct InvertOptions {
+  /// Names or globs. Each layer is inverted alone.
+  std::vector<std::string> layers;
+  /// The input to rebuild, where there are several. The others are taken as known.
+  std::string input = {};
+  /// The most passes there and back for each layer.
+  int64_t steps = 300;
+  /// Scales the smoothness prior. A linear path has none.
+  double smoothness = 1;
+  StepProgress progress = {};
+};
+
+/// The input as rebuilt from one layer.
+struct Reconstruction {
+  std::string layer;
+  /// The path was linear, so this is its least-squares inverse rather than an optimiser's find.
+  bool deconvolved = false;
+  /// Against the real input, in decibels, for a peak of 255 or an array's range.
+  double psnr = 0;
+  /// How far its values in the layer are from the real ones, as a share of their norm.
+  double feature_error = 0;
+  /// As a backdrop's.
+  Tensor pixels;
+
+  /// The layer, the method and both figures, in one line.
+  std::string describe() const;
+};
+
+struct Inversion {
+  std::vector<Reconstruction> layers;
+  /// In the shape of the model's input. Several layers are stacked along a new first axis.
+  Tensor values;
+  Backdrop backdrop;
+};
+
+Inversion invert(const Job& job, const InvertOptions& options);
+
+/// The kernel of a layer's first convolution, or a dense layer's matrix.
+struct Filters {
+  std::string layer;
+  /// (spatial..., inputs of one filter, filters)
+  Tensor kernel;
+  /// Its three inputs are a picture's colours, and whether blue comes first.
+  bool in_colour = false;
+  bool bgr = false;
+};
+
+/// Without a name, the first layer that has a kernel. Throws UsageError if the layer has none.
+Filters filters(const Model& model, const std::string& layer = {});
+/// For one of a job's layers; nothing if it has no kernel.
+std::optional<Filters> filters(const Job& job, int layer);
+
+}  // namespace cnnscope

@@ -1,0 +1,130 @@
+"""What comes back from a layer to pixels."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._inputs import FilePath
+
+Core = TypeVar("Core", "_core.Explanation", "_core.Inversion", "_core.Filters")
+
+
+class _Result(Generic[Core]):
+    def __init__(self, core: Core, threads: int = 0) -> None:
+        self._core: Core = core
+        self._threads = threads
+
+    @property
+    def values(self) -> NDArray[np.float32]:
+        """The numbers, unscaled and read-only, as `save` writes them to a .npy file."""
+        array = self._core.array()
+        array.flags.writeable = False
+        return array
+
+    def png(self) -> bytes:
+        """The figure, as the contents of a PNG file."""
+        return self._core.png(self._threads)
+
+    def save(self, path: FilePath) -> None:
+        """Writes the figure to a .png file, or the numbers to a .npy file."""
+        self._core.save(path, self._threads)
+
+    def _repr_png_(self) -> bytes:
+        return self.png()
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One value of a layer. `field` crops the input's spatial axes to its receptive field."""
+
+    channel: int | None
+    at: tuple[int, ...]
+    activation: float
+    field: tuple[slice, ...]
+
+
+def _slices(region: _core.Region) -> tuple[slice, ...]:
+    return tuple(slice(a, a + n) for a, n in zip(region.first, region.size, strict=True))
+
+
+class Explanation(_Result[_core.Explanation]):
+    """Made by `Model.explain`. It shows itself in a notebook.
+
+    `values` has the shape of the model's input, or for a CAM the layer's batch and spatial axes.
+    Several channels are stacked along a new first axis.
+    """
+
+    @property
+    def method(self) -> str:
+        return self._core.method
+
+    @property
+    def layer(self) -> str:
+        """The layer that was started from, or whose maps were weighed."""
+        return self._core.layer
+
+    @property
+    def target(self) -> str:
+        """What is explained, in words."""
+        return self._core.target
+
+    @property
+    def class_index(self) -> int | None:
+        return self._core.class_index
+
+    @property
+    def units(self) -> list[Unit]:
+        """The channels and positions that were started from."""
+        return [
+            Unit(None if u.channel < 0 else u.channel, tuple(u.at), u.activation, _slices(u.field))
+            for u in self._core.units
+        ]
+
+    @property
+    def effective_field(self) -> tuple[slice, ...]:
+        """For the method "field": the box that holds 95% of the squared gradient on each axis."""
+        return _slices(self._core.effective_field)
+
+    @property
+    def all_zero(self) -> bool:
+        return self._core.all_zero
+
+    @property
+    def notes(self) -> list[str]:
+        """What was chosen, and anything odd about the result."""
+        return self._core.notes
+
+    def __repr__(self) -> str:
+        return f"<cnnscope.Explanation by {self.method}; {'; '.join(self.notes)}>"
+
+
+class Inversion(_Result[_core.Inversion]):
+    """Made by `Model.invert`. It shows itself in a notebook.
+
+    `values` has the shape of the model's input. Several layers are stacked along a new first axis.
+    """
+
+    @property
+    def layers(self) -> list[_core.Reconstruction]:
+        """For each layer: its `psnr`, its `feature_error` and whether it was `deconvolved`."""
+        return self._core.layers
+
+    def __repr__(self) -> str:
+        return f"<cnnscope.Inversion; {'; '.join(map(repr, self.layers))}>"
+
+
+class Filters(_Result[_core.Filters]):
+    """Made by `Model.filters`. It shows itself in a notebook.
+
+    `values` is the kernel as (spatial..., inputs of one filter, filters).
+    """
+
+    @property
+    def layer(self) -> str:
+        return self._core.layer
+
+    def __repr__(self) -> str:
+        return f"<cnnscope.Filters of {self.layer!r}: {self.values.shape}>"

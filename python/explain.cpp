@@ -1,0 +1,127 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "cnnscope/figure.h"
+#include "core/threads.h"
+
+namespace cnnscope::python {
+namespace {
+
+/// Lets Ctrl-C through at each step, and passes the step on to `listener` unless that is None.
+StepProgress interruptible(nb::handle listener) {
+  return [listener](int64_t done, int64_t total) {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (!listener.is_none()) listener(done, total);
+  };
+}
+
+/// Binds `work` as a function of a job, its options and a listener.
+template <class Result, class Options>
+void bind_long_call(nb::module_& module, const char* name,
+                    Result (*work)(const Job&, const Options&)) {
+  module.def(
+      name,
+      [work](const Job& job, Options options, nb::handle listener) {
+        options.progress = interruptible(listener);
+        const nb::gil_scoped_release unlocked;
+        return work(job, options);
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
+}
+
+/// What every result that can be drawn has.
+template <class Result>
+nb::class_<Result> bind_result(nb::module_& module, const char* name, Tensor Result::*numbers) {
+  return nb::class_<Result>(module, name)
+      .def(
+          "array", [numbers](const Result& self) { return to_array(self.*numbers); },
+          nb::rv_policy::reference)
+      .def("png",
+           [](const Result& self, int threads) {
+             std::string file;
+             {
+               const nb::gil_scoped_release unlocked;
+               const ThreadScope scope(threads);
+               file = draw(self).png();
+             }
+             return nb::bytes(file.data(), file.size());
+           })
+      .def("save", [](const Result& self, const std::filesystem::path& path, int threads) {
+        const nb::gil_scoped_release unlocked;
+        const ThreadScope scope(threads);
+        save(self, path);
+      });
+}
+
+void bind_explanation(nb::module_& module) {
+  using Options = ExplainOptions;
+  nb::class_<Options>(module, "ExplainOptions")
+      .def(nb::init())
+      .def_rw("method", &Options::method)
+      .def_rw("layer", &Options::layer)
+      .def_rw("channels", &Options::channels)
+      .def_rw("count", &Options::count, nb::arg().none())
+      .def_rw("at", &Options::at)
+      .def_rw("class_index", &Options::class_index, nb::arg().none())
+      .def_rw("labels", &Options::labels)
+      .def_rw("scores", &Options::scores)
+      .def_rw("input", &Options::input)
+      .def_rw("smooth", &Options::smooth)
+      .def_rw("noise", &Options::noise)
+      .def_rw("steps", &Options::steps)
+      .def_rw("seed", &Options::seed);
+  nb::class_<Region>(module, "Region")
+      .def_ro("first", &Region::first)
+      .def_ro("size", &Region::size);
+  nb::class_<Unit>(module, "Unit")
+      .def_ro("channel", &Unit::channel)
+      .def_ro("at", &Unit::at)
+      .def_ro("activation", &Unit::activation)
+      .def_ro("field", &Unit::field);
+  using Self = const Explanation&;
+  bind_result(module, "Explanation", &Explanation::values)
+      .def_ro("method", &Explanation::method)
+      .def_prop_ro("layer", [](Self self) { return to_text(self.layer); })
+      .def_prop_ro("target", [](Self self) { return to_text(self.target); })
+      .def_ro("class_index", &Explanation::class_index)
+      .def_ro("units", &Explanation::units)
+      .def_ro("effective_field", &Explanation::effective_field)
+      .def_ro("all_zero", &Explanation::all_zero)
+      .def_prop_ro("notes", [](Self self) {
+        nb::list lines;
+        for (const std::string& line : self.notes) lines.append(to_text(line));
+        return lines;
+      });
+  bind_long_call(module, "explain", explain);
+}
+
+void bind_inversion(nb::module_& module) {
+  nb::class_<InvertOptions>(module, "InvertOptions")
+      .def(nb::init<std::vector<std::string>, std::string, int64_t, double>());
+  nb::class_<Reconstruction>(module, "Reconstruction", "How well one layer kept the input.")
+      .def_prop_ro("layer", [](const Reconstruction& self) { return to_text(self.layer); })
+      .def_ro("deconvolved", &Reconstruction::deconvolved)
+      .def_ro("psnr", &Reconstruction::psnr)
+      .def_ro("feature_error", &Reconstruction::feature_error)
+      .def("__repr__", [](const Reconstruction& self) { return to_text(self.describe()); });
+  bind_result(module, "Inversion", &Inversion::values).def_ro("layers", &Inversion::layers);
+  bind_long_call(module, "invert", invert);
+}
+
+}  // namespace
+
+void bind_explain(nb::module_& module) {
+  bind_explanation(module);
+  bind_inversion(module);
+  bind_result(module, "Filters", &Filters::kernel).def_prop_ro("layer", [](const Filters& self) {
+    return to_text(self.layer);
+  });
+  module.def("filters", nb::overload_cast<const Model&, const std::string&>(filters),
+             nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace cnnscope::python

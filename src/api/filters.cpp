@@ -1,0 +1,46 @@
+#include "analysis/filters.h"
+
+#include "analysis/preprocess.h"
+#include "api/state.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace cnnscope {
+namespace {
+
+Filters named_filters(const Graph& graph, const std::string& name) {
+  std::vector<std::string> names;
+  for (const Layer& layer : graph.layers) {
+    names.push_back(layer.name);
+    if (!name.empty() && layer.name != name) continue;
+    if (std::optional<Filters> found = find_filters(graph, layer)) return *found;
+    if (name.empty()) continue;
+    fail<UsageError>("layer '{}' ({}) has no kernel. Choose a convolution or a dense layer", name,
+                     layer.type);
+  }
+  if (name.empty()) fail("no layer has a kernel");
+  fail<UsageError>("no layer that can be computed is called '{}'{}", name, suggestion(name, names));
+}
+
+}  // namespace
+
+Filters filters(const Model& model, const std::string& layer) {
+  return within(model.path().string(), [&] {
+    const Network& network = model.state().network;
+    const GraphPtr graph = nominal_graph(network);
+    Filters found = named_filters(*graph, layer);
+    if (found.in_colour && picture_axes(network.info().inputs.at(0))) {
+      found.bgr = choose_preprocessing(network.info(), *graph, 0, {}).bgr;
+    }
+    return found;
+  });
+}
+
+std::optional<Filters> filters(const Job& job, int layer) {
+  const Graph& graph = *job.state().graph;
+  std::optional<Filters> found = find_filters(graph, graph.layers.at(layer));
+  if (found && found->in_colour) found->bgr = job.preprocessing().bgr;
+  return found;
+}
+
+}  // namespace cnnscope
