@@ -17,10 +17,10 @@ HWY_INLINE const uint8_t* address(const MatrixView& matrix, int64_t row, int64_t
          (row * matrix.row_stride + column * matrix.column_stride) * 4;
 }
 
-void copy_singly(const MatrixView& source, int64_t row_begin, int64_t row_end,
+void copy_singly(const MatrixView source, int64_t row_begin, int64_t row_end,
                  int64_t column_begin, int64_t column_end, float* out, int64_t out_stride) {
   // The longer loop goes inside, as one side may be as short as an image's three channels.
-  if (row_end - row_begin > 4 * (column_end - column_begin)) {
+  if (column_end - column_begin < 8 && row_end - row_begin >= 8) {
     for (int64_t column = column_begin; column < column_end; ++column) {
       const uint8_t* from = address(source, 0, column);
       const int64_t step = source.row_stride * 4;
@@ -33,6 +33,7 @@ void copy_singly(const MatrixView& source, int64_t row_begin, int64_t row_end,
   for (int64_t row = row_begin; row < row_end; ++row) {
     const uint8_t* from = address(source, row, 0);
     const int64_t step = source.column_stride * 4;
+#pragma GCC unroll 8
     for (int64_t column = column_begin; column < column_end; ++column) {
       std::memcpy(out + row * out_stride + column, from + column * step, 4);
     }
@@ -66,6 +67,27 @@ void turn_over(const MatrixView source, int64_t rows, int64_t columns, float* ou
     }
   }
 }
+
+/// A vector of every Nth value, as a pixel shuffle takes. Reads N - 1 values past the last.
+template <int N>
+HWY_INLINE Vec load_every(const uint8_t* from) {
+  if constexpr (N == 1) {
+    return load_bytes(kFloats, from);
+  } else {
+    return hn::ConcatEven(kFloats, load_every<N / 2>(from + N / 2 * kLanes * 4), load_every<N / 2>(from));
+  }
+}
+
+template <int N>
+void copy_every(const MatrixView source, int64_t rows, int64_t columns, float* out,
+                int64_t out_stride) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const uint8_t* from = address(source, row, 0);
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      store(load_every<N>(from + i * N * 4), out + row * out_stride + i);
+    }
+  }
+}
 #endif
 
 void run_copy(MatrixView source, int64_t rows, int64_t columns, float* out, int64_t out_stride) {
@@ -92,6 +114,11 @@ void run_copy(MatrixView source, int64_t rows, int64_t columns, float* out, int6
     done_rows = rows / 4 * 4;
     done_columns = columns / 4 * 4;
     turn_over(source, done_rows, done_columns, out, out_stride);
+  } else if ((source.column_stride == 2 || source.column_stride == 4) && source.row_stride >= 4) {
+    // Only the last row has nothing after it to read into.
+    done_rows = std::max<int64_t>(rows - 1, 0);
+    done_columns = columns / kLanes * kLanes;
+    (source.column_stride == 2 ? copy_every<2> : copy_every<4>)(source, done_rows, done_columns, out, out_stride);
   }
 #endif
   copy_singly(source, 0, done_rows, done_columns, columns, out, out_stride);

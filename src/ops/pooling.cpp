@@ -1,6 +1,7 @@
 #include "ops/pooling.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 #include "core/error.h"
@@ -47,47 +48,67 @@ void check_switched(const Switching& s, const Shape& pooled) {
        to_string(s.unpooled), switch_limit(s) - 1);
 }
 
-/// Calls visit(pooled offset, unpooled offset) for each switch. Visits to one unpooled position
-/// come in order, on one thread.
+/// Calls visit(pooled offset, unpooled offset) for each switch, in order.
 template <class Visit>
 void for_each_switch(const Switching& s, const Tensor& switches, const Visit& visit) {
-  const Shape& pooled = switches.shape();
   const int32_t* numbers = switches.indices();
   const int64_t limit = switch_limit(s);
-  if (switches.size() == 0) return;
-  if (s.numbering != plane_numbering(s.unpooled)) {
-    const Shape pooled_strides = strides_of(pooled);
-    const Shape strides = strides_of(s.unpooled);
-    for (int64_t i = 0; i < switches.size(); ++i) {
-      if (numbers[i] < 0 || numbers[i] >= limit) bad_switch(s, numbers[i]);
-      int64_t offset = 0;
-      for (size_t axis = 0; axis < strides.size(); ++axis) {
-        const int64_t steps =
-            s.numbering[axis] != 0 ? numbers[i] / s.numbering[axis] : i / pooled_strides[axis];
-        offset += steps % s.unpooled[axis] * strides[axis];
-      }
-      visit(i, offset);
+  const Shape pooled_strides = strides_of(switches.shape());
+  const Shape strides = strides_of(s.unpooled);
+  for (int64_t i = 0; i < switches.size(); ++i) {
+    if (numbers[i] < 0 || numbers[i] >= limit) bad_switch(s, numbers[i]);
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      const int64_t steps =
+          s.numbering[axis] != 0 ? numbers[i] / s.numbering[axis] : i / pooled_strides[axis];
+      offset += steps % s.unpooled[axis] * strides[axis];
     }
-    return;
+    visit(i, offset);
   }
-  // Windows may overlap, so threads take different channels, a cache line apart.
+}
+
+/// Unpools a band of the output at a time, while it is in the cache, from the windows that cover
+/// it. Returns false if that missed a value, whose switch must lie outside its own window.
+template <class Put>
+bool unpool_by_bands(const Switching& s, const Tensor& values, const Tensor& switches, Tensor& out,
+                     const Put& put) {
+  if (s.numbering != plane_numbering(s.unpooled) || values.size() == 0) return false;
+  const Shape& pooled = values.shape();
   const int64_t channels = pooled.back();
-  const int64_t positions = switches.size() / pooled[0] / channels;
-  const int64_t lines = ceil_div(channels, 16);
-  const int64_t parts =
-      switches.size() < 16384 ? 1 : std::min(lines, ceil_div(thread_count(), pooled[0]));
-  parallel_for(pooled[0] * parts, [&](int64_t task) {
-    const int64_t image = task / parts;
-    const int64_t first = lines * (task % parts) / parts * 16;
-    const int64_t last = std::min(channels, lines * (task % parts + 1) / parts * 16);
-    for (int64_t row = image * positions; row < (image + 1) * positions; ++row) {
-      for (int64_t c = first; c < last; ++c) {
-        const int32_t number = numbers[row * channels + c];
-        if (number < 0 || number >= limit) bad_switch(s, number);
-        visit(row * channels + c, (image * limit + number) * channels + c);
+  const int64_t slice = s.numbering[1];
+  const int64_t pooled_slice = values.size() / pooled[0] / pooled[1];
+  const WindowAxis& axis = s.window[0];
+  // Windows that overlap two bands are read twice, so those need longer bands.
+  const int64_t least = axis.span() > axis.stride ? 4 * axis.span() : 1;
+  const int64_t height = round_up(std::max(least, 16384 / (slice * channels)), axis.stride);
+  const int64_t bands = ceil_div(s.unpooled[1], height);
+  std::atomic<int64_t> placed = 0;
+  parallel_for(pooled[0] * bands, [&](int64_t task) {
+    const int64_t image = task / bands;
+    const Interval band =
+        Interval{task % bands * height, (task % bands + 1) * height - 1}.clipped(s.unpooled[1]);
+    const Interval windows = axis.covering(band).clipped(pooled[1]);
+    const int64_t first = band.first * slice;
+    const uint64_t positions = band.size() * slice;
+    float* const to = out.data() + (image * s.unpooled[1] * slice + first) * channels;
+    std::fill_n(to, positions * channels, 0.F);
+    int64_t missed = 0;
+    const int64_t begin = (image * pooled[1] + windows.first) * pooled_slice;
+    for (int64_t row = begin; row < begin + windows.size() * pooled_slice; row += channels) {
+      const int32_t* numbers = switches.indices() + row;
+      const float* from = values.data() + row;
+      for (int64_t c = 0; c < channels; ++c) {
+        const uint64_t position = numbers[c] - first;
+        if (position < positions) {
+          put(to[position * channels + c], from[c]);
+        } else {
+          ++missed;
+        }
       }
     }
+    placed += windows.size() * pooled_slice - missed;
   });
+  return placed == values.size();
 }
 
 }  // namespace
@@ -152,13 +173,15 @@ Shape Unpool::output_shape(std::span<const Shape> inputs) const {
 
 Kernel Unpool::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
   return [this](auto inputs, auto, Tensor& out) {
-    fill(out, 0);
-    const float* from = inputs[0].data();
-    float* to = out.data();
+    const auto unpool = [&](const auto& put) {
+      if (unpool_by_bands(s_, inputs[0], inputs[1], out, put)) return;
+      fill(out, 0);
+      for_each_switch(s_, inputs[1], [&](int64_t i, int64_t at) { put(out.data()[at], inputs[0].data()[i]); });
+    };
     if (overlap_ == Overlap::add) {
-      for_each_switch(s_, inputs[1], [=](int64_t i, int64_t at) { to[at] += from[i]; });
+      unpool([](float& to, float value) { to += value; });
     } else {
-      for_each_switch(s_, inputs[1], [=](int64_t i, int64_t at) { to[at] = from[i]; });
+      unpool([](float& to, float value) { to = value; });
     }
   };
 }

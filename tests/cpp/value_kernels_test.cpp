@@ -121,8 +121,11 @@ TEST(Binary, BroadcastsAsPlainLoopsDo) {
 TEST(Transpose, MovesEveryValueExactly) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     Random random(seed);
-    const Tensor x = random.tensor(seed == 0 ? Shape{150, 2, 170} : random_shape(random));
-    const Axes order = seed == 0 ? Axes{2, 1, 0} : random.order(x.rank());
+    // Several blocks, and the two forms of a pixel shuffle.
+    const Shape fixed[] = {{150, 2, 170}, {9, 35, 2}, {9, 35, 2, 2}};
+    const Axes orders[] = {{2, 1, 0}, {0, 2, 1}, {2, 0, 3, 1}};
+    const Tensor x = random.tensor(seed < 3 ? fixed[seed] : random_shape(random));
+    const Axes order = seed < 3 ? orders[seed] : random.order(x.rank());
     Tensor want(permuted(x.shape(), order));
     for_each_position(x.shape(), [&](const Shape& at) {
       want.data()[flat_index(want.shape(), permuted(at, order))] = x.data()[flat_index(x.shape(), at)];
