@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "analysis/axis_preconditioner.h"
@@ -19,6 +20,8 @@ using SolveFunction = std::function<ops::Solution(const Tensor& output)>;
 /// Errors, as shares of the answer's peak.
 constexpr double kExactError = 1e-4;
 constexpr double kUndeterminedError = 1e-3;
+/// A photograph is mostly its mean, whose rounding costs it two or three times the trial's error.
+constexpr double kTrialMargin = 3;
 /// The residual that rounding the output to float32 can explain.
 constexpr double kRoundingResidual = 1e-7;
 
@@ -162,34 +165,68 @@ class InputSolver {
   PreconditionerFamily preconditioners_;
 };
 
-/// A small residual can hide any error, so this first solves a problem whose answer is known. That
+/// A small residual can hide any error, so a problem whose answer is known is solved first. That
 /// shows what the kernel, float32 and the solver lose between them.
-ops::Solution solve_with_trial(const SolveFunction& solve, const TensorFunction& forward,
-                               const Shape& unknown, const Tensor& output) {
-  // Noise holds every frequency. It has a mean too, which is what edge filters lose.
-  const Tensor known = uniform_tensor(unknown, -0.5, 1, 1);
-  const ops::Solution trial = solve(forward(known));
-  double missed = 0;
-  for (int64_t i = 0; i < known.size(); ++i) {
-    missed = std::max<double>(missed, std::abs(trial.x.data()[i] - known.data()[i]));
+struct Trial {
+  Trial(const SolveFunction& solve, const TensorFunction& forward, const Shape& unknown) {
+    // Noise holds every frequency. It has a mean too, which is what edge filters lose.
+    const Tensor known = uniform_tensor(unknown, -0.5, 1, 1);
+    const ops::Solution found = solve(forward(known));
+    for (int64_t i = 0; i < known.size(); ++i) {
+      missed = std::max<double>(missed, std::abs(found.x.data()[i] - known.data()[i]));
+    }
+    residual = std::max(found.residual, kRoundingResidual);
+    converged = found.converged;
   }
+
+  double missed = kRoundingResidual;
+  double residual;
+  bool converged;
+};
+
+/// A trial on a small input stands for any larger input, but only if it is over
+/// quickly: a condition that grows with the size would have slowed it already.
+std::optional<Trial> quick_trial(const ConvolutionShape& shape, const Tensor& kernel,
+                                 double tolerance) {
+  constexpr int64_t kWindows = 16;
+  constexpr int kIterations = 56;
+  // With fewer frequencies along an axis than iterations, any condition would be over quickly.
+  constexpr int64_t kFrequencies = kIterations * 3 / 2;
+  Shape input = shape.input;
+  input[0] = 1;
+  for (size_t i = 0; i < shape.window.size(); ++i) {
+    // Whole strides are cut, so that both edges stay as they are.
+    const WindowAxis& axis = shape.window[i];
+    const int64_t spare =
+        input[i + 1] - std::max(kWindows * axis.span(), kFrequencies * axis.stride * axis.dilation);
+    input[i + 1] -= std::max<int64_t>(spare, 0) / axis.stride * axis.stride;
+  }
+  if (element_count(input) * 4 > element_count(shape.input)) return {};
+  const LinearMap map = convolution_map({input, shape.kernel, shape.window, shape.groups}, kernel);
+  const auto solve = [&](const Tensor& y) {
+    const LeastSquaresResult result = solve_least_squares(map, y, {0, tolerance, kIterations});
+    return ops::Solution{result.x, result.residual, result.converged};
+  };
+  const Trial trial(solve, map.forward, input);
+  if (!trial.converged || trial.missed > kExactError / 10) return {};
+  return trial;
+}
+
+ops::Solution judged(const SolveFunction& solve, const std::function<Trial()>& make_trial,
+                     const Tensor& output, bool shapes_lose, double regularization) {
+  if (shapes_lose || regularization > 0) {
+    ops::Solution solution = solve(output);
+    solution.undetermined = shapes_lose;
+    return solution;
+  }
+  const Trial trial = make_trial();
   ops::Solution solution = solve(output);
-  solution.undetermined = trial.converged && missed > kUndeterminedError;
+  solution.undetermined = trial.converged && trial.missed > kUndeterminedError;
   // Without the trial's answer, nothing shows that a small residual means the end.
   solution.converged = solution.converged && trial.converged;
   // What is left unexplained is taken for noise, and amplified as rounding was in the trial.
-  const double noise = solution.residual / std::max(trial.residual, kRoundingResidual);
-  solution.error = std::max(missed, kRoundingResidual) * std::max(noise, 1.0);
+  solution.error = kTrialMargin * trial.missed * std::max(solution.residual / trial.residual, 1.0);
   solution.exact = solution.converged && solution.error <= kExactError;
-  return solution;
-}
-
-ops::Solution judged(const SolveFunction& solve, const TensorFunction& forward,
-                     const Shape& unknown, const Tensor& output, bool shapes_lose,
-                     double regularization) {
-  if (!shapes_lose && regularization == 0) return solve_with_trial(solve, forward, unknown, output);
-  ops::Solution solution = solve(output);
-  solution.undetermined = shapes_lose;
   return solution;
 }
 
@@ -218,8 +255,13 @@ ops::Solution solve_for_input(const ConvolutionShape& shape, const Tensor& kerne
     fail<UsageError>("tolerance must be from 0 to below 1, and max_iterations at least 1");
   }
   InputSolver solver(shape, kernel, options);
-  return judged([&](const Tensor& y) { return solver.solve(y); }, solver.forward(), shape.input,
-                output, shapes_lose_information(shape, false), options.regularization);
+  const SolveFunction solve = [&](const Tensor& y) { return solver.solve(y); };
+  const auto trial = [&] {
+    const std::optional<Trial> quick = quick_trial(shape, kernel, options.tolerance);
+    return quick ? *quick : Trial(solve, solver.forward(), shape.input);
+  };
+  return judged(solve, trial, output, shapes_lose_information(shape, false),
+                options.regularization);
 }
 
 ops::Solution solve_for_kernel(const ConvolutionShape& shape, const Tensor& input,
@@ -230,8 +272,9 @@ ops::Solution solve_for_kernel(const ConvolutionShape& shape, const Tensor& inpu
                               shape.groups);
   });
   const TensorFunction find = factor_for_kernel(shape, input, regularization);
-  return judged([&](const Tensor& y) { return direct_solution(find(y), forward, y); }, forward,
-                shape.kernel, output, shapes_lose_information(shape, true), regularization);
+  const SolveFunction solve = [&](const Tensor& y) { return direct_solution(find(y), forward, y); };
+  const auto trial = [&] { return Trial(solve, forward, shape.kernel); };
+  return judged(solve, trial, output, shapes_lose_information(shape, true), regularization);
 }
 
 }  // namespace cnnscope
