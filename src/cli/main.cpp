@@ -15,7 +15,8 @@ std::vector<Command> all_commands() {
       dump_command(),
       summary_command(),
       layer_command(),
-      maps_command(), dump_command(), summary_command(), explain_command(), invert_command(),
+      explain_command(),
+      invert_command(),
   };
 }
 
