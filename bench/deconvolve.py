@@ -15,7 +15,6 @@ from scipy.sparse.linalg import lsqr
 
 KERNELS = {
     "random 3×3, 3 to 16 channels": np.random.default_rng(0).standard_normal((3, 3, 3, 16)),
-    "random 3×3, 3 to 4 channels": np.random.default_rng(0).standard_normal((3, 3, 3, 4)),
 }
 
 

@@ -11,7 +11,7 @@ namespace cnnscope {
 namespace {
 
 /// One axis's weight at `tap`, of `size` taps.
-using Profile = std::function<double(int axis, int64_t tap, int64_t size)>;
+using TapProfile = std::function<double(int axis, int64_t tap, int64_t size)>;
 
 /// A row of Pascal's triangle over its sum, which is the usual stand-in for a Gaussian.
 double bell(int64_t tap, int64_t size) {
@@ -28,7 +28,7 @@ double pascal(int64_t tap, int64_t size) {
 double impulse(int /*axis*/, int64_t tap, int64_t size) { return tap == (size - 1) / 2 ? 1 : 0; }
 
 /// Adds the product of the axes' profiles, times `factor`.
-void add_product(Tensor& filter, double factor, const Profile& profile) {
+void add_product(Tensor& filter, double factor, const TapProfile& profile) {
   const Shape& size = filter.shape();
   const Shape strides = strides_of(size);
   for (int64_t i = 0; i < filter.size(); ++i) {

@@ -26,7 +26,7 @@ void append_matrix(std::vector<std::string>& lines, int64_t rows, int64_t column
   }
 }
 
-std::string short_number(float value) {
+std::string cell_text(float value) {
   // Adding zero turns -0 into 0.
   if (value == std::trunc(value) && std::abs(value) < 1e9F)
     return fmt::format("{:.0f}", value + 0.F);
@@ -88,7 +88,7 @@ std::vector<std::string> SingleLayerRun::matrices() const {
   std::vector<std::string> cells;
   size_t width = 0;
   for (const float value : values.values()) {
-    width = std::max(width, cells.emplace_back(short_number(value)).size());
+    width = std::max(width, cells.emplace_back(cell_text(value)).size());
   }
   const Shape strides = strides_of(shape);
   const auto extent = [&](int axis) { return axis < 0 ? 1 : shape[axis]; };
