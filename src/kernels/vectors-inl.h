@@ -12,7 +12,12 @@
 #include <cstring>
 
 // Register tiles only stay in registers if the loops over them are unrolled.
+// Instrumenting all those copies would take minutes.
+#ifdef CNNSCOPE_SANITIZE
+#define CNNSCOPE_UNROLL
+#else
 #define CNNSCOPE_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace cnnscope::kernels::HWY_NAMESPACE {
