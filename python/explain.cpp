@@ -6,6 +6,7 @@
 #include "bindings.h"
 #include "cnnscope/figure.h"
 #include "core/threads.h"
+#include "unlocked.h"
 
 namespace cnnscope::python {
 namespace {
@@ -27,7 +28,7 @@ void bind_long_call(nb::module_& module, const char* name,
       name,
       [work](const Job& job, Options options, nb::handle listener) {
         options.progress = interruptible(listener);
-        const nb::gil_scoped_release unlocked;
+        const Unlocked unlocked;
         return work(job, options);
       },
       nb::arg(), nb::arg(), nb::arg().none());
@@ -44,14 +45,14 @@ nb::class_<Result> bind_result(nb::module_& module, const char* name, Tensor Res
            [](const Result& self, int threads) {
              std::string file;
              {
-               const nb::gil_scoped_release unlocked;
+               const Unlocked unlocked;
                const ThreadScope scope(threads);
                file = draw(self).png();
              }
              return nb::bytes(file.data(), file.size());
            })
       .def("save", [](const Result& self, const std::filesystem::path& path, int threads) {
-        const nb::gil_scoped_release unlocked;
+        const Unlocked unlocked;
         const ThreadScope scope(threads);
         save(self, path);
       });
@@ -120,8 +121,7 @@ void bind_explain(nb::module_& module) {
   bind_result(module, "Filters", &Filters::kernel).def_prop_ro("layer", [](const Filters& self) {
     return to_text(self.layer);
   });
-  module.def("filters", nb::overload_cast<const Model&, const std::string&>(filters),
-             nb::call_guard<nb::gil_scoped_release>());
+  module.def("filters", nb::overload_cast<const Model&, const std::string&>(filters), Unlocks());
 }
 
 }  // namespace cnnscope::python

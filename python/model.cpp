@@ -5,22 +5,40 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstring>
+
 #include "bindings.h"
+#include "core/text.h"
+#include "unlocked.h"
 
 namespace cnnscope::python {
 namespace {
 
-using ReleasesLock = nb::call_guard<nb::gil_scoped_release>;
+using Pixels = nb::ndarray<nb::ro, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+
+/// `pixels` are 8-bit, 16-bit or float32, which their size tells apart.
+Input picture_input(const Pixels& pixels, const std::string& name) {
+  const Picture picture(pixels.shape_ptr()[0], pixels.shape_ptr()[1], pixels.shape_ptr()[2],
+                        static_cast<SampleType>(pixels.itemsize()));
+  std::memcpy(picture.row(0), pixels.data(), pixels.nbytes());
+  return {picture, name};
+}
 
 void bind_options(nb::module_& module) {
   nb::class_<Input>(module, "Input")
-      .def_static("file", [](const std::filesystem::path& path, const std::string& name) { return Input{path, name}; })
-      .def_static("array", [](const FloatArray& array, const std::string& name) { return Input{to_tensor(array), name}; });
+      .def_static("file",
+                  [](const std::filesystem::path& path, const std::string& name) {
+                    return Input{path, name};
+                  })
+      .def_static("picture", picture_input)
+      .def_static("array", [](const FloatArray& array, const std::string& name) {
+        return Input{to_tensor(array), name};
+      });
 
   nb::class_<RunOptions>(module, "RunOptions")
-      .def("__init__", [](RunOptions* self, const std::string& preprocess, const std::vector<float>& mean,
-                          const std::vector<float>& std, bool bgr, const Shape& size,
-                          const std::string& resize, int threads) {
+      .def("__init__", [](RunOptions* self, const std::string& preprocess,
+                          const std::vector<float>& mean, const std::vector<float>& std, bool bgr,
+                          const Shape& size, const std::string& resize, int threads) {
         new (self) RunOptions{{preprocess, mean, std, bgr, size, resize}, threads};
       });
 
@@ -35,31 +53,43 @@ void bind_options(nb::module_& module) {
 }
 
 void bind_job(nb::module_& module) {
-  nb::class_<LayerValues>(module, "LayerValues").def("array", [](const LayerValues& layer) {
-    return to_array(layer.stored, layer.order);
-  }, nb::rv_policy::reference);
+  nb::class_<LayerValues>(module, "LayerValues")
+      .def(
+          "array", [](const LayerValues& layer) { return to_array(layer.stored, layer.order); },
+          nb::rv_policy::reference);
 
   nb::class_<Job>(module, "Job")
       .def_prop_ro("preprocessing", &Job::preprocessing)
-      .def("inputs", [](const Job& job) {
-        nb::list arrays;
-        for (const Tensor& input : job.inputs()) arrays.append(nb::cast(to_array(input), nb::rv_policy::reference));
-        return arrays;
-      })
-      .def("outputs", [](const Job& job) {
-        nb::list names;
-        for (const int layer : job.outputs()) names.append(to_text(job.layers()[layer].name));
-        return names;
-      })
-      .def("skipped", [](const Job& job, const std::vector<std::string>& patterns) {
-        nb::dict reasons;
-        for (const Skipped& layer : job.skipped(patterns)) reasons[to_text(layer.name)] = to_text(layer.reason);
-        return reasons;
-      })
+      .def("inputs",
+           [](const Job& job) {
+             nb::list arrays;
+             for (const Tensor& input : job.inputs())
+               arrays.append(nb::cast(to_array(input), nb::rv_policy::reference));
+             return arrays;
+           })
+      .def("names",
+           [](const Job& job) {
+             nb::list names;
+             for (const LayerInfo& layer : job.layers()) names.append(to_text(layer.name));
+             return names;
+           })
+      .def("outputs",
+           [](const Job& job) {
+             nb::list names;
+             for (const int layer : job.outputs()) names.append(to_text(job.layers()[layer].name));
+             return names;
+           })
+      .def("skipped",
+           [](const Job& job, const std::vector<std::string>& patterns) {
+             nb::dict reasons;
+             for (const Skipped& layer : job.skipped(patterns))
+               reasons[to_text(layer.name)] = to_text(layer.reason);
+             return reasons;
+           })
       .def("run", [](const Job& job, const std::vector<std::string>& patterns) {
         std::vector<LayerValues> layers;
         {
-          const nb::gil_scoped_release unlocked;
+          const Unlocked unlocked;
           layers = job.run(job.select(patterns));
         }
         nb::dict by_name;
@@ -76,21 +106,32 @@ void bind_job(nb::module_& module) {
 void bind_model(nb::module_& module) {
   bind_options(module);
   bind_job(module);
+  module.def("suggestion", [](const std::string& typed, const std::vector<std::string>& known) {
+    return to_text(suggestion(typed, known));
+  });
   nb::class_<Model>(module, "Model")
-      .def_static("load", [](const std::filesystem::path& path, const std::filesystem::path& weights,
-                             const std::map<std::string, std::string>& replace) {
-        return Model::load(path, {weights, replace});
-      }, ReleasesLock())
+      .def_static(
+          "load",
+          [](const std::filesystem::path& path, const std::filesystem::path& weights,
+             const std::map<std::string, std::string>& replace) {
+            return Model::load(path, {weights, replace});
+          },
+          Unlocks())
       .def_prop_ro("path", &Model::path)
       .def_prop_ro("format", [](const Model& model) { return to_text(model.format()); })
-      .def("inputs", [](const Model& model) {
-        nb::dict shapes;
-        for (const LayerInfo& input : model.inputs()) shapes[to_text(input.name)] = nb::cast(input.shape);
-        return shapes;
-      })
-      .def("prepare", [](const Model& model, const std::vector<Input>& inputs, const RunOptions& options) {
-        return model.prepare(inputs, options);
-      }, ReleasesLock());
+      .def("inputs",
+           [](const Model& model) {
+             nb::dict shapes;
+             for (const LayerInfo& input : model.inputs())
+               shapes[to_text(input.name)] = nb::cast(input.shape);
+             return shapes;
+           })
+      .def(
+          "prepare",
+          [](const Model& model, const std::vector<Input>& inputs, const RunOptions& options) {
+            return model.prepare(inputs, options);
+          },
+          Unlocks());
 }
 
 }  // namespace cnnscope::python

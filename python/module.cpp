@@ -1,6 +1,7 @@
 #include "bindings.h"
 #include "cnnscope/error.h"
 #include "core/shape.h"
+#include "unlocked.h"
 
 namespace cnnscope::python {
 
@@ -57,6 +58,9 @@ NB_MODULE(_core, module) {
   const nb::handle error =
       bind_error<cnnscope::Error>(module, "Error", PyExc_ValueError, "An input cannot be used.");
   bind_error<cnnscope::UsageError>(module, "UsageError", error, "The request itself is wrong.");
+  // Daemon threads, notebooks and the fork hooks all hold objects until the process ends.
+  nb::set_leak_warnings(false);
+  guard_forks();
   bind_model(module);
   bind_explain(module);
   bind_keras_listing(module);

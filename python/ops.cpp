@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "core/error.h"
+#include "unlocked.h"
 
 // Every function takes its arrays, and then its options as one tuple in the order of the struct's
 // fields. That costs less than an object for each call.
@@ -109,7 +110,7 @@ nb::object converted(const ops::Solution& s) {
 template <class Function, class... Arguments>
 nb::object call_unlocked(Function function, const Arguments&... arguments) {
   return converted([&] {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     return function(arguments...);
   }());
 }

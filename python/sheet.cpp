@@ -8,6 +8,7 @@
 #include "bindings.h"
 #include "cnnscope/model.h"
 #include "core/threads.h"
+#include "unlocked.h"
 
 namespace cnnscope::python {
 namespace {
@@ -21,20 +22,20 @@ struct ThreadedSheet {
 ThreadedSheet draw_sheet(const Job& job, const LayerValues& layer, const std::string& layout,
                          const std::string& normalize, const std::string& cmap, bool bare,
                          std::optional<int64_t> slice, int64_t item) {
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   const ThreadScope threads(job.threads());
   return {Sheet(layer, {layout, normalize, cmap, bare, slice, false, job.batch(), item}),
           job.threads()};
 }
 
 std::string encode_sheet(const ThreadedSheet& self) {
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   const ThreadScope threads(self.threads);
   return self.sheet.png();
 }
 
 void save_sheet(const ThreadedSheet& self, const std::filesystem::path& path) {
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   const ThreadScope threads(self.threads);
   self.sheet.save(path);
 }

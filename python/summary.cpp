@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "unlocked.h"
 
 namespace cnnscope::python {
 
@@ -19,7 +20,7 @@ void bind_summary(nb::module_& module) {
       .def("__init__",
            [](Summary* self, const Model& model, const RunOptions& options,
               const std::vector<std::string>& layers, bool profile) {
-             const nb::gil_scoped_release unlocked;
+             const Unlocked unlocked;
              new (self) Summary(model.summary({options, layers, profile}));
            })
       .def("table", &Summary::table)
@@ -29,6 +30,7 @@ void bind_summary(nb::module_& module) {
 
   module.def("receptive_field", [](const Model& model, const std::string& layer, const Shape& at,
                                    int64_t channel, const Shape& size, const std::string& input) {
+    const Unlocked unlocked;
     const PixelBox box = model.receptive_field({layer, at, channel, size, input});
     return std::pair(box.start, box.stop);
   });

@@ -5,6 +5,7 @@ from ._core import Error, Preprocessing, UsageError, __version__
 from ._explain import Explanation, Filters, Inversion, Unit
 from ._layers import Layers
 from ._model import Model, load
+from ._picture import Picture
 from ._sheet import Sheet
 from ._summary import Summary
 
@@ -15,6 +16,7 @@ __all__ = [
     "Inversion",
     "Layers",
     "Model",
+    "Picture",
     "Preprocessing",
     "Sheet",
     "Summary",

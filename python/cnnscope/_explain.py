@@ -59,6 +59,7 @@ class Explanation(_Result[_core.Explanation]):
 
     @property
     def method(self) -> str:
+        """The method that made it, such as "gradcam"."""
         return self._core.method
 
     @property
@@ -73,6 +74,7 @@ class Explanation(_Result[_core.Explanation]):
 
     @property
     def class_index(self) -> int | None:
+        """The class that is explained, or None for a channel."""
         return self._core.class_index
 
     @property
@@ -90,6 +92,7 @@ class Explanation(_Result[_core.Explanation]):
 
     @property
     def all_zero(self) -> bool:
+        """Whether every value is zero. `notes` then says so."""
         return self._core.all_zero
 
     @property
@@ -124,6 +127,7 @@ class Filters(_Result[_core.Filters]):
 
     @property
     def layer(self) -> str:
+        """The layer whose kernel this is."""
         return self._core.layer
 
     def __repr__(self) -> str:

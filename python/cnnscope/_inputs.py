@@ -1,17 +1,26 @@
 """Turns what a caller passes into the core's inputs and options."""
 
+import numbers
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from . import _core
+from ._picture import Picture, is_pillow_image
+
+
+class PillowImage(Protocol):
+    """Names Pillow's images for type checkers, without needing Pillow."""
+
+    def getbands(self) -> tuple[str, ...]: ...
+
 
 FilePath: TypeAlias = str | os.PathLike[str]
-OneInput: TypeAlias = FilePath | NDArray[Any]
-Inputs: TypeAlias = OneInput | Sequence[OneInput] | Mapping[str, OneInput]
+OneInput: TypeAlias = FilePath | PillowImage | Picture | ArrayLike
+Inputs: TypeAlias = OneInput | Sequence[OneInput] | Mapping[str, OneInput | Sequence[OneInput]]
 
 
 class RunOptions(TypedDict, total=False):
@@ -28,15 +37,34 @@ class RunOptions(TypedDict, total=False):
 
 def core_inputs(inputs: Inputs) -> list[_core.Input]:
     if isinstance(inputs, Mapping):
-        return [_core_input(value, name) for name, value in inputs.items()]
-    if isinstance(inputs, Sequence) and not isinstance(inputs, str):
-        return [_core_input(value, "") for value in inputs]
-    return [_core_input(inputs, "")]
+        return [_core_input(item, name) for name, batch in inputs.items() for item in _items(batch)]
+    return [_core_input(item, "") for item in _items(inputs)]
 
 
-def _core_input(value: OneInput, name: str) -> _core.Input:
+def _items(value: object) -> Sequence[object]:
+    if not isinstance(value, Sequence) or isinstance(value, str | bytes):
+        return [value]
+    # A list of numbers is one array.
+    return [value] if value and isinstance(value[0], numbers.Number) else value
+
+
+def _is_path_or_picture(value: object) -> bool:
+    return isinstance(value, str | os.PathLike | Picture) or is_pillow_image(value)
+
+
+def _core_input(value: Any, name: str) -> _core.Input:
     if isinstance(value, str | os.PathLike):
         return _core.Input.file(value, name)
+    if is_pillow_image(value):
+        value = Picture(value)
+    if isinstance(value, Picture):
+        return _core.Input.picture(value.pixels, name)
+    if isinstance(value, Sequence) and any(map(_is_path_or_picture, value)):
+        raise _core.UsageError(
+            "a list inside a list is ambiguous. Give batches by input: {'name': [a, b], ...}"
+        )
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
     return _core.Input.array(float_array(value), name)
 
 
@@ -63,5 +91,5 @@ def core_options(options: RunOptions) -> _core.RunOptions:
     )
 
 
-def _numbers(values: float | Sequence[float]) -> Sequence[float]:
-    return [values] if isinstance(values, int | float) else [float(value) for value in values]
+def _numbers(values: Any) -> list[float]:
+    return [float(value) for value in ([values] if isinstance(values, numbers.Real) else values)]

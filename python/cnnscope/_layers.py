@@ -27,6 +27,9 @@ class Layers(Mapping[str, NDArray[Any]]):
         array.flags.writeable = False
         return array
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 
@@ -36,6 +39,9 @@ class Layers(Mapping[str, NDArray[Any]]):
     def __repr__(self) -> str:
         skipped = f", {len(self.skipped)} skipped" if self.skipped else ""
         return f"<cnnscope.Layers: {len(self)} layers{skipped}>"
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)
 
     @property
     def inputs(self) -> list[NDArray[np.float32]]:
@@ -78,6 +84,13 @@ class Layers(Mapping[str, NDArray[Any]]):
         return Sheet(_core.draw_sheet(self._job, layer, layout, normalize, cmap, bare, slice, item))
 
     def _layer(self, name: str) -> _core.LayerValues:
-        if name not in self._values and (reason := self.skipped.get(name)):
+        if name in self._values:
+            return self._values[name]
+        if not isinstance(name, str):
+            raise KeyError(f"layers go by name, not by {name!r}. list(layers) gives the names")
+        if reason := self._job.skipped(()).get(name):
             raise KeyError(f"{name} was left out: {reason}")
-        return self._values[name]
+        names = self._job.names()
+        if name in names:
+            raise KeyError(f"{name} was not computed. Add it to `layers` in the call to run")
+        raise KeyError(f"there is no layer {name!r}{_core.suggestion(name, names)}")

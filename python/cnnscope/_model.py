@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ class Model:
 
     @property
     def path(self) -> Path:
+        """The model's file. That of a live model was temporary, and is gone."""
         return self._core.path
 
     @property
@@ -49,10 +51,12 @@ class Model:
     ) -> Layers:
         """Runs the network once, and returns what its layers computed.
 
-        `inputs` is a picture's path, or an array, which is fed as it is. For a model with several
-        inputs, give a list or a dictionary. `layers` are names or globs: only what they need is
-        computed. The options are the command line's: `preprocess`, `mean`, `std`, `bgr`, `size`,
-        `resize` and `threads`.
+        `inputs` is a path, a Pillow image or a `Picture`, which are resized and scaled, or an
+        array, which is fed as it is. A list of them is a batch. For a model with several inputs,
+        give a list in their order, or a dictionary of inputs or batches.
+
+        `layers` are names or globs: only what they need is computed. The options are the command
+        line's: `preprocess`, `mean`, `std`, `bgr`, `size`, `resize` and `threads`.
         """
         patterns = _patterns(layers)
         job = self._core.prepare(core_inputs(inputs), core_options(options))
@@ -166,14 +170,26 @@ def _patterns(layers: str | Sequence[str] | None) -> list[str]:
 
 
 def load(
-    path: FilePath,
+    model: FilePath | object,
+    example: object = None,
     *,
     weights: FilePath | None = None,
     replace: Mapping[str, str] | None = None,
 ) -> Model:
-    """Opens a Keras or ONNX file. Nothing in it is ever run.
+    """Opens a Keras or ONNX file, or takes a snapshot of a live Keras model or PyTorch module.
+
+    Nothing in a file is ever run. A PyTorch module is run once, on `example`: a tensor, or a tuple
+    of them, of the size that you will use. Its layers go by their module names.
 
     `weights` is for a .json architecture. `replace` stands known layers in for ones that cannot
     run: `{"lambda_1": "Rescaling(scale=0.5, offset=-1)"}`.
     """
-    return Model(_core.Model.load(path, weights or "", dict(replace or {})))
+    if not isinstance(model, str | os.PathLike):
+        if weights is not None:
+            raise _core.UsageError("a live model has its own weights. Leave them out")
+        from ._live import load_live  # Here, because its imports take longer than most loads.
+
+        return Model(load_live(model, example, replace or {}))
+    if example is not None:
+        raise _core.UsageError("`example` is for a PyTorch module. Give pictures to `run`")
+    return Model(_core.Model.load(model, weights or "", dict(replace or {})))

@@ -12,10 +12,12 @@ class Sheet:
 
     @property
     def height(self) -> int:
+        """In pixels."""
         return self._core.height
 
     @property
     def width(self) -> int:
+        """In pixels."""
         return self._core.width
 
     @property

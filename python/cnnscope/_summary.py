@@ -37,6 +37,7 @@ class Summary:
         return {layer["name"]: layer for layer in self.data["layers"]}
 
     def csv(self) -> str:
+        """The table as comma-separated values, one layer a row."""
         return self._core.csv()
 
     def __repr__(self) -> str:

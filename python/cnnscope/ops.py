@@ -299,6 +299,7 @@ class KernelSolution(Solution):
 
     @property
     def kernel(self) -> Array:
+        """Another name for `x`."""
         return self.x
 
 

@@ -20,15 +20,13 @@ std::string quoted_names(const std::vector<std::string>& names) {
   return text;
 }
 
-/// For each of the model's inputs, the one that was given for it.
-std::vector<const Input*> match_inputs(const ModelInfo& info, std::span<const Input> given) {
+/// What was given for one of the model's inputs. More than one make a batch.
+using Batch = std::vector<const Input*>;
+
+std::vector<Batch> match_inputs(const ModelInfo& info, std::span<const Input> given) {
   std::vector<std::string> names;
   for (const InputSpec& input : info.inputs) names.push_back(input.name);
-  if (given.size() != names.size()) {
-    fail<UsageError>("{} input{} given, and the model takes {}: {}", given.size(),
-                     given.size() == 1 ? " was" : "s were", names.size(), quoted_names(names));
-  }
-  std::vector<const Input*> matched(names.size());
+  std::vector<Batch> matched(names.size());
   for (const Input& input : given) {
     if (input.name.empty()) continue;
     const auto place = std::find(names.begin(), names.end(), input.name) - names.begin();
@@ -36,17 +34,27 @@ std::vector<const Input*> match_inputs(const ModelInfo& info, std::span<const In
       fail<UsageError>("there is no input '{}'. The model takes {}", input.name,
                        quoted_names(names));
     }
-    if (matched[place]) fail<UsageError>("input '{}' was given twice", input.name);
-    matched[place] = &input;
+    matched[place].push_back(&input);
   }
+  const auto vacant = [&] { return std::ranges::find_if(matched, &Batch::empty); };
   for (const Input& input : given) {
-    if (input.name.empty()) *std::find(matched.begin(), matched.end(), nullptr) = &input;
+    if (!input.name.empty()) continue;
+    const auto place = matched.size() == 1 ? matched.begin() : vacant();
+    if (place == matched.end()) {
+      fail<UsageError>("{} inputs were given, and the model takes {}: {}", given.size(),
+                       names.size(), quoted_names(names));
+    }
+    place->push_back(&input);
+  }
+  if (vacant() != matched.end()) {
+    fail<UsageError>("nothing was given for input '{}'. The model takes {}: {}",
+                     names[vacant() - matched.begin()], names.size(), quoted_names(names));
   }
   return matched;
 }
 
 /// The array with a batch axis, if it fits. A fixed batch size is left for the graph to judge.
-Tensor fitted_array(Tensor array, const InputSpec& spec) {
+Tensor fitted_array(Tensor array, const InputSpec& spec, bool from_file) {
   Shape shape = array.shape();
   if (shape.size() + 1 == spec.shape.size()) shape.insert(shape.begin(), 1);
   bool fits = shape.size() == spec.shape.size();
@@ -56,8 +64,10 @@ Tensor fitted_array(Tensor array, const InputSpec& spec) {
   if (!fits) {
     fail(
         "an array of shape {} does not fit input '{}', of shape {}. Arrays are fed as they are: "
-        "reshape it, or give a picture",
-        to_string(array.shape()), spec.name, to_string(spec.shape));
+        "reshape it, or {}",
+        to_string(array.shape()), spec.name, to_string(spec.shape),
+        from_file ? "give a picture"
+                  : "pass cnnscope.Picture(array) to have it resized and scaled");
   }
   return array.reshaped(shape);
 }
@@ -81,7 +91,7 @@ Loaded load_input(const Input& input, const InputSpec& spec, const PictureOption
   }
   within(path ? path->string() : "the input", [&] {
     if (!loaded.picture) {
-      loaded.array = fitted_array(loaded.array, spec);
+      loaded.array = fitted_array(loaded.array, spec, path != nullptr);
       loaded.shape = loaded.array.shape();
       return;
     }
@@ -93,6 +103,40 @@ Loaded load_input(const Input& input, const InputSpec& spec, const PictureOption
     const Shape own = {loaded.picture->height, loaded.picture->width};
     loaded.shape = filled_shape(spec, options.size.empty() ? own : options.size);
   });
+  return loaded;
+}
+
+[[noreturn]] void fail_as_mixed(const InputSpec& spec) {
+  fail<UsageError>("the batch for input '{}' mixes pictures and arrays. Give only one kind",
+                   spec.name);
+}
+
+/// Joins a batch of arrays. Of a batch of pictures, it reads the first, which sets their size.
+Loaded load_batch(const Batch& batch, const InputSpec& spec, const PictureOptions& options) {
+  Loaded loaded = load_input(*batch[0], spec, options);
+  if (batch.size() == 1) return loaded;
+  if (loaded.shape.empty() ||
+      (loaded.picture && (picture_axes(spec)->height == 0 || picture_axes(spec)->channels == 0))) {
+    fail<UsageError>("input '{}' has no batch axis. Give one at a time", spec.name);
+  }
+  if (loaded.picture) {
+    loaded.shape[0] = std::ssize(batch);
+    return loaded;
+  }
+  std::vector<Tensor> arrays = {loaded.array};
+  for (const Input* input : std::span(batch).subspan(1)) {
+    const Loaded next = load_input(*input, spec, options);
+    if (next.picture) fail_as_mixed(spec);
+    if (!std::equal(next.shape.begin() + 1, next.shape.end(), loaded.shape.begin() + 1)) {
+      fail("arrays of shapes {} and {} cannot be one batch. Give one at a time",
+           to_string(arrays[0].shape()), to_string(next.shape));
+    }
+    loaded.shape[0] += next.shape[0];
+    arrays.push_back(next.array);
+  }
+  loaded.array = Tensor(loaded.shape);
+  float* end = loaded.array.data();
+  for (const Tensor& array : arrays) end = std::ranges::copy(array.values(), end).out;
   return loaded;
 }
 
@@ -110,7 +154,8 @@ std::shared_ptr<const Model::State::Listing> list_layers(const Graph& graph) {
   return listing;
 }
 
-void feed_picture(Job::State& job, int input, const Picture& picture, const Shape& wished) {
+void feed_picture(Job::State& job, int input, const Batch& batch, const Picture& picture,
+                  const Shape& wished) {
   const ModelInfo& info = job.model.state().network.info();
   const PictureAxes axes = picture_axes(info.inputs[input]).value();
   const Shape shape = job.graph->shape(job.graph->inputs[input].view);
@@ -127,10 +172,26 @@ void feed_picture(Job::State& job, int input, const Picture& picture, const Shap
                                     which, shape[axes.height], shape[axes.width],
                                     wished[axes.height], wished[axes.width]));
   }
-  job.inputs[input] =
-      preprocessed(picture_values(picture, std::ssize(preprocessing.mean), shape[axes.height],
-                                  shape[axes.width], job.options.picture.resize),
-                   preprocessing, axes, shape);
+  Shape each = shape;
+  if (batch.size() > 1) each[0] = 1;
+  const auto fed = [&](const Picture& one) {
+    return preprocessed(picture_values(one, std::ssize(preprocessing.mean), shape[axes.height],
+                                       shape[axes.width], job.options.picture.resize),
+                        preprocessing, axes, each);
+  };
+  if (batch.size() == 1) {
+    job.inputs[input] = fed(picture);
+    return;
+  }
+  job.inputs[input] = Tensor(shape);
+  // Each is decoded only for as long as it takes to shrink it.
+  parallel_for(std::ssize(batch), [&](int64_t i) {
+    const std::optional<Picture> one =
+        i == 0 ? picture : load_input(*batch[i], info.inputs[input], job.options.picture).picture;
+    if (!one) fail_as_mixed(info.inputs[input]);
+    const Tensor values = fed(*one);
+    std::ranges::copy(values.values(), job.inputs[input].data() + i * values.size());
+  });
 }
 
 }  // namespace
@@ -161,7 +222,7 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
   std::vector<Shape> shapes;
   std::vector<bool> movable;
   for (size_t i = 0; i < matched.size(); ++i) {
-    loaded.push_back(load_input(*matched[i], network.info().inputs[i], options.picture));
+    loaded.push_back(load_batch(matched[i], network.info().inputs[i], options.picture));
     shapes.push_back(loaded[i].shape);
     movable.push_back(loaded[i].picture && options.picture.size.empty());
   }
@@ -170,7 +231,7 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
   job->listing = state_->listings.get(job->graph, [&] { return list_layers(*job->graph); });
   for (int i = 0; i < std::ssize(loaded); ++i) {
     job->inputs.push_back(loaded[i].array);
-    if (loaded[i].picture) feed_picture(*job, i, *loaded[i].picture, shapes[i]);
+    if (loaded[i].picture) feed_picture(*job, i, matched[i], *loaded[i].picture, shapes[i]);
   }
   const PictureOptions& asked = options.picture;
   if (job->notes.empty() && (asked.preprocess != "auto" || asked.bgr || !asked.mean.empty() ||

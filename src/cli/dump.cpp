@@ -1,7 +1,9 @@
 #include <memory>
 
 #include "cli/model_arguments.h"
+#include "cli/progress.h"
 #include "cli/terminal.h"
+#include "cnnscope/interrupt.h"
 #include "core/error.h"
 
 namespace cnnscope::cli {
@@ -27,6 +29,8 @@ Command dump_command() {
     options->model.protect_inputs(model, options->output);
     const Job job = options->model.prepare(model);
     const std::vector<std::string> patterns = options->model.layer_patterns();
+    const Interruption interruption;
+    const InterruptScope interrupts(Interruption::check);
     dump(job, patterns, options->output);
     return report_skipped(model, job.skipped(patterns));
   };

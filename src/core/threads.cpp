@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "cnnscope/interrupt.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/workers.h"
@@ -42,9 +43,8 @@ class IdlePools {
 
   Workers* take(int threads) {
     const std::lock_guard lock(mutex_);
-    const auto found = std::find_if(pools_.begin(), pools_.end(), [&](Workers* pool) {
-      return pool->threads() == threads;
-    });
+    const auto found = std::find_if(pools_.begin(), pools_.end(),
+                                    [&](Workers* pool) { return pool->threads() == threads; });
     if (found == pools_.end()) return new Workers(threads);
     Workers* pool = *found;
     pools_.erase(found);
@@ -94,7 +94,10 @@ int thread_count() { return thread_state.in_task ? 1 : std::max(thread_state.thr
 
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
   if (count <= 1 || count > std::numeric_limits<int>::max() || thread_count() == 1) {
-    for (int64_t index = 0; index < count; ++index) task(index);
+    for (int64_t index = 0; index < count; ++index) {
+      if (!thread_state.in_task) InterruptScope::poll();
+      task(index);
+    }
     return;
   }
   if (!thread_state.pool) thread_state.pool = IdlePools::instance().take(thread_state.threads);
@@ -106,6 +109,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
     if (outcome.failed.load(std::memory_order_relaxed)) return;
     thread_state.in_task = true;
     try {
+      InterruptScope::poll();
       task(index);
     } catch (...) {
       if (!outcome.failed.exchange(true)) outcome.error = std::current_exception();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cnnscope/interrupt.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/shape.h"
@@ -122,9 +123,10 @@ Plan::Plan(std::shared_ptr<const Graph> graph, std::vector<ValueId> given,
       peak_bytes_(find_peak_bytes()),
       results_(schedule_.steps.size() + 1) {
   if (peak_bytes_ > memory_limit()) {
-    fail("these layers need {} MB at once, and the machine has {} MB. Use a smaller input or "
-         "fewer layers",
-         peak_bytes_ >> 20, memory_limit() >> 20);
+    fail(
+        "these layers need {} MB at once, and the machine has {} MB. Use a smaller input or "
+        "fewer layers",
+        peak_bytes_ >> 20, memory_limit() >> 20);
   }
   for (size_t i = 0; i < wanted_.size(); ++i) {
     results_[schedule_.step_of[wanted_[i]] + 1].push_back(i);
@@ -134,6 +136,7 @@ Plan::Plan(std::shared_ptr<const Graph> graph, std::vector<ValueId> given,
 }
 
 Kernel Plan::prepare(const Step& step) const {
+  InterruptScope::poll();
   const Node& node = (*graph_)[step.head];
   if (!step.computes_head || element_count(node.shape) == 0) return {};
   std::vector<ConstantPtr> constants;
@@ -175,6 +178,7 @@ void Plan::stream(std::span<const Tensor> inputs, const Sink& sink,
     } else {
       run.execute(step, kernels_[i]);
     }
+    InterruptScope::poll();
     if (observer) observer(step);
     // Inputs go first, so that the sink can have their memory.
     for (const ValueId id : step.last_reads) {

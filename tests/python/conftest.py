@@ -13,3 +13,11 @@ def shared():
     if not (SHARED / "models").is_dir():
         pytest.skip("the folder of published models and pictures is absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    """An interpreter that has PyTorch."""
+    if "CNNSCOPE_TORCH_PYTHON" not in os.environ:
+        pytest.skip("CNNSCOPE_TORCH_PYTHON does not name an interpreter with PyTorch")
+    return os.environ["CNNSCOPE_TORCH_PYTHON"]

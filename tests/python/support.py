@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -26,3 +27,20 @@ def assert_close(got, want, tolerance=5e-4, name=""):
     error = np.abs(got - want).max(initial=0)
     peak = np.abs(want).max(initial=0)
     assert error <= tolerance * peak, f"{name}: off by {error:.2e} with a peak of {peak:.2e}"
+
+
+def run_python(*arguments, python=sys.executable, **options):
+    """Runs another interpreter that sees the module under test, and returns what it printed."""
+    import cnnscope
+
+    path = str(Path(cnnscope.__file__).parents[1])
+    done = subprocess.run(
+        [python, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+        timeout=900,
+        **options,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done

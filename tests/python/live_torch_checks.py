@@ -1,0 +1,103 @@
+"""Live PyTorch modules against their own forward hooks. test_live_torch.py runs this file."""
+
+import os
+import tempfile
+from collections import Counter
+
+import cnnscope
+import numpy as np
+import torch
+import torchvision
+from support import ROOT, assert_close
+from torch import nn
+
+
+def results_by_module(module, *inputs):
+    results, calls = {}, Counter()
+
+    def keep(name, output):
+        if isinstance(output, torch.Tensor):
+            results[f"{name}_{calls[name]}" if calls[name] else name] = output.detach().clone()
+            calls[name] += 1
+
+    hooks = [
+        part.register_forward_hook(lambda _module, _inputs, output, name=name: keep(name, output))
+        for name, part in module.named_modules()
+        if name
+    ]
+    output = module.eval()(*inputs)
+    for hook in hooks:
+        hook.remove()
+    return results, output
+
+
+def check_every_module(module, *inputs, example=None):
+    for part in module.modules():
+        if isinstance(part, nn.BatchNorm2d):
+            part.running_mean.normal_(0, 0.2)
+            part.running_var.uniform_(0.5, 1.5)
+    modes = [part.training for part in module.modules()]
+    model = cnnscope.load(module, example or inputs)
+    assert [part.training for part in module.modules()] == modes
+    assert not any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
+    layers = model.run(list(inputs))
+    assert not layers.skipped
+    results, output = results_by_module(module, *inputs)
+    for name, want in results.items():
+        assert_close(layers[name], want, name=name)
+    outputs = list(output.values()) if isinstance(output, dict) else [output]
+    for name, want in zip(layers.outputs, outputs, strict=True):
+        assert_close(layers[name], want.detach(), name=name)
+    return model
+
+
+class Branches(nn.Module):
+    """Two inputs, a shared module, modules that change nothing, and several outputs."""
+
+    def __init__(self):
+        super().__init__()
+        self.nothing = nn.Identity()
+        self.conv = nn.Conv2d(3, 3, 3, padding=1)
+        self.drop = nn.Dropout()
+        self.output = nn.Linear(3, 2)
+
+    def forward(self, a, b):
+        merged = self.drop(self.conv(self.nothing(a)) - self.conv(b))
+        return {"scores": self.output(merged.mean((2, 3)).view(a.size(0), -1)), "map": merged * 2}
+
+
+class Untraceable(nn.Module):
+    """The tracing exporter has no `aten::deg2rad`."""
+
+    def forward(self, x):
+        return torch.deg2rad(x)
+
+
+def check_all():
+    picture = torch.randn(2, 3, 64, 64)
+    resnet = torchvision.models.resnet18()
+    resnet.layer2.eval()
+    model = check_every_module(resnet, picture, example=(picture[:1],))
+    layers = model.run([ROOT / "examples/cat.jpg"] * 3, "layer4", preprocess="torch")
+    assert layers["layer4"].shape == (3, 512, 2, 2)
+    assert model.summary().params >= sum(p.numel() for p in resnet.parameters())
+    check_every_module(torchvision.models.mobilenet_v3_small(), picture)
+    check_every_module(Branches(), picture, picture.flip(0).requires_grad_())
+    body = [nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True)]
+    check_every_module(nn.Sequential(*body, Untraceable()), picture)
+
+    plain = nn.Sequential(*body).eval()
+    layers = cnnscope.load(torch.jit.script(plain), picture.numpy()).run(picture)
+    assert_close(layers[layers.outputs[0]], plain(picture).detach())
+
+    with np.testing.assert_raises_regex(cnnscope.UsageError, "needs an example"):
+        cnnscope.load(plain)
+    with np.testing.assert_raises_regex(cnnscope.Error, "Sequential: .* 3 channels"):
+        cnnscope.load(plain, torch.zeros(1, 5, 8, 8))
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    check_all()
+    assert not [name for name in os.listdir(tempfile.gettempdir()) if name.startswith("cnnscope")]
+    print("checked")
