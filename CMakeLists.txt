@@ -1,10 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
-project(cnnscope VERSION 0.1.0 LANGUAGES C CXX)
+project(cnnscope VERSION 0.1.0 LANGUAGES NONE)
 
 option(CNNSCOPE_TESTS "Build the C++ tests and benchmarks" OFF)
 option(CNNSCOPE_PYTHON "Build the Python module" OFF)
 option(CNNSCOPE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(CNNSCOPE_FUZZ "Build the fuzzers, which need Clang" OFF)
+
+include(cmake/Packages.cmake)
+enable_language(C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -34,15 +37,18 @@ add_library(cnnscope STATIC)
 cnnscope_add_folders(cnnscope src/core src/kernels src/ops src/graph src/formats/keras
   src/formats/onnx src/runtime src/media src/analysis src/render src/api)
 cnnscope_embed_web_files(cnnscope)
-target_include_directories(cnnscope PUBLIC include src)
+target_include_directories(cnnscope PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src>")
 target_compile_definitions(cnnscope PUBLIC CNNSCOPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(cnnscope PUBLIC cnnscope_dependencies)
+target_link_libraries(cnnscope PUBLIC
+  $<BUILD_INTERFACE:cnnscope_dependencies> $<INSTALL_INTERFACE:cnnscope::dependencies>)
 
 add_executable(cnnscope_program)
 cnnscope_add_folders(cnnscope_program src/cli)
 set_target_properties(cnnscope_program PROPERTIES OUTPUT_NAME cnnscope)
 target_link_libraries(cnnscope_program PRIVATE cnnscope hdf5_static)
 
+include(cmake/Install.cmake)
 if(CNNSCOPE_PYTHON)
   add_subdirectory(python)
 endif()

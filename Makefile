@@ -1,6 +1,7 @@
 # Each target installs what it lacks: Debian packages, and Python packages into .venv.
 PYTHON ?= python3
 VENV ?= .venv
+PREFIX ?= /usr/local
 TORCH_VENV ?= .venv-torch
 BIN := $(abspath $(VENV))/bin
 export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
@@ -12,7 +13,7 @@ CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
 WITH_PYTHON := -DCNNSCOPE_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 CXX_FILES = $(shell find include src python tests bench -name '*.h' -o -name '*.cpp')
 
-.PHONY: all packages python demo test test-release test-sanitized test-slow fuzz lint format bench clean
+.PHONY: all packages python wheel install demo test test-release test-sanitized test-slow fuzz lint format bench clean
 .NOTPARALLEL:
 
 all: packages
@@ -35,6 +36,13 @@ python: $(VENV)/.has-build
 	cmake --build build --target cnnscope_program _core
 	cmake --install build --component python \
 	  --prefix "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')" >/dev/null
+	cmake --install build --component program --prefix $(abspath $(VENV)) >/dev/null
+
+wheel: $(VENV)/.has-wheel
+	PATH="$(BIN):$$PATH" $(BIN)/python scripts/make_wheel.py dist
+
+install: all
+	cmake --install build --prefix $(PREFIX)
 
 demo: all
 	build/cnnscope maps examples/outlines.keras examples/cat.jpg -o out/demo
@@ -86,4 +94,4 @@ bench: python $(VENV)/.has-bench $(CNNSCOPE_TORCH_PYTHON)
 	for script in $(BENCHMARKS); do $(BIN)/python bench/$$script.py || exit; done
 
 clean:
-	rm -rf build build-bench build-fuzz build-lint build-sanitized
+	rm -rf build build-bench build-fuzz build-lint build-sanitized build-wheel

@@ -1,8 +1,8 @@
-# Finds the system's libraries. scripts/debian-packages.txt names the packages that hold them.
+# Finds the system's libraries. Packages.cmake names the packages that hold them.
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  eigen3 fmt libexif libhwy libisal libjpeg libtiff-4 libwebp libwebpdemux libzip spng zlib)
+set(LINKED_MODULES fmt libexif libhwy libisal libjpeg libtiff-4 libwebp libwebpdemux libzip spng zlib)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET eigen3 ${LINKED_MODULES})
 find_library(GIF_LIBRARY gif REQUIRED)
 pkg_check_modules(HDF5 REQUIRED hdf5)
 

@@ -19,3 +19,7 @@ endforeach()
 
 install(TARGETS _core DESTINATION cnnscope COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES ${files} DESTINATION cnnscope COMPONENT python EXCLUDE_FROM_ALL)
+if(SKBUILD)
+  # The program itself, so that the command does not wait for an interpreter to start.
+  install(TARGETS cnnscope_program DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()
