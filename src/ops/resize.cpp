@@ -79,7 +79,7 @@ class Sampler {
       case Coordinates::pytorch_half_pixel:
         return extent > 1 ? unscaled(x + 0.5) - 0.5 : 0;
       case Coordinates::align_corners:
-        return extent > 1 ? x * (input_ - 1) / (length_ - 1) : 0;
+        return extent > 1 ? x * (input_ - 1) / (extent - 1) : 0;
       case Coordinates::asymmetric:
         return unscaled(x);
       case Coordinates::tf_half_pixel_for_nn:
@@ -87,7 +87,7 @@ class Sampler {
       case Coordinates::tf_crop_and_resize:
         break;
     }
-    const double share = extent > 1 ? x / (length_ - 1) : 0.5;
+    const double share = extent > 1 ? x / (extent - 1) : 0.5;
     return (target_.crop_begin + share * (target_.crop_end - target_.crop_begin)) * (input_ - 1);
   }
 
@@ -104,7 +104,9 @@ class Sampler {
     }
     if (method_.filter == Filter::gaussian) return for_each_gaussian_tap(position, use);
     double x = centre(position);
-    if (method_.filter == Filter::nearest) return use(whole(rounded(x)), 1.0);
+    if (method_.filter == Filter::nearest) {
+      return use(whole(rounded(method_.float32_nearest ? float32_centre(position) : x)), 1.0);
+    }
     if (const int steps = method_.steps_per_pixel; steps > 0) {
       // TensorFlow's float32 rounding decides which step a position near the middle of two takes.
       const float scale = static_cast<float>(input_) / static_cast<float>(length_);
@@ -134,6 +136,28 @@ class Sampler {
       const float distance = std::abs((static_cast<float>(i) + 0.5F - x) * (1 / widening));
       if (distance < radius) use(i, filter_weight(method_, distance));
     }
+  }
+
+  /// The centre with ONNX Runtime's rounding errors, which decide the pixel at an exact boundary.
+  double float32_centre(int64_t position) const {
+    const auto scale = static_cast<float>(length_ / input_);
+    const auto x = static_cast<float>(position);
+    const Coordinates mode = method_.coordinates;
+    auto result = static_cast<float>(centre(position));
+    if (mode == Coordinates::asymmetric) {
+      result = x / scale;
+    } else if (mode == Coordinates::tf_half_pixel_for_nn) {
+      result = (x + 0.5F) / scale;
+    } else if (mode == Coordinates::half_pixel ||
+               (mode == Coordinates::pytorch_half_pixel && target_.extent > 1)) {
+      result = (x + 0.5F) / scale - 0.5F;
+    } else if (mode == Coordinates::half_pixel_symmetric) {
+      const auto input = static_cast<float>(input_);
+      const float offset = input / 2 * (1 - static_cast<float>(target_.extent) / (scale * input));
+      result = static_cast<float>(offset + (x + 0.5) / scale - 0.5);
+    }
+    const float half = std::floor(result) + 0.5F;
+    return std::abs(result - half) <= 1e-6F ? half : result;
   }
 
   double rounded(double x) const {

@@ -34,6 +34,8 @@ struct ResizeMethod {
   bool antialias = false;
   /// Rounds positions to this many steps a pixel, as TensorFlow's bicubic table does. 0 is exact.
   int steps_per_pixel = 0;
+  /// For Filter::nearest: works out positions in float32, as ONNX Runtime does.
+  bool float32_nearest = false;
 
   /// What tf.image.resize does for a method name: bilinear, nearest, bicubic, area, lanczos3,
   /// lanczos5, gaussian or mitchellcubic. Throws UsageError for any other.
