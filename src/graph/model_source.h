@@ -35,6 +35,9 @@ using StandIn = std::function<build::Expr(std::span<const build::Expr> inputs)>;
 /// By layer name.
 using StandIns = std::map<std::string, StandIn>;
 
+/// A SkippedLayer's cause. `problem` continues "layer 'name' ...".
+std::string skip_cause(std::string_view name, std::string_view problem);
+
 /// A parsed model file. It is immutable, and its graphs share one Constant for each weight.
 /// Its errors leave out the model file's path, which the caller adds.
 class ModelSource {

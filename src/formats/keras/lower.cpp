@@ -37,12 +37,6 @@ struct Visit {
   bool training;
 };
 
-std::string skip_cause(std::string_view name, std::string_view problem) {
-  return fmt::format(
-      "layer '{0}' {1}. Stand a layer in for it: --replace '{0}=Rescaling(scale=...,offset=...)'",
-      name, problem);
-}
-
 class Lowering {
  public:
   Lowering(const Dialect& dialect, const StandIns& stand_ins)

@@ -63,7 +63,14 @@ Value converted(Value x, ElementType type) {
                               build::scalar(*x.expr.graph, 0)),
             type};
   }
-  if (!x.is_integer()) x = build::unary(x.expr, {UnaryOp::truncate});
+  if (!x.is_integer()) {
+    x = build::unary(x.expr, {UnaryOp::truncate});
+    if (target.bits < 8) {
+      // A float out of range is undefined. For these types, ONNX's reference gives 0.
+      const Expr fits = build::binary(BinaryOp::equal, x.expr, saturated(x.expr, type).expr);
+      return {build::binary(BinaryOp::keep_if, x.expr, fits), type};
+    }
+  }
   x.type = type;
   if (target.bits <= 16) x.expr = x.floats();
   return wrapped(x);

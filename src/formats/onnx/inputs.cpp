@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/input_limits.h"
 #include "core/shape.h"
 
 namespace cnnscope::onnx {
@@ -102,9 +103,8 @@ InputSpec describe_input(const ModelProto& model, const ValueInfo& input) {
 }  // namespace
 
 std::vector<InputSpec> describe_inputs(const ModelProto& model) {
-  constexpr size_t kMostInputs = 1024;
-  if (model.graph.inputs.size() > kMostInputs) {
-    fail("the model is past the limit of {} inputs", kMostInputs);
+  if (model.graph.inputs.size() > limits::kModelInputs) {
+    fail("the model is past the limit of {} inputs", limits::kModelInputs);
   }
   std::vector<InputSpec> specs;
   for (const ValueInfo& input : model.graph.inputs) specs.push_back(describe_input(model, input));

@@ -12,6 +12,9 @@
 namespace cnnscope::onnx {
 namespace {
 
+/// Keeps a long chain of arithmetic on weights from taking quadratic time and memory.
+constexpr size_t kMostWeightsInAConstant = 64;
+
 /// Makes a stored tensor a weight, unless it is an integer or a single number.
 void count_as_weight(Value& value, std::string_view name) {
   value.stored_name = name;
@@ -41,7 +44,8 @@ class Lowering {
     run(model_.graph, scope);
     for (const std::string_view output : model_.graph.outputs) {
       const std::string name(output);
-      name_if_new(name, "Constant", scope[output]);
+      const Slot& slot = scope[output];
+      name_if_new(name, slot.value.is_data() ? "Identity" : "Constant", slot);
       layers_.mark_output(name);
     }
     for (const auto& [name, stand_in] : stand_ins_) {
@@ -159,8 +163,12 @@ class Lowering {
         if (value.type == ElementType::undefined && value.expr.graph) value.type = input->type;
         if (value.is_integer() && value.switch_range == 0) value.switch_range = input->switch_range;
       }
-      const bool is_data = value.expr.graph && !value.expr.is_constant();
-      value.weights = is_data ? std::vector<Weight>() : call.weights;
+      const bool is_data = value.is_data();
+      value.weights.clear();
+      if (!is_data) {
+        const size_t count = std::min(call.weights.size(), kMostWeightsInAConstant);
+        value.weights.assign(call.weights.begin(), call.weights.begin() + count);
+      }
       // Paddle has no initializers: it writes its weights as Constant nodes.
       if (node.type == "Constant" && model_.graph.initializers.empty()) {
         count_as_weight(value, node.outputs[i]);
@@ -211,7 +219,7 @@ class Lowering {
     run(body, inner);
     for (const size_t i : wanted) {
       const Slot& slot = inner[body.outputs[i]];
-      if (!slot.blocked_by.empty() || (slot.value.expr.graph && !slot.value.expr.is_constant())) {
+      if (!slot.blocked_by.empty() || slot.value.is_data()) {
         name_if_new(scope.layer_name(node.outputs[i]), node.type, slot);
       }
       scope.define(node.outputs[i], slot);
@@ -221,10 +229,7 @@ class Lowering {
   /// Makes a layer of a value that no node has listed under this name.
   void name_if_new(const std::string& name, std::string_view type, const Slot& slot) {
     if (layers_.contains(name)) return;
-    if (slot.value.expr.graph) {
-      const bool is_input = !slot.value.expr.is_constant() && type == "Constant";
-      return layers_.add(name, is_input ? "Identity" : type, slot.value.expr, graph_.size());
-    }
+    if (slot.value.expr.graph) return layers_.add(name, type, slot.value.expr, graph_.size());
     const std::string cause = fmt::format("layer '{}' is not an array of numbers.", name);
     layers_.skip({name, std::string(type), slot.blocked_by.empty() ? cause : "", slot.blocked_by});
   }
@@ -240,9 +245,7 @@ class Lowering {
       SkippedLayer layer{scope.layer_name(output), std::string(node.type), "", blocked_by,
                          std::exchange(weights, {})};
       if (blocked_by.empty()) {
-        layer.cause = fmt::format(
-            "layer '{0}' ({1}) {2}. Stand a layer in for it: --replace '{0}=Activation(...)'",
-            layer.name, node.type, trouble);
+        layer.cause = skip_cause(layer.name, fmt::format("({}) {}", node.type, trouble));
       }
       const std::string name = layers_.skip(std::move(layer));
       if (blocked_by.empty()) blocked_by = name;
@@ -280,7 +283,7 @@ class Lowering {
     std::vector<Expr> data;
     int channel_axis = -1;
     for (const Value* input : inputs) {
-      if (!input || !input->expr.graph || input->expr.is_constant()) continue;
+      if (!input || !input->is_data()) continue;
       const Expr x = build::as_float(input->expr);
       if (data.empty()) channel_axis = layers_.channel_axis(x);
       data.push_back(x.rank() > 0 ? build::move_axis(x, layers_.channel_axis(x), -1) : x);

@@ -38,17 +38,6 @@ Expr dequantized(Call& call, size_t i, int64_t axis, WeightRole role = WeightRol
       role);
 }
 
-Value saturated(const Expr& x, ElementType type) {
-  const ElementTraits traits = traits_of(type);
-  if (!traits.integer || traits.bits > 32) {
-    fail<Unsupported>("quantises to element type {}, which is not supported",
-                      static_cast<int>(type));
-  }
-  return {build::unary(x, {UnaryOp::clamp, static_cast<float>(traits.lowest()),
-                           static_cast<float>(traits.highest())}),
-          type};
-}
-
 Expr rounded(const Expr& x) { return build::unary(x, {UnaryOp::round}); }
 
 /// `x` under the scale at input `i` and the zero point that follows it.
@@ -124,5 +113,16 @@ constexpr Operator kQuantizationOperators[] = {
 }  // namespace
 
 std::span<const Operator> quantization_operators() { return kQuantizationOperators; }
+
+Value saturated(const Expr& x, ElementType type) {
+  const ElementTraits traits = traits_of(type);
+  if (!traits.integer || traits.bits > 32) {
+    fail<Unsupported>("quantises to element type {}, which is not supported",
+                      static_cast<int>(type));
+  }
+  return {build::unary(x, {UnaryOp::clamp, static_cast<float>(traits.lowest()),
+                           static_cast<float>(traits.highest())}),
+          type};
+}
 
 }  // namespace cnnscope::onnx

@@ -68,7 +68,8 @@ void drop_unchanged(std::vector<ResizeAxis>& targets, const Expr& x) {
 }
 
 Expr resized(const Call& call, const Expr& x, std::span<const ResizeAxis> targets,
-             const ResizeMethod& method) {
+             ResizeMethod method) {
+  method.float32_nearest = true;
   if (targets.empty()) return x;
   const Expr y = build::resize(x, targets, method);
   const bool blends_integers = call.setting(0).is_integer() && method.filter != Filter::nearest;

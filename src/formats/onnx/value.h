@@ -41,6 +41,8 @@ struct Value {
   /// The weights that a constant is computed from.
   std::vector<Weight> weights;
 
+  /// An array that depends on the model's inputs.
+  bool is_data() const { return expr.graph != nullptr && !expr.is_constant(); }
   bool is_integer() const { return traits_of(type).integer; }
   /// A small integer constant: arithmetic on these is done exactly.
   bool is_shape_like() const;

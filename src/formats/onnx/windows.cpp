@@ -153,43 +153,61 @@ Results max_pool(Call& call) {
 
 Results max_unpool(Call& call) {
   const Expr x = channels_last(call.input(0));
-  const Value& indices = call.setting(1);
+  const Expr switches = channels_last(build::as_switches(call.setting(1).expr));
   const Window window = stated_window(call, call.attribute<Integers>("kernel_shape"), x);
-  const Shape inferred = windowed_shape(window, x.shape(), true);
-  Shape wanted = inferred;
+  Shape shape = x.shape();
   if (call.has_input(2)) {
-    wanted = call.setting(2).integers();
-    check_length("output_shape", wanted.size(), inferred.size());
-    wanted = permuted(wanted, move_axis_order(x.rank(), 1, x.rank() - 1));
-    if (call.stretched_batch > 0 && wanted[0] == 1) wanted[0] = inferred[0];
-    element_count(wanted);
+    shape = call.setting(2).integers();
+    check_length("output_shape", shape.size(), x.rank());
+    shape = permuted(shape, move_axis_order(x.rank(), 1, x.rank() - 1));
+    if (call.stretched_batch > 0 && shape[0] == 1) shape[0] = x.extent(0);
+  } else {
+    for (size_t i = 0; i < window.size(); ++i)
+      shape[i + 1] = window[i].transposed_extent(shape[i + 1]);
   }
-  // A MaxPool's indices number its own input, which is the output here. For indices from anywhere
-  // else, the specification numbers the inferred shape, and pads that.
-  const Shape numbered = indices.switch_range > 0 ? wanted : inferred;
-  const Expr switches = channels_last(build::as_switches(indices.expr));
-  const Expr y = build::max_unpool(x, switches, window, numbered, flat_numbering(numbered, false));
-  if (numbered == wanted) return channels_first(y);
-  build::Padding padding;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (wanted[i] < numbered[i]) fail("output_shape is smaller than the windows cover");
-    padding.emplace_back(0, wanted[i] - numbered[i]);
+  element_count(shape);
+  if (window.size() <= 3) {
+    return channels_first(
+        build::max_unpool(x, switches, window, shape, flat_numbering(shape, false)));
   }
-  return channels_first(build::pad(y, padding));
+  // Windows have three axes at most, but the numbering is the same with all of them merged into
+  // one.
+  const auto merged = [](const Shape& s) {
+    return Shape{s[0], element_count(s, 1, rank_of(s) - 1), s.back()};
+  };
+  const Shape from = merged(x.shape());
+  const Shape to = merged(shape);
+  const WindowAxis whole{
+      .size = to[1] + from[1] - 1, .pad_begin = from[1] - 1, .pad_end = from[1] - 1};
+  const Expr y = build::max_unpool(
+      build::reshape(x, from),
+      build::as_switches(build::reshape(channels_last(call.setting(1).floats()), from)), {whole},
+      to, flat_numbering(to, false));
+  return channels_first(build::reshape(y, shape));
+}
+
+/// The window with what `ceil` lets it hang over the end turned into padding.
+Window padded_for_overhang(const Window& window, const Expr& x) {
+  return fitted_between(window, x.shape(), windowed_shape(window, x.shape()));
 }
 
 Results average_pool(Call& call) {
   const Expr x = channels_last(call.input(0));
-  return channels_first(
-      build::average_pool(x, pooling_window(call, x), call.flag("count_include_pad")));
+  Window window = pooling_window(call, x);
+  const bool count_padding = call.flag("count_include_pad");
+  // PyTorch and ONNX Runtime leave an overhang out of the count, and ONNX's reference does not.
+  // PyTorch has no dilated average, so those follow the reference, as ONNX's test suite requires.
+  const bool dilates =
+      std::ranges::any_of(window, [](const WindowAxis& axis) { return axis.dilation > 1; });
+  if (count_padding && dilates) window = padded_for_overhang(window, x);
+  return channels_first(build::average_pool(x, window, count_padding));
 }
 
 Results lp_pool(Call& call) {
   const Expr x = channels_last(call.input(0));
   const auto p = static_cast<float>(call.integer("p", 2));
-  Window window = pooling_window(call, x);
   // With any overhang counted as padding, every mean is over the same number of taps.
-  window = fitted_between(window, x.shape(), windowed_shape(window, x.shape()));
+  const Window window = padded_for_overhang(pooling_window(call, x), x);
   float taps = 1;
   for (const WindowAxis& axis : window) taps *= static_cast<float>(axis.size);
   const Expr powers = raised(build::unary(x, {UnaryOp::abs}), p);
