@@ -30,6 +30,15 @@ def exported(names: Sequence[str]) -> list[Path]:
     return paths
 
 
+def converted(paths: Sequence[Path]) -> list[Path]:
+    """Each model as a file that the peers can read."""
+    files = [path if path.suffix == ".onnx" else CACHE / f"{path.stem}.onnx" for path in paths]
+    if missing := [path for path, file in zip(paths, files, strict=True) if not file.exists()]:
+        script = Path(__file__).with_name("convert_keras.py")
+        subprocess.run([sys.executable, script, CACHE, *missing], check=True, capture_output=True)
+    return files
+
+
 def random_input(shape: Sequence[int]) -> Any:
     return np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
 
@@ -97,7 +106,7 @@ def describe(path: Path) -> tuple[list[int], list[str], list[str]]:
     (declared,) = model.inputs.values()
     shape = [extent or (1 if axis == 0 else 320) for axis, extent in enumerate(declared)]
     layers = model.run(random_input(shape), threads=1)
-    return shape, [name for name in layers if name not in model.inputs], layers.outputs
+    return shape, list(layers), layers.outputs
 
 
 def compare(paths: Sequence[Path], every_layer: bool) -> None:
@@ -106,7 +115,7 @@ def compare(paths: Sequence[Path], every_layer: bool) -> None:
     ratios = []
     with ExitStack() as stack:
         sides = {name: start(stack) for name in ("ours", "onnx_runtime", "open_vino")}
-        for path in paths:
+        for path, peer_path in zip(paths, converted(paths), strict=True):
             shape, layers, outputs = describe(path)
             names = layers if every_layer else outputs
             want = sides["ours"].set_up("networks.ours", path, shape, None if every_layer else names)
@@ -115,7 +124,7 @@ def compare(paths: Sequence[Path], every_layer: bool) -> None:
             entered = {"ours": sides["ours"]}
             for peer in ("onnx_runtime", "open_vino"):
                 try:
-                    got = sides[peer].set_up(f"networks.{peer}", path, shape, names)
+                    got = sides[peer].set_up(f"networks.{peer}", peer_path, shape, names)
                     check(got, want, tolerance)
                     entered[peer] = sides[peer]
                 except (RuntimeError, AssertionError) as error:
@@ -129,7 +138,9 @@ def compare(paths: Sequence[Path], every_layer: bool) -> None:
 
 
 def main(arguments: Sequence[str]) -> None:
-    published = [str(path) for path in sorted((ROOT.parent / "shared/models").glob("*.onnx"))]
+    # Those that their own framework can still run have its results on record.
+    shared = ROOT.parent / "shared"
+    published = [str(shared / "models" / path.stem) for path in sorted(shared.glob("expected/*.npz"))]
     groups = {"main": MAIN, "wide": WIDE, "published": published}
     for argument in arguments or groups:
         if paths := exported(groups.get(argument, [argument])):
