@@ -38,6 +38,8 @@ std::optional<OwnScaling> scaling_at(const Graph& graph, const Node& node,
              prim::Broadcast, prim::Concatenate, prim::MaxPool>(node)) {
     return known[node.inputs[0]];
   }
+  const auto* unary = dynamic_cast<const prim::Unary*>(node.primitive.get());
+  if (unary && unary->function().op == UnaryOp::round) return known[node.inputs[0]];
   const auto* binary = dynamic_cast<const prim::Binary*>(node.primitive.get());
   if (!binary) return {};
   const bool reversed = graph[node.inputs[0]].constant != nullptr;
@@ -208,12 +210,21 @@ InputEvidence examine_input(const Graph& graph, int input) {
   scalings[start] = OwnScaling{};
   ValueId last = start;
   std::optional<ValueId> convolution;
+  std::optional<InputRange> quantised;
   for (ValueId id = start + 1; id < graph.size() && !convolution; ++id) {
     scalings[id] = scaling_at(graph, graph[id], scalings);
     if (scalings[id]) last = id;
+    const auto* unary = dynamic_cast<const prim::Unary*>(graph[id].primitive.get());
+    if (const auto own = unary ? scalings[graph[id].inputs[0]] : std::nullopt) {
+      const UnaryFunction& f = unary->function();
+      if (f.op == UnaryOp::clamp && f.b - f.a == 255 && !quantised) {
+        quantised = InputRange{(f.a - own->shift) / own->scale, (f.b - own->shift) / own->scale};
+      }
+    }
     if (is_any<prim::Convolution>(graph[id]) && scalings[graph[id].inputs[0]]) convolution = id;
   }
 
+  if (quantised) return {{}, {}, quantised};
   const auto at_input = [&](TrainingStatistics statistics, ValueId id) {
     return TrainingStatistics{(statistics.mean - scalings[id]->shift) / scalings[id]->scale,
                               statistics.deviation / std::abs(scalings[id]->scale)};

@@ -19,12 +19,19 @@ struct TrainingStatistics {
   double deviation;
 };
 
+struct InputRange {
+  double lowest;
+  double highest;
+};
+
 struct InputEvidence {
   /// Absent where it is not linear, or depends on the picture.
   std::optional<OwnScaling> scaling;
   /// From a BatchNormalization of the input or of the first convolution. Absent unless its
   /// statistics were trained and fit.
   std::optional<TrainingStatistics> statistics;
+  /// What a quantised model's 8 bits span at its input.
+  std::optional<InputRange> quantised = {};
 };
 
 /// Reads no weights beyond the first convolution and its normalisation.

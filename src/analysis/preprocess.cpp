@@ -13,6 +13,8 @@
 namespace cnnscope {
 namespace {
 
+constexpr const char* kConventions[] = {"unit", "raw", "signed", "caffe", "torch"};
+
 /// What the model's own arithmetic on its input was written for.
 std::optional<Preprocessing> from_own_scaling(const OwnScaling& own, int64_t channels) {
   const double scale = std::abs(own.scale);
@@ -25,6 +27,19 @@ std::optional<Preprocessing> from_own_scaling(const OwnScaling& own, int64_t cha
   }
   if (scale > 200 && scale < 300) {
     return convention("unit", channels, "the model multiplies its own input by 255");
+  }
+  return {};
+}
+
+/// The convention whose black and white lie at the ends of a quantised input's range.
+std::optional<Preprocessing> from_quantisation(const InputRange& range, int64_t channels) {
+  for (const char* name : kConventions) {
+    Preprocessing candidate = convention(name, channels);
+    const auto pixel = [&](double value) { return value * candidate.std[0] + candidate.mean[0]; };
+    // Calibration pictures need not reach either end, and the colours' means differ.
+    if (std::abs(pixel(range.lowest)) > 40 || std::abs(pixel(range.highest) - 255) > 40) continue;
+    candidate.reason = fmt::format("the model quantises its input from {:.3g} to {:.3g}", range.lowest, range.highest);
+    return candidate;
   }
   return {};
 }
@@ -44,7 +59,7 @@ std::optional<Preprocessing> from_statistics(const TrainingStatistics& recorded,
            2 * std::log(divisor * recorded.deviation / 62);
   };
   std::vector<std::pair<double, Preprocessing>> ranked;
-  for (const char* name : {"unit", "raw", "signed", "caffe", "torch"}) {
+  for (const char* name : kConventions) {
     Preprocessing candidate = convention(name, channels);
     if (std::isfinite(misfit(candidate))) ranked.emplace_back(misfit(candidate), candidate);
   }
@@ -65,6 +80,9 @@ Preprocessing automatic(const ModelInfo& info, const Graph& graph, int input, in
     return convention("raw", channels, "the model takes whole numbers");
   }
   const InputEvidence evidence = examine_input(graph, input);
+  if (evidence.quantised) {
+    if (auto spanned = from_quantisation(*evidence.quantised, channels)) return *spanned;
+  }
   if (evidence.scaling) {
     if (auto own = from_own_scaling(*evidence.scaling, channels)) return *own;
   }

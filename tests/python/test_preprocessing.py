@@ -3,6 +3,7 @@
 import cnnscope
 import keras
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 from keras import layers
@@ -119,3 +120,18 @@ def test_an_open_size_is_the_nearest_to_the_pictures_that_the_model_accepts(tmp_
     assert model.run(PHOTO, size=(18, 26)).inputs[0].shape == (1, 18, 26, 3)
     with pytest.raises(cnnscope.Error, match="do not match"):
         model.run(PHOTO, size=(20, 26))
+
+
+@pytest.mark.parametrize("name", ["unit", "raw", "signed", "caffe", "torch"])
+def test_a_quantised_model_gets_the_range_that_it_was_calibrated_on(tmp_path, name):
+    ends = as_trained(name, np.array([[[[0, 0, 0], [255, 255, 255]]]], np.float32))
+    scale = np.ptp(ends) / 255
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 9, opset_import: ["": 17]>
+        g (float[1, 3, 8, 8] x) => (float[1, 3, 8, 8] y)
+        <float scale = {{{scale:f}}}, uint8 zero = {{{round(-ends.min() / scale)}}}>
+        {{ q = QuantizeLinear(x, scale, zero) y = DequantizeLinear(q, scale, zero) }}"""
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    chosen = cnnscope.load(tmp_path / "model.onnx").run(PHOTO).preprocessing
+    assert (chosen.name, chosen.guessed) == (name, False)

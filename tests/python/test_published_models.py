@@ -24,6 +24,7 @@ def test_every_layer_matches_its_framework(shared, name):
         ("tfk_teachable_machine.h5", "signed"),
         ("k2_lanes.h5", "raw"),
         ("tfk_resnet8_cifar.h5", "raw"),
+        ("resnet8_qdq_nhwc.onnx", "raw"),
     ],
 )
 def test_the_pixel_range_is_the_one_that_the_authors_trained_on(shared, name, trained_on):
