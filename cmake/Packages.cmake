@@ -4,9 +4,9 @@
 # Each package, with a program, a pkg-config module or a header that shows it is there.
 set(needed_programs pkg-config=pkg-config)
 set(needed_modules
-  libeigen3-dev=eigen3 libexif-dev=libexif libfmt-dev=fmt
+  libcpp-httplib-dev=cpp-httplib libeigen3-dev=eigen3 libexif-dev=libexif libfmt-dev=fmt
   libhdf5-dev=hdf5 libhwy-dev=libhwy libisal-dev=libisal libjpeg-dev=libjpeg libspng-dev=spng
-  libtiff-dev=libtiff-4 libwebp-dev=libwebp libzip-dev=libzip zlib1g-dev=zlib)
+  libssl-dev=openssl libtiff-dev=libtiff-4 libwebp-dev=libwebp libzip-dev=libzip zlib1g-dev=zlib)
 set(needed_headers
   libaec-dev=szlib.h libcli11-dev=CLI/CLI.hpp libgif-dev=gif_lib.h
   libprotozero-dev=protozero/pbf_reader.hpp libstb-dev=stb/stb_image.h
@@ -14,8 +14,10 @@ set(needed_headers
 
 function(cnnscope_require_packages)
   set(missing)
-  if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
-    list(APPEND needed_programs g++=c++)
+  if(NOT CMAKE_CXX_COMPILER)
+    # pip names the compiler that built Python in CXX, whether or not it is installed.
+    string(REGEX MATCH "[^ ]+" compiler "$ENV{CXX} c++")
+    list(APPEND needed_programs g++=${compiler})
   endif()
   foreach(kind IN ITEMS programs modules headers)
     foreach(entry IN LISTS needed_${kind})

@@ -26,7 +26,7 @@ struct LoadOptions {
 struct Input {
   /// A picture or .npy file, a decoded picture, or an array in the model's own axis order.
   std::variant<std::filesystem::path, Picture, Tensor> source;
-  /// Which of the model's inputs it is. Inputs without a name fill the rest in order.
+  /// Which input it is. Those without a name fill the rest in order. Several for one make a batch.
   std::string name = {};
 };
 

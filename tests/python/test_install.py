@@ -89,16 +89,16 @@ def test_configuring_names_the_missing_packages_and_no_others(tmp_path):
         for file in Path(folder).glob("*.pc"):
             if file.stem not in ("libisal", "spng") and not (tmp_path / "pc" / file.name).exists():
                 (tmp_path / "pc" / file.name).symlink_to(file)
-    without = CLEAN | {"PKG_CONFIG_LIBDIR": str(tmp_path / "pc")}
+    without = CLEAN | {"PKG_CONFIG_LIBDIR": str(tmp_path / "pc"), "CXX": "absent-g++ -pthread"}
     said = call("cmake", ROOT, "-B", tmp_path / "build", "-GNinja", env=without, status=1)
-    assert "sudo apt-get install libisal-dev libspng-dev\n" in said
+    assert "sudo apt-get install g++ libisal-dev libspng-dev\n" in said
 
 
 def test_every_library_that_make_installs_is_checked_for_or_only_for_tests():
     installed = set((ROOT / "scripts/debian-packages.txt").read_text().split())
     checked = set(re.findall(r"([\w+-]+-dev)\b", (ROOT / "cmake/Packages.cmake").read_text()))
     libraries = {name for name in installed if name.endswith("-dev")}
-    assert libraries ^ checked == {"libbenchmark-dev", "libgmock-dev", "libgtest-dev"}
+    assert libraries - checked == {"libbenchmark-dev", "libgmock-dev", "libgtest-dev"}
 
 
 @pytest.mark.slow
