@@ -1,8 +1,10 @@
 """The module as a guest in a process: signals, threads, forks, other libraries and its stubs."""
 
+import ast
 import inspect
 import multiprocessing
 import os
+import re
 import signal
 import threading
 from contextlib import contextmanager
@@ -168,9 +170,34 @@ def test_it_shares_a_process_in_either_order(framework, first, tmp_path, request
     assert (tmp_path / "values.h5").exists()
 
 
-def test_the_stubs_match_the_module(tmp_path):
-    options = ["--concise", "--mypy-config-file", ROOT / "pyproject.toml"]
-    assert run_python("-m", "mypy.stubtest", *options, "cnnscope._core", cwd=tmp_path).stdout == ""
+def test_the_stubs_have_the_modules_names_and_argument_counts():
+    """mypy's stubtest cannot read nanobind's signatures, so it would compare only the names."""
+    stubs = ast.parse((ROOT / "python/cnnscope/_core.pyi").read_text())
+    classes = {node.name: node for node in stubs.body if isinstance(node, ast.ClassDef)}
+
+    def declared(scope):
+        members = {}
+        for base in getattr(scope, "bases", ()):
+            members |= declared(classes.get(ast.unparse(base)))
+        for node in getattr(scope, "body", ()):
+            if isinstance(node, ast.ClassDef | ast.FunctionDef):
+                members[node.name] = node
+            elif isinstance(node, ast.AnnAssign):
+                members[node.target.id] = node
+        return members
+
+    def compare(scope, owner):
+        members = {name: node for name, node in declared(scope).items() if name[0] != "_"}
+        assert set(members) == {name for name in vars(owner) if name[0] != "_"}, owner
+        for name, node in members.items():
+            if isinstance(node, ast.ClassDef):
+                compare(node, getattr(owner, name))
+            elif isinstance(node, ast.FunctionDef) and not isinstance(vars(owner)[name], property):
+                bound = re.findall(r"\barg\d*:", getattr(owner, name).__nb_signature__[0][0])
+                stubbed = [a for a in node.args.posonlyargs + node.args.args if a.arg != "self"]
+                assert len(stubbed) == len(bound), name
+
+    compare(stubs, cnnscope._core)
 
 
 def test_everything_public_has_a_docstring():
