@@ -19,8 +19,8 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kChunkBytes = size_t{64} << 20;
-/// Unused chunks beyond this go back to the system.
-constexpr size_t kIdleBytes = size_t{1} << 30;
+/// Unused chunks beyond this part of the machine's memory go back to the system.
+constexpr int64_t kIdlePart = 8;
 
 #ifdef CNNSCOPE_SANITIZE
 // The sanitizer only sees the edges of blocks that come from the ordinary allocator.
@@ -66,7 +66,7 @@ class Pool {
       gap->second += next->second;
       next = chunk.gaps.erase(next);
     }
-    if (chunk.idle()) release_idle(kIdleBytes);
+    if (chunk.idle()) release_idle(memory_limit() / kIdlePart);
   }
 
  private:

@@ -37,6 +37,19 @@ Shape lattice_strides(const Lattice& lattice, const Shape& large) {
   return strides;
 }
 
+/// Fills all but the block of shape `inner` at `starts`.
+void fill_border(Tensor& out, const Shape& starts, const Shape& inner, float value) {
+  const Shape strides = strides_of(out.shape());
+  for (int axis = 0; axis < out.rank(); ++axis) {
+    const int64_t end = starts[axis] + inner[axis];
+    for (const auto& [first, count] : {std::pair{int64_t{0}, starts[axis]}, {end, out.shape()[axis] - end}}) {
+      Shape slab = out.shape();
+      slab[axis] = count;
+      strided_copy(slab, &value, Shape(slab.size(), 0), out.data() + first * strides[axis], strides);
+    }
+  }
+}
+
 /// The small array's positions inside `box` of the large one.
 Box lattice_points(const Lattice& lattice, Box box) {
   for (size_t axis = 0; axis < box.size(); ++axis) {
@@ -197,7 +210,12 @@ Shape Pad::output_shape(std::span<const Shape> inputs) const {
 Kernel Pad::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
   return [this](auto inputs, auto, Tensor& out) {
     const Shape& small = inputs[0].shape();
-    fill(out, value_);
+    const bool thin = lattice_.steps == Shape(small.size(), 1) && inputs[0].size() > out.size() / 4 * 3;
+    if (thin) {
+      fill_border(out, lattice_.starts, small, value_);
+    } else {
+      fill(out, value_);
+    }
     if (inputs[0].size() == 0) return;
     strided_copy(small, inputs[0].data(), strides_of(small),
                  out.data() + lattice_origin(lattice_, shape_), lattice_strides(lattice_, shape_));

@@ -129,8 +129,8 @@ Json Json::parse(std::string_view text) {
   }
   JsonBuilder builder;
   // Json::sax_parse would also compile the readers of five binary formats.
-  auto input = nlohmann::detail::input_adapter(text.begin(), text.end());
-  nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input)).sax_parse(&builder);
+  using Input = nlohmann::detail::iterator_input_adapter<const char*>;
+  nlohmann::detail::parser<nlohmann::json, Input>(Input(text.begin(), text.end())).sax_parse(&builder);
   return builder.result();
 }
 

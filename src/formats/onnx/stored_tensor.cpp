@@ -23,6 +23,7 @@ void decode(ElementType type, const char* bytes, std::span<Number> out) {
   const auto convert = [&]<class Stored>(Stored element, auto to_number) {
     for (size_t i = 0; i < out.size(); ++i) {
       std::memcpy(&element, bytes + i * sizeof element, sizeof element);
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 here is a number, not a character.
       out[i] = static_cast<Number>(to_number(element));
     }
   };
