@@ -57,6 +57,8 @@ if(CNNSCOPE_TESTS)
   add_executable(cnnscope_tests)
   cnnscope_add_folders(cnnscope_tests tests/cpp)
   target_compile_options(cnnscope_tests PRIVATE -O1)
+  set_source_files_properties(tests/cpp/gradient_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+    COMPILE_DEFINITIONS CNNSCOPE_OPS_FOLDER="${PROJECT_SOURCE_DIR}/src/ops")
   target_link_libraries(cnnscope_tests PRIVATE cnnscope hdf5_shared GTest::gmock GTest::gtest_main)
 
   find_package(benchmark REQUIRED)

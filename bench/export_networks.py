@@ -46,6 +46,7 @@ PHOTO = (1, 3, 224, 224)
 WIDTHS = (32, 64, 128, 256)
 NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "vgg16_convolutions": (lambda: models.vgg16().features, PHOTO),
+    "vgg16": (models.vgg16, PHOTO),
     "resnet18": (models.resnet18, PHOTO),
     "resnet50": (models.resnet50, PHOTO),
     "mobilenet_v2": (models.mobilenet_v2, PHOTO),
@@ -64,16 +65,20 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
 }
 
 
-def export(name: str, path: Path) -> None:
-    make, shape = NETWORKS[name]
+def healthy_network(name: str) -> nn.Module:
     torch.manual_seed(0)
-    network = make().eval()
+    network = NETWORKS[name][0]().eval()
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             nn.init.kaiming_normal_(module.weight)
         if isinstance(module, nn.BatchNorm2d):
             nn.init.uniform_(module.weight, 0.5, 1)
             nn.init.normal_(module.bias, 0, 0.1)
+    return network
+
+
+def export(name: str, path: Path) -> None:
+    network, shape = healthy_network(name), NETWORKS[name][1]
     partial = path.with_suffix(".part")
     torch.onnx.export(network, (torch.zeros(shape),), partial, opset_version=17, dynamo=False)
     partial.rename(path)

@@ -150,5 +150,7 @@ struct Filters {
 Filters filters(const Model& model, const std::string& layer = {});
 /// For one of a job's layers; nothing if it has no kernel.
 std::optional<Filters> filters(const Job& job, int layer);
+/// Tells the same without reading the weights.
+bool has_filters(const Job& job, int layer);
 
 }  // namespace cnnscope

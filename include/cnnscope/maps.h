@@ -25,6 +25,8 @@ struct MapsOptions {
   /// Of several pictures, draw only this many, chosen at random.
   std::optional<int64_t> pick = {};
   uint64_t seed = 0;
+  /// Also draw the kernel of each chosen layer that has one.
+  bool filters = false;
 };
 
 struct DrawnLayer {
@@ -34,6 +36,8 @@ struct DrawnLayer {
   int64_t height = 0;
   int64_t width = 0;
   SheetFacts facts;
+  /// The picture of its kernel, or empty.
+  std::string filters_file = {};
 };
 
 /// What came of one run of the model.

@@ -1,5 +1,6 @@
 #include "analysis/filters.h"
 
+#include "core/error.h"
 #include "core/shape.h"
 #include "graph/gradient.h"
 #include "ops/convolution.h"
@@ -33,20 +34,26 @@ Tensor by_output(const Tensor& kernel, int64_t groups) {
 
 }  // namespace
 
-std::optional<Filters> find_filters(const Graph& graph, const Layer& layer) {
+std::optional<ValueId> kernel_user(const Graph& graph, const Layer& layer) {
   for (ValueId id = layer.first_node; id < layer.end_node; ++id) {
-    const prim::Convolution* convolution = as_convolution(graph[id]);
-    const ConstantPtr weights = convolution ? graph[graph[id].inputs[1]].constant : nullptr;
-    if (!weights) continue;
-    const prim::Convolution::Parameters& p = convolution->parameters();
-    Tensor kernel = transposed(weights->tensor(), p.kernel_order);
-    if (p.transposed) kernel = by_output(kernel, p.groups);
-    const bool in_colour = p.window.size() == 2 && p.groups == 1 && kernel.shape()[2] == 3 &&
-                           !follows_a_convolution(graph, id);
-    // A copy, since the weights may lie in a file that is mapped only while the model lives.
-    return Filters{layer.name, {kernel.shape(), kernel.values()}, in_colour};
+    if (as_convolution(graph[id]) && graph[graph[id].inputs[1]].constant) return id;
   }
   return {};
+}
+
+Filters find_filters(const Graph& graph, const Layer& layer) {
+  const std::optional<ValueId> id = kernel_user(graph, layer);
+  if (!id) {
+    fail<UsageError>("layer '{}' ({}) has no kernel. Choose a convolution or a dense layer",
+                     layer.name, layer.type);
+  }
+  const prim::Convolution::Parameters& p = as_convolution(graph[*id])->parameters();
+  Tensor kernel = transposed(graph[graph[*id].inputs[1]].constant->tensor(), p.kernel_order);
+  if (p.transposed) kernel = by_output(kernel, p.groups);
+  const bool in_colour = p.window.size() == 2 && p.groups == 1 && kernel.shape()[2] == 3 &&
+                         !follows_a_convolution(graph, *id);
+  // A copy, which outlives the model and any change to its file.
+  return {layer.name, {kernel.shape(), kernel.values()}, in_colour};
 }
 
 }  // namespace cnnscope

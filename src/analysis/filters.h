@@ -7,7 +7,9 @@
 
 namespace cnnscope {
 
-/// Nothing for a layer with no kernel. The order of colours is left for the caller to fill in.
-std::optional<Filters> find_filters(const Graph& graph, const Layer& layer);
+/// The layer's first convolution whose kernel is a weight.
+std::optional<ValueId> kernel_user(const Graph& graph, const Layer& layer);
+/// Throws UsageError if there is none. The order of colours is left for the caller to fill in.
+Filters find_filters(const Graph& graph, const Layer& layer);
 
 }  // namespace cnnscope

@@ -196,7 +196,7 @@ Tensor ascend(const Specimen& specimen, const BackwardPass& pass, const Tensor& 
 Tensor match_features(const Specimen& specimen, const BackwardPass& pass, const Tensor& features,
                       int64_t steps, double smoothness, const StepCounter& counter) {
   std::mt19937_64 random(0);
-  Pyramid picture(specimen.layout.shape(), 1, 0.02, random);
+  Pyramid picture(specimen.layout.shape(), 0.6F, 0.02, random);
   for (int64_t step = 0; step < steps; ++step) {
     const BackwardPass::Trace trace =
         pass.forward(specimen.inputs_with(specimen.from_pixels(picture.pixels())));
@@ -204,9 +204,14 @@ Tensor match_features(const Specimen& specimen, const BackwardPass& pass, const 
     Tensor gradient = specimen.by_pixels(pass.backward(trace, missing));
     // The loss is the error's logarithm, so the prior fades as the features come to match.
     const auto squared_error = static_cast<float>(dot_product(missing, missing));
-    for (float& value : gradient.values()) value /= squared_error;
-    add_smoothing(picture.pixels(), 5 * smoothness, gradient);
-    picture.climb(gradient, 0.05F * cosine_decay(step, steps));
+    // Deep layers say little about brightness, which would drift without a slight pull to grey.
+    const auto pull = static_cast<float>(4 * smoothness / 255 / 255 / gradient.size());
+    for (int64_t i = 0; i < gradient.size(); ++i) {
+      float& value = gradient.data()[i];
+      value = value / squared_error - pull * (picture.pixels().data()[i] - 127.5F);
+    }
+    add_smoothing(picture.pixels(), 15 * smoothness, gradient);
+    picture.climb(gradient, 0.025F * cosine_decay(step, steps));
     counter(step + 1);
   }
   return picture.pixels();

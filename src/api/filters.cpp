@@ -12,11 +12,8 @@ Filters named_filters(const Graph& graph, const std::string& name) {
   std::vector<std::string> names;
   for (const Layer& layer : graph.layers) {
     names.push_back(layer.name);
-    if (!name.empty() && layer.name != name) continue;
-    if (std::optional<Filters> found = find_filters(graph, layer)) return *found;
-    if (name.empty()) continue;
-    fail<UsageError>("layer '{}' ({}) has no kernel. Choose a convolution or a dense layer", name,
-                     layer.type);
+    if (name.empty() ? kernel_user(graph, layer).has_value() : layer.name == name)
+      return find_filters(graph, layer);
   }
   if (name.empty()) fail("no layer has a kernel");
   fail<UsageError>("no layer that can be computed is called '{}'{}", name, suggestion(name, names));
@@ -37,10 +34,16 @@ Filters filters(const Model& model, const std::string& layer) {
 }
 
 std::optional<Filters> filters(const Job& job, int layer) {
+  if (!has_filters(job, layer)) return {};
   const Graph& graph = *job.state().graph;
-  std::optional<Filters> found = find_filters(graph, graph.layers.at(layer));
-  if (found && found->in_colour) found->bgr = job.preprocessing().bgr;
+  Filters found = find_filters(graph, graph.layers.at(layer));
+  found.bgr = found.in_colour && job.preprocessing().bgr;
   return found;
+}
+
+bool has_filters(const Job& job, int layer) {
+  const Graph& graph = *job.state().graph;
+  return kernel_user(graph, graph.layers.at(layer)).has_value();
 }
 
 }  // namespace cnnscope

@@ -137,6 +137,9 @@ class MapsWriter {
         continue;
       drawn[number] = {layer,
                        fmt::format("{:0{}}_{}.png", number, digits, safe_file_name(layer.name))};
+      if (options_.filters && has_filters(job, number)) {
+        drawn[number].filters_file = fmt::format("{:0{}}.filters.png", number, digits);
+      }
     }
     if (drawn.empty() && job.skipped(options_.layers).empty()) {
       fail<UsageError>("{}: bare sheets are only for layers with spatial axes, and none is chosen",
@@ -158,6 +161,7 @@ class MapsWriter {
     for (const auto& [number, layer] : drawn) {
       wanted.push_back(number);
       files.push_back(layer.file);
+      if (!layer.filters_file.empty()) files.push_back(layer.filters_file);
     }
     // Naming the classes asks for predictions, even where the chosen layers stop short of them.
     for (const int output : classes.layers()) {
@@ -180,6 +184,14 @@ class MapsWriter {
                 std::min(layer.stored.size(), sheet.height() * sheet.width()));
     });
     queue.flush();
+    for (const auto& [number, layer] : drawn) {
+      const auto kernel = layer.filters_file.empty() ? std::nullopt : filters(job, number);
+      if (!kernel) continue;
+      listener_.on_layer();
+      OutputFile& file = folder.open(layer.filters_file);
+      file.write(cnnscope::draw(*kernel).png());
+      file.close();
+    }
 
     for (auto& entry : drawn) result.layers.push_back(std::move(entry.second));
     check_slice(result);

@@ -62,11 +62,15 @@ std::string predictions_section(const Predictions& predictions) {
 
 /// File names hold nothing that a link would have to escape.
 std::string sheet_section(const DrawnLayer& drawn, size_t number) {
+  const std::string kernel =
+      drawn.filters_file.empty()
+          ? ""
+          : fmt::format("<p><img src=\"{}\" loading=lazy alt=filters>", drawn.filters_file);
   return fmt::format(
       "<section id=layer{0}><h2>{1} <small>{2} {3}</small></h2><a href=\"{4}\">"
-      "<img src=\"{4}\" width={5} height={6} loading=lazy alt=\"{1}\"></a></section>\n",
+      "<img src=\"{4}\" width={5} height={6} loading=lazy alt=\"{1}\"></a>{7}</section>\n",
       number, html_text(drawn.layer.name), html_text(drawn.layer.type),
-      to_string(drawn.layer.shape), drawn.file, drawn.width, drawn.height);
+      to_string(drawn.layer.shape), drawn.file, drawn.width, drawn.height, kernel);
 }
 
 }  // namespace

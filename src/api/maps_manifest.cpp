@@ -39,6 +39,7 @@ Manifest describe_layer(const DrawnLayer& drawn) {
                     {"constant_channels", facts.constant},
                     {"nan", facts.nans},
                     {"infinite", facts.infinities}};
+  if (!drawn.filters_file.empty()) entry["filters"] = drawn.filters_file;
   if (facts.columns > 0) entry["columns"] = facts.columns;
   if (facts.slices > 0) entry["slice"] = facts.slice;
   return entry;
@@ -127,7 +128,8 @@ std::vector<std::string> names_in_manifest(std::string_view manifest) {
   bool is_name = false;
   const auto collect = [&](int depth, Manifest::parse_event_t event, const Manifest& value) {
     const bool is_key = event == Manifest::parse_event_t::key;
-    if (is_key) is_name = depth == 3 && (value == "file" || value == "folder");
+    if (is_key)
+      is_name = depth == 3 && (value == "file" || value == "filters" || value == "folder");
     if (is_name && !is_key && value.is_string()) names.push_back(value.get<std::string>());
     return true;
   };

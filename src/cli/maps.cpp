@@ -24,12 +24,14 @@ struct MapsArguments {
   int64_t slice = kNotGiven;
   int64_t pick = kNotGiven;
   int64_t seed = 0;
+  bool filters = false;
 
   MapsOptions options() const {
     MapsOptions options{model.run_options(), sheet, model.layer_patterns(), labels};
     if (slice != kNotGiven) options.sheet.slice = slice;
     if (pick != kNotGiven) options.pick = pick;
     options.seed = seed;
+    options.filters = filters;
     return options;
   }
 };
@@ -124,6 +126,7 @@ Command maps_command() {
        "standard or minmax for each channel; layer or symmetric for one scale", "NAME"},
       {"--cmap", &sheet.cmap, "viridis, magma, inferno, gray, coolwarm or RdBu_r", "NAME"},
       {"--bare", &sheet.bare, "One pixel a value and nothing else; only spatial layers"},
+      {"--filters", &arguments->filters, "Also draw each layer's kernel"},
       {"--slice", &arguments->slice, "The slice of 3-D layers. Default: the middle", "N"},
       {"--item", &sheet.item, "The item of a batch. Default: 0", "N"},
       {"--pick", &arguments->pick, "Draw only this many pictures, chosen at random", "N"},

@@ -107,8 +107,9 @@ class GradientWalk final : public Backward {
       return {};
     }
     if (is_plain_rectifier(id)) return node.inputs[0];
-    // What merely follows a rectifier, such as a factor near 1, is not part of it.
-    if (!readings.empty() && is_plain_rectifier(readings[0].start)) return {};
+    // A factor near 1 that follows a rectifier is not part of it.
+    const bool scales = is_binary(node, BinaryOp::multiply) || is_binary(node, BinaryOp::divide);
+    if (scales && !readings.empty() && is_plain_rectifier(readings[0].start)) return {};
     for (const Pointwise& reading : readings) {
       if (reading.is_rectifier(graph_)) {
         claim(reading);

@@ -101,16 +101,20 @@ Picture heat_over_input(const Explanation& explanation, const Scene& scene, doub
                   heat_colours());
 }
 
+int64_t longest_side(const std::vector<Panel>& panels) {
+  int64_t longest = 1;
+  for (const Panel& panel : panels) {
+    for (const Picture& picture : panel.pictures)
+      longest = std::max({longest, picture.height, picture.width});
+  }
+  return longest;
+}
+
 /// Scales all pictures alike, so that the largest has sides of about `side`. Plots stay as they
 /// are.
 void fit_panels(std::vector<Panel>& panels, const Tensor& input, int64_t side) {
   if (input.rank() <= 2) return;
-  int64_t largest = 1;
-  for (const Panel& panel : panels) {
-    for (const Picture& picture : panel.pictures)
-      largest = std::max({largest, picture.height, picture.width});
-  }
-  double factor = 1.0 * side / largest;
+  double factor = 1.0 * side / longest_side(panels);
   if (factor >= 3) factor = std::round(factor);
   if (factor > 0.85 && factor < 1.15) return;
   for (Panel& panel : panels) {
@@ -187,7 +191,9 @@ Figure draw(const Explanation& explanation) {
   if (is_cam(explanation) && input.rank() == 3) return Figure(map_picture(explanation));
   const bool is_field = explanation.method == "field";
   const bool is_made = explanation.method == "maximize";
-  PageText text{title_of(explanation.method) + ": " + explanation.layer, {explanation.target}};
+  const bool names_layer = is_cam(explanation) || !explanation.units.empty();
+  PageText text{title_of(explanation.method) + (names_layer ? ": " + explanation.layer : ""),
+                {explanation.target}};
   if (explanation.all_zero) text.notes.emplace_back("the map is all zero");
 
   std::vector<Panel> panels;
@@ -201,7 +207,8 @@ Figure draw(const Explanation& explanation) {
       text.notes.push_back(fmt::format("slice {}", Scene(explanation, 0).slice));
   }
   const bool many = explanation.units.size() > 2;
-  fit_panels(panels, input, !many ? 448 : is_made ? 224 : 150);
+  // Shrinking would average a projection's fine lines away.
+  fit_panels(panels, input, many ? std::clamp<int64_t>(longest_side(panels), 150, 224) : 448);
 
   if (is_field) {
     const Region& field = explanation.units[0].field;
@@ -224,11 +231,10 @@ Figure draw(const Inversion& inversion) {
   const Tensor& input = inversion.backdrop.pixels;
   std::vector<Panel> panels = {{{signal_picture(input, 0.5)}, "input"}};
   for (const Reconstruction& layer : inversion.layers) {
-    panels.push_back(
-        {{signal_picture(layer.pixels, 0.5)},
-         layer.layer,
-         fmt::format("{:.1f} dB  ·  features {} {:.1f}%", layer.psnr,
-                     layer.deconvolved ? "solved to" : "matched to", 100 * layer.feature_error)});
+    panels.push_back({{signal_picture(layer.pixels, 0.5)},
+                      layer.layer,
+                      fmt::format("{:.1f} dB  ·  feature error {:.1f}%", layer.psnr,
+                                  100 * layer.feature_error)});
   }
   fit_panels(panels, input, panels.size() > 3 ? 224 : 448);
   PageText text{"What the network keeps", {"the input, rebuilt from one layer's values alone"}};
