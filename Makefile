@@ -9,7 +9,10 @@ export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
 FUZZ_SECONDS ?= 120
 BENCHMARKS ?= networks jobs operators deconvolve explain
 
-CONFIGURE := cmake -S . -G Ninja --log-level=WARNING
+# A folder compiles as one unit, which builds three times sooner. UNITY=OFF suits editing.
+UNITY ?= ON
+
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_UNITY_BUILD=$(UNITY)
 WITH_PYTHON := -DCNNSCOPE_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 CXX_FILES = $(shell find include src python tests bench -name '*.h' -o -name '*.cpp')
 
@@ -57,7 +60,7 @@ test-release: python $(VENV)/.has-test
 	$(BIN)/python -m pytest -q
 
 test-sanitized: packages
-	$(CONFIGURE) -B build-sanitized -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_UNITY_BUILD=ON \
+	$(CONFIGURE) -B build-sanitized -DCMAKE_BUILD_TYPE=Sanitized \
 	  -DCNNSCOPE_SANITIZE=ON -DCNNSCOPE_TESTS=ON
 	cmake --build build-sanitized --target cnnscope_tests
 	build-sanitized/cnnscope_tests --gtest_brief=1
@@ -68,7 +71,7 @@ test-slow: python $(VENV)/.has-test $(CNNSCOPE_TORCH_PYTHON)
 # Needs Debian's clang and libclang-rt-dev.
 fuzz: $(VENV)/.has-test
 	CC=clang CXX=clang++ CXXFLAGS='-O1 -DHWY_COMPILE_ONLY_STATIC' $(CONFIGURE) -B build-fuzz \
-	  -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_UNITY_BUILD=ON -DCNNSCOPE_SANITIZE=ON -DCNNSCOPE_FUZZ=ON
+	  -DCMAKE_BUILD_TYPE=Sanitized -DCNNSCOPE_SANITIZE=ON -DCNNSCOPE_FUZZ=ON
 	cmake --build build-fuzz --target fuzzers
 	$(BIN)/python -W ignore tests/fuzz/seeds.py build-fuzz/corpus
 	for name in $$(ls build-fuzz/corpus); do build-fuzz/tests/fuzz/$${name}_fuzzer \
@@ -80,7 +83,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
-	$(CONFIGURE) -B build-lint -DCMAKE_UNITY_BUILD=ON -DCNNSCOPE_TESTS=ON $(WITH_PYTHON)
+	$(CONFIGURE) -B build-lint -DCNNSCOPE_TESTS=ON $(WITH_PYTHON)
 	scripts/tidy build-lint
 
 format: $(VENV)/.has-lint
@@ -94,4 +97,4 @@ bench: python $(VENV)/.has-bench $(CNNSCOPE_TORCH_PYTHON)
 	for script in $(BENCHMARKS); do $(BIN)/python bench/$$script.py || exit; done
 
 clean:
-	rm -rf build build-bench build-fuzz build-lint build-sanitized build-wheel
+	rm -rf build build-bench build-fuzz build-lint build-neon build-sanitized build-wheel

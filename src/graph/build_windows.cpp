@@ -129,6 +129,7 @@ Expr matmul(const Expr& a, const Expr& b) {
 Expr average_pool(const Expr& x, const Window& window, bool count_padding) {
   windowed_shape(window, x.shape());
   std::vector<AxisMap> maps;
+  maps.reserve(window.size());
   for (int i = 0; i < std::ssize(window); ++i) {
     maps.push_back(average_map(i + 1, x.extent(i + 1), window[i], count_padding));
   }

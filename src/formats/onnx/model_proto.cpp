@@ -238,7 +238,7 @@ class ModelParser {
       }
     }
     const auto text = [&](uint32_t number) { return field_of(message, number).value_or(""); };
-    return {{plain_domain(text(10)), text(1), text(13)}, std::move(function)};
+    return {FunctionKey{plain_domain(text(10)), text(1), text(13)}, std::move(function)};
   }
 
   TensorReader tensors_;
