@@ -44,9 +44,9 @@ target_link_libraries(cnnscope PUBLIC
   $<BUILD_INTERFACE:cnnscope_dependencies> $<INSTALL_INTERFACE:cnnscope::dependencies>)
 
 add_executable(cnnscope_program)
-cnnscope_add_folders(cnnscope_program src/cli)
+cnnscope_add_folders(cnnscope_program src/server src/cli)
 set_target_properties(cnnscope_program PROPERTIES OUTPUT_NAME cnnscope)
-target_link_libraries(cnnscope_program PRIVATE cnnscope hdf5_static)
+target_link_libraries(cnnscope_program PRIVATE cnnscope hdf5_static PkgConfig::HTTPLIB)
 
 include(cmake/Install.cmake)
 if(CNNSCOPE_PYTHON)

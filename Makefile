@@ -7,7 +7,7 @@ BIN := $(abspath $(VENV))/bin
 export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
 
 FUZZ_SECONDS ?= 120
-BENCHMARKS ?= networks jobs operators deconvolve explain
+BENCHMARKS ?= networks jobs operators deconvolve explain viewer
 
 # A folder compiles as one unit, which builds three times sooner. UNITY=OFF suits editing.
 UNITY ?= ON
@@ -83,6 +83,8 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
+	tsc --project viewer
+	NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 viewer
 	$(CONFIGURE) -B build-lint -DCNNSCOPE_TESTS=ON $(WITH_PYTHON)
 	scripts/tidy build-lint
 

@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 set(LINKED_MODULES fmt libexif libhwy libisal libjpeg libtiff-4 libwebp libwebpdemux libzip spng zlib)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET eigen3 ${LINKED_MODULES})
 find_library(GIF_LIBRARY gif REQUIRED)
+pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(HDF5 REQUIRED hdf5)
 
 add_library(cnnscope_dependencies INTERFACE)

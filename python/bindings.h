@@ -23,6 +23,7 @@ void bind_model(nb::module_& module);
 void bind_explain(nb::module_& module);
 void bind_keras_listing(nb::module_& module);
 void bind_sheet(nb::module_& module);
+void bind_viewer(nb::module_& module);
 void bind_summary(nb::module_& module);
 void bind_onnx(nb::module_& module);
 void bind_ops(nb::module_& module);

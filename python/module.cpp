@@ -65,6 +65,7 @@ NB_MODULE(_core, module) {
   bind_explain(module);
   bind_keras_listing(module);
   bind_sheet(module);
+  bind_viewer(module);
   bind_summary(module);
   bind_onnx(module);
   bind_ops(module);

@@ -36,12 +36,18 @@ export function svg(tag, attributes = {}, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** What the program put into the page. @returns {any} */
+/**
+ * What the program put into the page.
+ * @returns {any}
+ */
 export function pageData() {
   return JSON.parse(document.getElementById("page-data")?.textContent ?? "null");
 }
 
-/** One of common.css's variables. @param {string} name */
+/**
+ * One of common.css's variables.
+ * @param {string} name
+ */
 export function themeValue(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
@@ -67,7 +73,12 @@ export function button(label, click, attributes = {}) {
  */
 export function segments(choices, chosen, choose) {
   const buttons = choices.map((choice) =>
-    html("button", { "aria-pressed": String(choice === chosen), click: () => choose(choice) }, choice));
+    html(
+      "button",
+      { "aria-pressed": String(choice === chosen), click: () => choose(choice) },
+      choice,
+    ),
+  );
   return html("div", { class: "segments" }, ...buttons);
 }
 
@@ -82,11 +93,17 @@ export function menu(label, choices, chosen, choose) {
   return html("label", { class: "field" }, label, select);
 }
 
-/** Headed figures. Those without a value are left out. @param {Record<string, Child>} entries */
+/**
+ * Headed figures. Those without a value are left out.
+ * @param {Record<string, Child>} entries
+ */
 export function facts(entries) {
   const shown = Object.entries(entries).filter(([, value]) => value);
-  return html("dl", { class: "facts" },
-    ...shown.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
+  return html(
+    "dl",
+    { class: "facts" },
+    ...shown.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))),
+  );
 }
 
 const tooltip = html("div", { class: "tooltip", role: "tooltip", hidden: true });
@@ -112,18 +129,31 @@ export function hideError() {
 /** @param {unknown} error */
 export function showError(error) {
   hideError();
-  document.body.append(html("div", { class: "error", role: "alert" },
-    html("span", {}, error instanceof Error ? error.message : String(error)),
-    html("button", { "aria-label": "Dismiss", click: hideError }, "✕")));
+  document.body.append(
+    html(
+      "div",
+      { class: "error", role: "alert" },
+      html("span", {}, error instanceof Error ? error.message : String(error)),
+      html("button", { "aria-label": "Dismiss", click: hideError }, "✕"),
+    ),
+  );
 }
 
-/** 25,557,032 as "25.6 M". @param {number} count */
+/**
+ * 25,557,032 as "25.6 M".
+ * @param {number} count
+ */
 export function compact(count) {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(1, count * 1.0005)) / 3));
-  return power ? `${Number((count / 1000 ** power).toPrecision(3))} ${" kMGT"[power]}` : String(count);
+  return power
+    ? `${Number((count / 1000 ** power).toPrecision(3))} ${" kMGT"[power]}`
+    : String(count);
 }
 
-/** With a true minus sign. @param {number} value */
+/**
+ * With a true minus sign.
+ * @param {number} value
+ */
 export function decimal(value, digits = 3) {
   return String(Number(value.toPrecision(digits))).replace(/^-/, "−");
 }

@@ -6,6 +6,7 @@ from ._explain import Explanation, Filters, Inversion, Unit
 from ._layers import Layers
 from ._model import Model, load
 from ._picture import Picture
+from ._report import Report
 from ._sheet import Sheet
 from ._summary import Summary
 
@@ -18,6 +19,7 @@ __all__ = [
     "Model",
     "Picture",
     "Preprocessing",
+    "Report",
     "Sheet",
     "Summary",
     "Unit",

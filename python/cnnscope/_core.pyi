@@ -79,6 +79,20 @@ class SummaryTable:
     rows: list[list[str]]
     footing: list[str]
 
+class Report:
+    html: str
+    thinned: str
+    def save(self, path: str | os.PathLike[str], /) -> None: ...
+
+def report(
+    model: Model,
+    inputs: Sequence[Input],
+    options: RunOptions,
+    labels: str | os.PathLike[str],
+    megabytes: float,
+    /,
+) -> Report: ...
+
 class Summary:
     def __init__(
         self, model: Model, options: RunOptions, layers: Sequence[str], profile: bool, /

@@ -13,6 +13,7 @@ from . import _core
 from ._explain import Explanation, Filters, Inversion
 from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
 from ._layers import Layers
+from ._report import Report
 from ._summary import Summary
 
 if TYPE_CHECKING:
@@ -61,6 +62,22 @@ class Model:
         patterns = _patterns(layers)
         job = self._core.prepare(core_inputs(inputs), core_options(options))
         return Layers(job, patterns)
+
+    def view(
+        self,
+        inputs: Inputs,
+        *,
+        labels: FilePath | None = None,
+        megabytes: float = 8,
+        **options: Unpack[RunOptions],
+    ) -> Report:
+        """The viewer for one input, as a page that works offline.
+
+        `labels` is a file of class names. `megabytes` is roughly what the maps may take: past
+        that, large ones are shrunk and weak channels left out. The options are those of `run`.
+        """
+        given, chosen = core_inputs(inputs), core_options(options)
+        return Report(_core.report(self._core, given, chosen, labels or "", megabytes))
 
     def summary(
         self,

@@ -41,6 +41,7 @@ struct Command {
 };
 
 Command maps_command();
+Command view_command();
 Command dump_command();
 Command explain_command();
 Command invert_command();

@@ -12,6 +12,7 @@ namespace {
 std::vector<Command> all_commands() {
   return {
       maps_command(),
+      view_command(),
       dump_command(),
       summary_command(),
       layer_command(),

@@ -16,6 +16,8 @@ inline constexpr int64_t kUnpackedBytes = int64_t{8} << 30;
 inline constexpr int64_t kConfigBytes = int64_t{64} << 20;
 /// The numbers, strings and lists in that description.
 inline constexpr int64_t kConfigValues = 4'000'000;
+/// A file that is dropped on the viewer.
+inline constexpr int64_t kUploadBytes = int64_t{64} << 20;
 inline constexpr int kGraphNodes = 1'000'000;
 inline constexpr int kLayers = 100'000;
 inline constexpr int kModelInputs = 1024;

@@ -1,0 +1,116 @@
+"""How quickly the viewer answers on ResNet-50, as seen in Chromium.
+
+The browser is already running, as a user's is, and shares the cores with the server. Each time ends
+when the frame that holds the result has been drawn.
+"""
+
+import shutil
+import statistics
+import subprocess
+import time
+
+from harness import PROGRAM, ROOT, THREADS, heading, row
+from networks import exported
+from playwright.sync_api import Page, sync_playwright
+
+ROUNDS = 9
+PICTURES = [ROOT / "examples" / name for name in ("coffee.jpg", "cat.jpg")]
+
+# Gives the page `drawn`, which waits for its work and then for the frame that shows it.
+DRAWN = """window.drawn = async () => {
+    const busy = () => !document.body?.matches("[aria-busy=false]:not(.busy)");
+    while (busy()) {
+        await new Promise((done) => new MutationObserver((_, self) => done(self.disconnect()))
+            .observe(document, {subtree: true, attributeFilter: ["aria-busy", "class"]}));
+    }
+    await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+}"""
+DROP = """async (bytes) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], "picture.jpg"));
+    const start = performance.now();
+    dispatchEvent(new DragEvent("drop", {dataTransfer}));
+    await drawn();
+    return performance.now() - start;
+}"""
+CLICK = """async (round) => {
+    const grid = document.querySelector(".grid");
+    const {left, top, width} = grid.getBoundingClientRect();
+    const clientX = left + round * width / grid.dataset.columns + 40;
+    const start = performance.now();
+    grid.dispatchEvent(new MouseEvent("click", {clientX, clientY: top + 40}));
+    await drawn();
+    if (!document.querySelector(".unit:not([hidden]) .projection")) throw new Error("none");
+    return performance.now() - start;
+}"""
+SCROLL = """async () => {
+    const content = document.querySelector(".content");
+    const times = [await new Promise(requestAnimationFrame)];
+    while (content.scrollTop + content.clientHeight < content.scrollHeight - 1) {
+        content.scrollTop += 60;
+        times.push(await new Promise(requestAnimationFrame));
+    }
+    return times.slice(1).map((time, i) => time - times[i]);
+}"""
+
+
+def start(page: Page, model: object) -> tuple[subprocess.Popen[str], float]:
+    """The server, and the milliseconds from its command to maps on the screen."""
+    command = [PROGRAM, "view", model, PICTURES[1], "--no-browser", "--threads", THREADS]
+    begin = time.perf_counter()
+    server = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    )
+    assert server.stdout
+    page.goto(server.stdout.readline().strip(), wait_until="commit")
+    page.evaluate("drawn()")
+    elapsed = 1000 * (time.perf_counter() - begin)
+    assert page.evaluate("document.querySelector('.strip canvas').width") > 0
+    return server, elapsed
+
+
+def report(what: str, target: object, times: list[float]) -> None:
+    row(what, target, float(statistics.median(times)), float(max(times)))
+
+
+def measure_use(page: Page) -> None:
+    def drops() -> list[float]:
+        return [page.evaluate(DROP, list(PICTURES[i % 2].read_bytes())) for i in range(ROUNDS)]
+
+    report("dropped picture to new overview", 150, drops())
+    page.get_by_label("Find a layer").fill("relu")
+    page.locator(".row", has_text="7×7 × 2048").last.locator(".name").click()
+    page.wait_for_selector(".grid[data-cells='2048']")
+    report("dropped picture to 2,048 new maps", 150, drops())
+    report(
+        "click in that layer to its projection",
+        100,
+        [page.evaluate(CLICK, i) for i in range(ROUNDS)],
+    )
+    frames = page.evaluate(SCROLL)
+    late = sum(frame > 25 for frame in frames)
+    report(f"a frame while scrolling them ({late} of {len(frames)} late)", 16.7, frames)
+
+
+def main() -> None:
+    (model,) = exported(["resnet50"])
+    heading("The viewer on ResNet-50 (ms)", "from and to", "target", "median", "slowest")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page.add_init_script(DRAWN)
+        starts = []
+        for finished in range(1, 6):
+            server, elapsed = start(page, model)
+            starts.append(elapsed)
+            try:
+                if finished == 5:
+                    report("command to first maps", 1000, starts)
+                    measure_use(page)
+            finally:
+                server.terminate()
+                server.wait()
+
+
+if __name__ == "__main__":
+    main()

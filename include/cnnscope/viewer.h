@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "cnnscope/model.h"
+
+namespace cnnscope {
+
+struct ViewerOptions {
+  RunOptions run = {};
+  /// A text or JSON file of class names. Without one, the model's metadata is searched.
+  std::filesystem::path labels = {};
+};
+
+/// The viewer as one page that works offline.
+struct Report {
+  std::string html;
+  /// What was left out to keep it small, in one line; empty where nothing was.
+  std::string thinned;
+
+  void save(const std::filesystem::path& path) const;
+};
+
+/// The browser viewer without its transport: a page, and the answers to what that page asks.
+/// Safe to share between threads.
+class Viewer {
+ public:
+  using Query = std::multimap<std::string, std::string>;
+
+  /// Without inputs it starts on a blank one.
+  Viewer(const Model& model, std::span<const Input> inputs, const ViewerOptions& options = {});
+  ~Viewer();
+
+  /// That of the inputs that it started on.
+  const Job& job() const;
+
+  /// The live page. It sends its questions to addresses beside its own.
+  std::string page() const;
+  /// A packet, as docs/viewer.md describes them. An Error is sent in it, for the page to show.
+  std::string answer(std::string_view question, const Query& query) const;
+  /// Runs an uploaded picture or .npy file, or with none an earlier input under other
+  /// preprocessing. Answers as the question "run" does.
+  std::string open(const Query& query, std::string_view upload);
+
+  /// `megabytes` is roughly what its maps may take.
+  Report report(double megabytes = 8) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace cnnscope

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/labels.h"
+#include "analysis/receptive_field.h"
+#include "api/maps_classes.h"
+#include "cnnscope/explain.h"
+#include "core/recent.h"
+
+namespace cnnscope {
+
+/// How much of a layer is sent. Past `side` maps are shrunk, and past `bytes` weak channels go.
+struct Allowance {
+  int64_t side;
+  int64_t bytes;
+};
+
+/// The step by which maps of these spatial extents shrink, and how many channels are kept.
+struct Thinning {
+  Thinning(const Shape& extents, int64_t all_channels, const Allowance& allowance);
+
+  int64_t step;
+  int64_t channels;
+  int64_t bytes;
+};
+
+/// One input in the viewer. Each answer is a packet. No layer is kept for long: computing one again
+/// is quicker than the page can show it, and memory then does not grow with the model's depth.
+class ViewerRun {
+ public:
+  struct Origin {
+    int64_t id = 0;
+    /// Empty for a blank input.
+    std::string name;
+    std::vector<Input> inputs;
+    RunOptions options;
+  };
+
+  ViewerRun(const Model& model, Origin origin, const Labels& labels,
+            const std::filesystem::path& labels_file);
+
+  const Origin& origin() const { return origin_; }
+  const Job& job() const { return job_; }
+  /// Which of the model's inputs is shown.
+  int input() const { return input_; }
+
+  /// Every layer's facts and thumbnails, the picture and the predictions.
+  const std::string& overview() const;
+  /// A slice of a volume.
+  std::string picture(int64_t slice) const;
+  /// Computes the layer, unless it was one of the last few.
+  LayerValues values(int64_t layer) const;
+  std::string maps(const LayerValues& layer, std::optional<int64_t> slice,
+                   const Allowance& allowance) const;
+  /// Nothing for a layer without any.
+  std::optional<std::string> kernels(int64_t layer, int64_t most_bytes) const;
+  /// One exact value and its receptive field. `position` is row-major.
+  std::string probe(int64_t layer, int64_t channel, int64_t position) const;
+  std::string projection(const std::string& method, int64_t layer, int64_t channel,
+                         int64_t position) const;
+  std::string class_map(int64_t scores, int64_t class_index) const;
+
+ private:
+  const Layer& layer_at(int64_t layer) const;
+  std::string make_overview() const;
+
+  Origin origin_;
+  Job job_;
+  int input_;
+  Backdrop backdrop_;
+  /// The input's axes that the backdrop has.
+  Axes input_axes_;
+  ClassOutputs classes_;
+  FieldTracer tracer_;
+  mutable Recent<int64_t, LayerValues> recent_layers_{2};
+  mutable std::mutex overview_mutex_;
+  mutable std::string overview_;
+};
+
+}  // namespace cnnscope

@@ -1,0 +1,300 @@
+// Every layer in order, with its strongest channels and the paths between layers.
+import { button, compact, counted, decimal, html, svg, themeValue } from "./dom.js";
+import { colourMap, drawBars, drawSprites, tileImage } from "./paint.js";
+import { page } from "./protocol.js";
+import {
+  findBlocks,
+  findSkips,
+  isVector,
+  matches,
+  resolutionColour,
+  shapeText,
+  shortName,
+  sideOf,
+} from "./structure.js";
+import { update, view } from "./view.js";
+
+/**
+ * @typedef {import("./protocol.js").Run} Run
+ * @typedef {import("./protocol.js").Layer} Layer
+ * @typedef {import("./structure.js").Block} Block
+ * @typedef {import("./paint.js").LazyCanvases} LazyCanvases
+ * @typedef {{first: number, last: number, depth: number, block?: Block, open?: boolean}} Row
+ */
+
+const MOST_ROWS_UNFOLDED = 64;
+const GAP = 4;
+const NARROW = 640;
+
+/**
+ * @param {(Block | number)[]} parts
+ * @param {(block: Block, depth: number) => boolean} isOpen
+ * @returns {Row[]}
+ */
+function listRows(parts, isOpen, depth = 0) {
+  return parts.flatMap((part) => {
+    if (typeof part === "number") return [{ first: part, last: part, depth }];
+    const open = isOpen(part, depth);
+    return [
+      { first: part.first, last: part.last, depth, block: part, open },
+      ...(open ? listRows(part.parts, isOpen, depth + 1) : []),
+    ];
+  });
+}
+
+function flippedBlocks() {
+  return view.flipped.split(".").filter(Boolean).map(Number);
+}
+
+/** @param {Layer[]} layers @returns {Row[]} */
+function visibleRows(layers) {
+  if (view.search)
+    return layers.flatMap((layer, i) =>
+      matches(layer, view.search) ? [{ first: i, last: i, depth: 0 }] : [],
+    );
+  const blocks = findBlocks(layers);
+  const fits = (/** @type {number} */ levels) =>
+    listRows(blocks, (_, depth) => depth < levels).length <= MOST_ROWS_UNFOLDED;
+  const levels = { open: Infinity, shut: 0 }[view.blocks] ?? [Infinity, 3, 2, 1].find(fits) ?? 0;
+  const flipped = flippedBlocks();
+  return listRows(blocks, (block, depth) => depth < levels !== flipped.includes(block.id));
+}
+
+/** @param {Block} block */
+function flip({ id }) {
+  const flipped = flippedBlocks();
+  update({
+    flipped: (flipped.includes(id)
+      ? flipped.filter((other) => other !== id)
+      : [...flipped, id]
+    ).join("."),
+  });
+}
+
+/**
+ * The larger a layer's maps, the larger its thumbnails. Two runs share the width.
+ * @param {Run[]} runs @param {number} index @param {number} room @param {LazyCanvases} canvases
+ */
+function thumbnails(runs, index, room, canvases) {
+  const layer = runs[0].layers[index];
+  if (!layer.thumbnails) return html("span", { class: "muted" }, "no values");
+  const share = (room - 16 * (runs.length - 1)) / runs.length;
+  const aspect = layer.thumbnails.width / layer.thumbnails.height;
+  const side = Math.max(34, Math.min(92, 92 + 12 * Math.log2(sideOf(layer) / sideOf(runs[0]))));
+  const height = isVector(layer)
+    ? 34
+    : Math.round(Math.max(20, side / Math.max(1, Math.sqrt(aspect))));
+  const width = Math.min(share, Math.round(height * Math.max(0.25, Math.min(8, aspect))));
+  return canvases.add(room, height, (context) =>
+    runs.forEach((run, part) => {
+      const { thumbnails: tiles, channels } = run.layers[index];
+      const left = Math.round(part * (share + 16));
+      if (!tiles) return;
+      if (isVector(run.layers[index])) {
+        context.fillStyle = themeValue(part ? "second" : "accent");
+        drawBars(context, tiles, channels, {
+          x: left,
+          width: Math.min(share, 420, channels * 24),
+          height,
+        });
+        return;
+      }
+      const length = Math.min(tiles.channels.length, Math.floor((share + GAP) / (width + GAP)));
+      drawSprites(
+        context,
+        Array.from({ length }, (_, i) => ({
+          image: tileImage(tiles, i, colourMap(view.colours)),
+          x: left + i * (width + GAP),
+          y: 0,
+          width,
+          height,
+        })),
+      );
+    }),
+  );
+}
+
+/** @param {Run} run @param {Row} row */
+function rowChips(run, { first, last }) {
+  const layer = run.layers[last];
+  const before = run.layers[run.layers[first].sources[0]] ?? run;
+  const ratio = isVector(layer) || isVector(before) ? 1 : sideOf(layer) / sideOf(before);
+  return [
+    Math.abs(Math.log2(ratio)) > 0.4 &&
+      html(
+        "span",
+        { class: "chip" },
+        ratio < 1 ? `↓ ${decimal(1 / ratio, 2)}×` : `↑ ${decimal(ratio, 2)}×`,
+      ),
+    Boolean(layer.dead && run.name) &&
+      html("span", { class: "chip warning" }, `${layer.dead} dead`),
+    Boolean(layer.nonFinite) &&
+      html("span", { class: "chip warning" }, `${layer.nonFinite} not finite`),
+  ];
+}
+
+/** @param {Run[]} runs @param {Row} row @param {number} room @param {LazyCanvases} canvases */
+function rowElement(runs, row, room, canvases) {
+  const { block, open, first, last, depth } = row;
+  const layer = runs[0].layers[last];
+  const style = `--depth: ${Math.min(depth, 4)}`;
+  const size = counted(last - first + 1, "layer");
+  const fold =
+    block &&
+    html(
+      "button",
+      { class: "name clipped fold", "aria-expanded": String(open), click: () => flip(block) },
+      block.name,
+    );
+  if (open)
+    return html(
+      "div",
+      { class: "row heading", style },
+      html("div", { class: "about line" }, fold, html("span", { class: "muted" }, size)),
+    );
+  const click = () => update({ layer: layer.name });
+  const params = runs[0].layers.slice(first, last + 1).reduce((sum, each) => sum + each.params, 0);
+  const details = [
+    block ? size : layer.type,
+    shapeText(layer),
+    params && `${compact(params)} weights`,
+  ];
+  return html(
+    "div",
+    { class: "row", style },
+    html(
+      "div",
+      { class: "about" },
+      html(
+        "div",
+        { class: "line" },
+        fold ||
+          html(
+            "button",
+            { class: "name clipped", title: layer.name, click },
+            shortName(layer.name),
+          ),
+        ...rowChips(runs[0], row),
+      ),
+      html("div", { class: "muted clipped details" }, details.filter(Boolean).join(" · ")),
+    ),
+    html(
+      "button",
+      { class: "strip", tabindex: -1, "aria-label": `Open ${layer.name}`, click },
+      thumbnails(runs, last, room, canvases),
+    ),
+  );
+}
+
+/**
+ * The edges between these rows, none of which is a heading.
+ * @param {Layer[]} layers @param {Row[]} rows
+ */
+function rowEdges(layers, rows) {
+  const rowOf = new Int32Array(layers.length).fill(-1);
+  rows.forEach(({ first, last }, row) => rowOf.fill(row, first, last + 1));
+  return layers.flatMap(({ sources }, layer) =>
+    sources
+      .filter((source) => source >= 0 && rowOf[source] >= 0 && rowOf[source] < rowOf[layer])
+      .map((source) => /** @type {[number, number]} */ ([rowOf[source], rowOf[layer]])),
+  );
+}
+
+/** @param {Run} run @param {Row[]} rows @param {number[]} centres @param {number} width */
+function wiring(run, rows, centres, width) {
+  const edges = view.search ? [] : rowEdges(run.layers, rows);
+  const skips = findSkips(edges);
+  const trunk = width - 12;
+  const pitch = Math.min(12, (trunk - 12) / (1 + Math.max(0, ...skips.map(({ lane }) => lane))));
+  const steps = edges
+    .filter(([from, to]) => to === from + 1)
+    .map(([from, to]) => `M${trunk} ${centres[from]}V${centres[to]}`);
+  const bends = skips.flatMap(({ from, to, lane }) =>
+    to.map((end) => {
+      const x = trunk - 6 - (lane + 1) * pitch;
+      const [top, bottom] = [centres[from], centres[end]];
+      return svg("path", {
+        class: "skip",
+        stroke: resolutionColour(run.layers[rows[from].last], run),
+        d: `M${trunk} ${top}Q${x} ${top} ${x} ${top + 20}V${bottom - 20}Q${x} ${bottom} ${trunk} ${bottom}`,
+      });
+    }),
+  );
+  const nodes = rows.map(({ block, last }, i) =>
+    svg("rect", {
+      x: trunk - 6,
+      y: centres[i] - (block ? 10 : 6),
+      width: 12,
+      height: block ? 20 : 12,
+      rx: block ? 4 : 6,
+      fill: resolutionColour(run.layers[last], run),
+    }),
+  );
+  return svg(
+    "svg",
+    { class: "wiring", width, "aria-hidden": "true" },
+    svg("path", { class: "trunk", d: steps.join("") }),
+    ...bends,
+    ...nodes,
+  );
+}
+
+/** @param {Run} run */
+function notices({ skipped }) {
+  const causes = skipped.filter(({ isCause }) => isCause);
+  return [
+    ...causes.map(({ reason }) => html("p", { class: "notice warning" }, reason)),
+    skipped.length > 0 &&
+      html("p", { class: "notice" }, `Left out: ${skipped.map(({ name }) => name).join(", ")}`),
+    page.thinned &&
+      html("p", { class: "notice" }, `To stay small, this report holds ${page.thinned}.`),
+  ];
+}
+
+/** @param {HTMLElement} scroller @param {Run[]} runs @param {LazyCanvases} canvases */
+export function showOverview(scroller, runs, canvases) {
+  const [run] = runs;
+  const rows = visibleRows(run.layers);
+  const narrow = scroller.clientWidth < NARROW;
+  const gutter = narrow ? 44 : 72;
+  const about = narrow ? 0 : Math.min(310, Math.round(scroller.clientWidth * 0.3));
+  const room = Math.max(60, scroller.clientWidth - gutter - about - 36);
+  const elements = rows.map((row) => rowElement(runs, row, room, canvases));
+  const list = html(
+    "div",
+    { class: narrow ? "rows narrow" : "rows", style: `--gutter: ${gutter}px; --about: ${about}px` },
+    ...elements,
+  );
+  const foldable = rows.some(({ block }) => block);
+  scroller.replaceChildren(
+    html(
+      "div",
+      { class: "stack page-head" },
+      html(
+        "div",
+        { class: "line" },
+        html("h2", {}, view.search ? `${counted(rows.length, "layer")} found` : "Overview"),
+        html(
+          "span",
+          { class: "muted grows clipped" },
+          !narrow && "The strongest channels of each layer. Choose one to see them all.",
+        ),
+        foldable && button("Fold all", () => update({ blocks: "shut", flipped: "" })),
+        foldable && button("Unfold all", () => update({ blocks: "open", flipped: "" })),
+      ),
+      ...notices(run),
+    ),
+    list,
+  );
+  const centres = elements
+    .filter((_, i) => !rows[i].open)
+    .map((row) => row.offsetTop + (narrow ? 16 : row.offsetHeight / 2));
+  list.append(
+    wiring(
+      run,
+      rows.filter(({ open }) => !open),
+      centres,
+      gutter,
+    ),
+  );
+}

@@ -1,0 +1,101 @@
+// The whole network in one strip: a bar for each layer, as high as its maps, under its skips.
+import { hideTooltip, html, setChildren, showTooltip, svg } from "./dom.js";
+import { isVector, matches, resolutionColour, shapeText, shortName, sideOf } from "./structure.js";
+import { changeDetector, update, view } from "./view.js";
+
+/** @typedef {import("./protocol.js").Run} Run */
+
+const HEIGHT = 66;
+const TALLEST_BAR = 46;
+
+export const ribbon = html("nav", {
+  class: "ribbon",
+  "aria-label": "All layers",
+  pointerleave: hideTooltip,
+});
+const marker = html("div", { class: "ribbon-marker" });
+const needsDrawing = changeDetector();
+
+/**
+ * Each run of layers with one resolution, named where there is room.
+ * @param {Run} run
+ */
+function resolutionLabels({ layers }) {
+  /** @type {{text: string, count: number}[]} */
+  const runs = [];
+  for (const layer of layers) {
+    const text = isVector(layer) ? "" : layer.extents.join("×");
+    if (runs.length && [runs[runs.length - 1].text, ""].includes(text))
+      ++runs[runs.length - 1].count;
+    else runs.push({ text, count: 1 });
+  }
+  return html(
+    "div",
+    { class: "ribbon-labels" },
+    ...runs.map(({ text, count }) =>
+      html("div", { style: `flex: ${count}` }, html("i"), html("span", {}, text)),
+    ),
+  );
+}
+
+/** @param {Run} run */
+function drawing(run) {
+  const { layers } = run;
+  const longest = layers.reduce((most, layer) => Math.max(most, sideOf(layer)), 1);
+  const tops = layers.map(
+    (layer) => HEIGHT - Math.max(4, TALLEST_BAR * (sideOf(layer) / longest) ** 0.6),
+  );
+  const bars = layers.map((layer, i) =>
+    svg("rect", {
+      x: i + 0.1,
+      width: layers.length > 250 ? 1 : 0.8,
+      y: tops[i],
+      height: HEIGHT - tops[i],
+      fill: resolutionColour(layer, run),
+      opacity: matches(layer, view.search) ? 1 : 0.15,
+    }),
+  );
+  const arcs = layers.flatMap(({ sources }, to) =>
+    sources
+      .filter((from) => from >= 0 && from < to - 1)
+      .map((from) => {
+        const peak =
+          Math.min(tops[from], tops[to]) - 8 - 22 * Math.sqrt((to - from) / layers.length);
+        return `M${from + 0.5} ${tops[from]}C${from + 0.5} ${peak} ${to + 0.5} ${peak} ${to + 0.5} ${tops[to]}`;
+      }),
+  );
+  const under = (/** @type {MouseEvent} */ event) => {
+    const { left, width } = picture.getBoundingClientRect();
+    return layers[
+      Math.max(
+        0,
+        Math.min(layers.length - 1, Math.floor(((event.clientX - left) / width) * layers.length)),
+      )
+    ];
+  };
+  const picture = svg(
+    "svg",
+    {
+      viewBox: `0 0 ${layers.length} ${HEIGHT}`,
+      preserveAspectRatio: "none",
+      click: (event) => update({ layer: under(event).name }),
+      pointermove: (event) =>
+        showTooltip(
+          event,
+          `${shortName(under(event).name)}\n${under(event).type} · ${shapeText(under(event))}`,
+        ),
+    },
+    svg("path", { d: arcs.join("") }),
+    ...bars,
+  );
+  return picture;
+}
+
+/** @param {Run} run @param {number} current -1 for none. */
+export function showRibbon(run, current) {
+  if (needsDrawing(run.id, view.search))
+    setChildren(ribbon, html("div", {}, marker, drawing(run)), resolutionLabels(run));
+  marker.hidden = current < 0;
+  marker.style.left = `${(100 * current) / run.layers.length}%`;
+  marker.style.width = `${100 / run.layers.length}%`;
+}

@@ -1,0 +1,78 @@
+// New inputs: chosen, dropped or pasted, or the same ones under other preprocessing.
+import { hideError, html, showError } from "./dom.js";
+import { live, openRun } from "./protocol.js";
+import { update, view } from "./view.js";
+
+/** @typedef {"run" | "beside"} Place */
+
+/** @param {() => Promise<Partial<import("./view.js").View>>} work */
+async function whileBusy(work) {
+  hideError();
+  document.body.classList.add("busy");
+  await work().then(update, showError);
+  document.body.classList.remove("busy");
+}
+
+/**
+ * Two files at once are compared.
+ * @param {File[]} files @param {Place} place
+ */
+function openFiles(files, place) {
+  const open = async (/** @type {File} */ file) =>
+    (await openRun({ run: view.run, beside: view.beside, name: file.name }, file)).id;
+  if (!files.length) return;
+  whileBusy(async () =>
+    files.length > 1
+      ? { run: await open(files[0]), beside: await open(files[1]), gradcam: "", at: -1 }
+      : { [place]: await open(files[0]), gradcam: "", at: -1 },
+  );
+}
+
+/** @param {string} preprocess */
+export function setPreprocessing(preprocess) {
+  const again = async (/** @type {number} */ run, /** @type {number} */ beside) =>
+    run < 0 ? run : (await openRun({ run, beside, preprocess })).id;
+  whileBusy(async () => ({
+    run: await again(view.run, view.beside),
+    beside: await again(view.beside, view.run),
+  }));
+}
+
+/** @param {Place} place */
+export function chooseFile(place) {
+  const input = html("input", { type: "file", accept: "image/*,.npy" });
+  input.addEventListener("change", () => openFiles([...(input.files ?? [])], place));
+  input.click();
+}
+
+/** Listens for files all over the page, and returns the targets that appear during a drag. */
+export function dropTargets() {
+  const target = (/** @type {Place} */ place, /** @type {string} */ text) =>
+    html("div", { "data-place": place }, text);
+  const targets = html(
+    "div",
+    { class: "drop-targets", hidden: true },
+    target("run", "Drop to open"),
+    target("beside", "Drop to compare"),
+  );
+  addEventListener("dragover", (event) => {
+    event.preventDefault();
+    targets.hidden = !live || !event.dataTransfer?.types.includes("Files");
+    for (const each of targets.children) each.classList.toggle("under", each === event.target);
+  });
+  targets.addEventListener("dragleave", (event) => {
+    targets.hidden = !event.relatedTarget;
+  });
+  addEventListener("drop", (event) => {
+    event.preventDefault();
+    targets.hidden = true;
+    openFiles(
+      [...(event.dataTransfer?.files ?? [])],
+      event.target === targets.lastChild ? "beside" : "run",
+    );
+  });
+  document.addEventListener("paste", (event) =>
+    openFiles([...(event.clipboardData?.files ?? [])], "run"),
+  );
+  return targets;
+}
