@@ -5,22 +5,22 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "unlocked.h"
 
 namespace cnnscope::python {
 
 void bind_viewer(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Report>(module, "Report")
       .def_ro("html", &Report::html)
       .def_ro("thinned", &Report::thinned)
-      .def("save", &Report::save, Unlocked());
+      .def("save", &Report::save, Unlocks());
   module.def(
       "report",
       [](const Model& model, const std::vector<Input>& inputs, const RunOptions& options,
          const std::filesystem::path& labels, double megabytes) {
         return Viewer(model, inputs, {options, labels}).report(megabytes);
       },
-      Unlocked());
+      Unlocks());
 }
 
 }  // namespace cnnscope::python
