@@ -113,8 +113,8 @@ void bind_model(nb::module_& module) {
       .def_static(
           "load",
           [](const std::filesystem::path& path, const std::filesystem::path& weights,
-             const std::map<std::string, std::string>& replace) {
-            return Model::load(path, {weights, replace});
+             const std::map<std::string, std::string>& replace, const std::string& name) {
+            return Model::load(path, {weights, replace, name});
           },
           Unlocks())
       .def_prop_ro("path", &Model::path)

@@ -21,6 +21,8 @@ struct LoadOptions {
   std::filesystem::path weights = {};
   /// By layer name, a layer to stand in for it, written as in Keras.
   std::map<std::string, std::string> replace = {};
+  /// Stands for the path in messages and titles, where the file is only a temporary one.
+  std::string name = {};
 };
 
 struct Input {

@@ -114,6 +114,7 @@ class Model:
         path: str | os.PathLike[str],
         weights: str | os.PathLike[str],
         replace: Mapping[str, str],
+        name: str,
         /,
     ) -> Model: ...
     def inputs(self) -> dict[str, list[int]]: ...

@@ -28,7 +28,7 @@ def load_live(model: Any, example: object, replace: Mapping[str, str]) -> _core.
     # Loading maps the files, so their contents outlive their names.
     with tempfile.TemporaryDirectory(prefix="cnnscope-") as folder:
         write(model, example, Path(folder, file))
-        return _core.Model.load(Path(folder, file), "", dict(replace))
+        return _core.Model.load(Path(folder, file), "", dict(replace), file)
 
 
 def _save_keras(model: Any, example: object, path: Path) -> None:

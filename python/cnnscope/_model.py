@@ -209,4 +209,4 @@ def load(
         return Model(load_live(model, example, replace or {}))
     if example is not None:
         raise _core.UsageError("`example` is for a PyTorch module. Give pictures to `run`")
-    return Model(_core.Model.load(model, weights or "", dict(replace or {})))
+    return Model(_core.Model.load(model, weights or "", dict(replace or {}), ""))

@@ -29,10 +29,10 @@ std::shared_ptr<const ModelSource> open_source(const std::filesystem::path& path
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
   StandIns stand_ins;
   for (const auto& [name, spec] : options.replace) stand_ins[name] = keras::stand_in(spec);
+  const std::string name = options.name.empty() ? path.string() : options.name;
   Model model;
   model.state_ = std::make_shared<const State>(
-      path, within(path.string(), [&] { return open_source(path, options); }),
-      std::move(stand_ins));
+      name, within(name, [&] { return open_source(path, options); }), std::move(stand_ins));
   return model;
 }
 

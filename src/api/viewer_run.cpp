@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/filters.h"
 #include "analysis/layer_sources.h"
 #include "api/specimen_of.h"
 #include "api/state.h"
@@ -13,7 +14,6 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/threads.h"
-#include "ops/convolution.h"
 
 namespace cnnscope {
 namespace {
@@ -95,12 +95,8 @@ void add_thumbnails(const MapLayout& layout, const LayerValues& layer, Packet& p
 }
 
 bool has_spatial_kernel(const Graph& graph, const Layer& layer) {
-  for (ValueId id = layer.first_node; id < layer.end_node; ++id) {
-    if (const auto* node = dynamic_cast<const prim::Convolution*>(graph[id].primitive.get())) {
-      return !node->parameters().window.empty() && graph[graph[id].inputs[1]].constant;
-    }
-  }
-  return false;
+  const std::optional<ValueId> user = kernel_user(graph, layer);
+  return user && graph[graph[*user].inputs[1]].shape.size() > 2;
 }
 
 Json describe_layers(const Job& job, const Summary& summary, const std::string& input) {

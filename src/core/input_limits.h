@@ -8,7 +8,7 @@ namespace cnnscope::limits {
 inline constexpr int kRank = 8;
 inline constexpr int64_t kTensorElements = int64_t{1} << 33;
 /// The extent of an axis that a window slides along or that is resized.
-inline constexpr int64_t kSpatialExtent = int64_t{1} << 24;
+inline constexpr int64_t kSpatialExtent = int64_t{1} << 22;
 inline constexpr int64_t kPixels = 268'435'456;
 /// What one compressed entry or data set in a model file may unpack to.
 inline constexpr int64_t kUnpackedBytes = int64_t{8} << 30;

@@ -14,8 +14,8 @@
 namespace cnnscope {
 namespace {
 
-constexpr int64_t kPlotHeight = 130;
-constexpr int64_t kPlotWidth = 720;
+constexpr int64_t kCurveHeight = 130;
+constexpr int64_t kCurveWidth = 720;
 /// A gradient's few largest values would leave the rest black.
 constexpr double kOutliers = 0.005;
 
@@ -84,7 +84,7 @@ struct Scene {
 /// Pixels as a picture, or a sequence as a plot.
 Picture signal_picture(const Tensor& pixels, double depth, const Picture& background = {}) {
   const Tensor plane = slice_at(pixels, depth);
-  return pixels.rank() <= 2 ? line_plot(plane, kPlotHeight, kPlotWidth, background)
+  return pixels.rank() <= 2 ? line_plot(plane, kCurveHeight, kCurveWidth, background)
                             : pixel_picture(plane);
 }
 

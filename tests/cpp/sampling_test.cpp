@@ -15,7 +15,7 @@ std::vector<float> sampled_values(const Tensor& tensor) {
 TEST(Sampling, UnpoolsInThreeWays) {
   const Tensor x({1, 4, 1}, std::vector<float>{1, 3, 4, 2});
   const auto [pooled, switches] = ops::max_pool_with_switches(x);
-  using testing::ElementsAre;
+  using ::testing::ElementsAre;
   EXPECT_THAT(sampled_values(ops::nearest_unpool(pooled)), ElementsAre(3, 3, 4, 4));
   EXPECT_THAT(sampled_values(ops::bed_of_nails_unpool(pooled)), ElementsAre(3, 0, 4, 0));
   EXPECT_THAT(sampled_values(ops::max_unpool(pooled, switches)), ElementsAre(0, 3, 4, 0));
@@ -35,7 +35,7 @@ TEST(Sampling, AnyTwoOperandsGiveTheThird) {
           {ops::estimate_kernel(x, y, {3}, options), kernel}}) {
       EXPECT_TRUE(found.exact);
       EXPECT_THAT(sampled_values(found.x),
-                  testing::Pointwise(testing::FloatNear(1e-4), sampled_values(wanted)));
+                  ::testing::Pointwise(::testing::FloatNear(1e-4), sampled_values(wanted)));
     }
   }
 }

@@ -135,3 +135,10 @@ def test_initializers_listed_as_inputs_are_not_inputs(tmp_path):
     model.graph.input.insert(0, onnx.helper.make_tensor_value_info("w", TensorProto.FLOAT, [5]))
     loaded = cnnscope.load(saved(model, tmp_path))
     assert (loaded.inputs, loaded.format) == ({"x": (1, 1)}, "ONNX opset 19")
+
+
+def test_a_small_file_cannot_ask_for_a_huge_table_of_taps(tmp_path):
+    resize = helper.make_node("Resize", ["x", "", "", "sizes"], ["y"], mode="cubic", antialias=1)
+    model = model_of([resize], [1, 1, 4, 4], sizes=np.array([1, 1, 16711683, 3]))
+    with pytest.raises(cnnscope.Error, match="limit"):
+        cnnscope.load(saved(model, tmp_path)).run(noise([1, 1, 4, 4]))
