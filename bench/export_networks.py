@@ -22,7 +22,10 @@ class UNet(nn.Module):
         )
 
         def block(inputs: int, outputs: int) -> nn.Module:
-            first, second = conv(inputs, outputs, 3, padding=1), conv(outputs, outputs, 3, padding=1)
+            first, second = (
+                conv(inputs, outputs, 3, padding=1),
+                conv(outputs, outputs, 3, padding=1),
+            )
             return nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
 
         self.pool = pool(2)

@@ -122,7 +122,10 @@ def heading(title: str, *columns: str) -> None:
 
 def row(*cells: object) -> None:
     """One line of a Markdown table."""
-    texts = (f"{c:.{0 if c >= 100 else 1 if c >= 10 else 2}f}" if isinstance(c, float) else str(c) for c in cells)
+    texts = (
+        f"{c:.{0 if c >= 100 else 1 if c >= 10 else 2}f}" if isinstance(c, float) else str(c)
+        for c in cells
+    )
     print("| " + " | ".join(texts) + " |", flush=True)
 
 

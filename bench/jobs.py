@@ -25,12 +25,26 @@ def keras_file(name: str) -> Path:
     if not path.exists():
         CACHE.mkdir(exist_ok=True)
         code = f"import keras_models; keras_models.benchmark_model({name!r}).save({str(path)!r})"
-        subprocess.run([sys.executable, "-c", code], cwd=ROOT / "tests/python", check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-c", code], cwd=ROOT / "tests/python", check=True, capture_output=True
+        )
     return path
 
 
 def maps(model: Path, folder: Path, *options: str) -> list[object]:
-    return [PROGRAM, "maps", model, PHOTO, "-o", folder, "--threads", THREADS, "--preprocess", "unit", *options]
+    return [
+        PROGRAM,
+        "maps",
+        model,
+        PHOTO,
+        "-o",
+        folder,
+        "--threads",
+        THREADS,
+        "--preprocess",
+        "unit",
+        *options,
+    ]
 
 
 def run(command: Sequence[object]) -> str:
@@ -43,7 +57,9 @@ def check_against_script(ours: Path, theirs: Path) -> None:
     compared = 0
     for layer in json.loads((ours / "manifest.json").read_text())["layers"][:12]:
         if (path := theirs / f"{layer['name']}.png").exists():
-            a, b = (np.asarray(Image.open(p).convert("RGB"), int) for p in (ours / layer["file"], path))
+            a, b = (
+                np.asarray(Image.open(p).convert("RGB"), int) for p in (ours / layer["file"], path)
+            )
             assert np.abs(a - b).mean() < 1, layer["name"]
             compared += 1
     assert compared > 0
@@ -57,14 +73,29 @@ def peak_megabytes(command: Sequence[object]) -> float:
 
 
 def against_keras(scratch: Path) -> None:
-    heading("Against the usual Keras script (ms)", "model", "--bare", "script", "ratio", "default sheets", "over --bare", "summary")
+    heading(
+        "Against the usual Keras script (ms)",
+        "model",
+        "--bare",
+        "script",
+        "ratio",
+        "default sheets",
+        "over --bare",
+        "summary",
+    )
     for name in ("classifier", "MobileNetV2", "VGG16", "ResNet50"):
         model, folder = keras_file(name), scratch / name
         folder.mkdir()
         times = race_commands(
             {
                 "bare": maps(model, folder / "bare", "--bare"),
-                "script": [sys.executable, PEERS / "usual_keras_maps.py", model, PHOTO, folder / "script"],
+                "script": [
+                    sys.executable,
+                    PEERS / "usual_keras_maps.py",
+                    model,
+                    PHOTO,
+                    folder / "script",
+                ],
                 "sheets": maps(model, folder / "sheets"),
                 "summary": [PROGRAM, "summary", model],
             },
@@ -78,7 +109,16 @@ def against_keras(scratch: Path) -> None:
 
 
 def against_onnx_runtime(scratch: Path) -> None:
-    heading("Against the tuned ONNX Runtime script (ms)", "model", "--bare", "script", "ratio", "default sheets", "over --bare", "peak MB")
+    heading(
+        "Against the tuned ONNX Runtime script (ms)",
+        "model",
+        "--bare",
+        "script",
+        "ratio",
+        "default sheets",
+        "over --bare",
+        "peak MB",
+    )
     for model in exported(["mobilenet_v2", "unet", "resnet50", "vgg16_convolutions"]):
         folder = scratch / model.stem
         folder.mkdir()
@@ -87,12 +127,26 @@ def against_onnx_runtime(scratch: Path) -> None:
         times = race_commands(
             {
                 "bare": maps(model, folder / "bare", "--bare"),
-                "script": [sys.executable, PEERS / "tuned_onnx_maps.py", opened, PHOTO, folder / "script"],
+                "script": [
+                    sys.executable,
+                    PEERS / "tuned_onnx_maps.py",
+                    opened,
+                    PHOTO,
+                    folder / "script",
+                ],
                 "sheets": maps(model, folder / "sheets"),
             }
         )
         bare, script, sheets = (1e3 * time for time in times.values())
-        row(model.stem, bare, script, script / bare, sheets, sheets / bare, peak_megabytes(maps(model, folder / "sheets")))
+        row(
+            model.stem,
+            bare,
+            script,
+            script / bare,
+            sheets,
+            sheets / bare,
+            peak_megabytes(maps(model, folder / "sheets")),
+        )
 
 
 if __name__ == "__main__":

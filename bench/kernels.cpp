@@ -64,8 +64,15 @@ void time_layer(benchmark::State& state, const Case& c, int64_t target) {
 
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
-  for (const auto& [side, channels] : {std::pair{224, 64}, {256, 32}, {56, 64}, {56, 256}, {28, 128},
-                                       {28, 512}, {14, 256}, {14, 512}, {7, 512}}) {
+  for (const auto& [side, channels] : {std::pair{224, 64},
+                                       {256, 32},
+                                       {56, 64},
+                                       {56, 256},
+                                       {28, 128},
+                                       {28, 512},
+                                       {14, 256},
+                                       {14, 512},
+                                       {7, 512}}) {
     cases.push_back({"direct", side, channels, channels, 3, 1, 1, Method::direct});
     cases.push_back({"winograd", side, channels, channels, 3});
   }
@@ -107,8 +114,8 @@ int main(int argc, char** argv) {
   for (const int64_t target : targets) {
     if (target != targets[0] && target != HWY_AVX2) continue;
     for (const Case& c : all_cases()) {
-      const std::string name = fmt::format("{}/{}/{}px/{}to{}/k{}s{}", hwy::TargetName(target), c.kind,
-                                           c.side, c.inputs, c.outputs, c.size, c.stride);
+      const std::string name = fmt::format("{}/{}/{}px/{}to{}/k{}s{}", hwy::TargetName(target),
+                                           c.kind, c.side, c.inputs, c.outputs, c.size, c.stride);
       benchmark::RegisterBenchmark(name.c_str(), time_layer, c, target)
           ->UseRealTime()
           ->MinTime(0.15)

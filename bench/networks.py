@@ -11,7 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import CACHE, ROOT, THREADS, TORCH_PYTHON, check, geometric_mean, heading, race, row, start
+from harness import (
+    CACHE,
+    ROOT,
+    THREADS,
+    TORCH_PYTHON,
+    check,
+    geometric_mean,
+    heading,
+    race,
+    row,
+    start,
+)
 
 MAIN = ["vgg16_convolutions", "resnet18", "resnet50", "mobilenet_v2", "unet"]
 WIDE = [
@@ -118,7 +129,9 @@ def compare(paths: Sequence[Path], every_layer: bool) -> None:
         for path, peer_path in zip(paths, converted(paths), strict=True):
             shape, layers, outputs = describe(path)
             names = layers if every_layer else outputs
-            want = sides["ours"].set_up("networks.ours", path, shape, None if every_layer else names)
+            want = sides["ours"].set_up(
+                "networks.ours", path, shape, None if every_layer else names
+            )
             # A value on a rounding edge moves by a whole step in a quantised model.
             tolerance = 5e-2 if "qdq" in path.name else 5e-4
             entered = {"ours": sides["ours"]}
@@ -140,7 +153,9 @@ def compare(paths: Sequence[Path], every_layer: bool) -> None:
 def main(arguments: Sequence[str]) -> None:
     # Those that their own framework can still run have its results on record.
     shared = ROOT.parent / "shared"
-    published = [str(shared / "models" / path.stem) for path in sorted(shared.glob("expected/*.npz"))]
+    published = [
+        str(shared / "models" / path.stem) for path in sorted(shared.glob("expected/*.npz"))
+    ]
     groups = {"main": MAIN, "wide": WIDE, "published": published}
     for argument in arguments or groups:
         if paths := exported(groups.get(argument, [argument])):

@@ -58,7 +58,9 @@ def ours(name: str, side: int, channels: int) -> Call:
         "depthwise": lambda: ops.depthwise_conv(a.x, a.deep, padding="same", threads=t),
         "pointwise": lambda: ops.pointwise_conv(a.x, a.point, threads=t),
         "separable": lambda: ops.separable_conv(a.x, a.deep, a.point, padding="same", threads=t),
-        "conv_transpose": lambda: ops.conv_transpose(a.x, a.up, strides=2, padding="same", threads=t),
+        "conv_transpose": lambda: ops.conv_transpose(
+            a.x, a.up, strides=2, padding="same", threads=t
+        ),
         "max_pool": lambda: ops.max_pool(a.x, threads=t),
         "switches": lambda: ops.max_pool_with_switches(a.x, threads=t)[0],
         "average_pool": lambda: ops.average_pool(a.x, threads=t),
@@ -195,9 +197,20 @@ def onnx_runtime(name: str, side: int, channels: int) -> Call | None:
 def least_seconds(name: str, side: int, channels: int, flops: float, bandwidth: float) -> float:
     """The arithmetic of the direct method, or reading the input and writing the output once."""
     values = side * side * channels
-    terms = {"conv": 9 * channels, "strided": 9 * channels / 4, "dilated": 9 * channels, "depthwise": 9}
+    terms = {
+        "conv": 9 * channels,
+        "strided": 9 * channels / 4,
+        "dilated": 9 * channels,
+        "depthwise": 9,
+    }
     terms |= {"pointwise": channels, "separable": 9 + channels, "conv_transpose": 16 * channels}
-    moved = {"strided": 1.25, "max_pool": 1.25, "switches": 1.5, "average_pool": 1.25, "max_unpool": 6.0}
+    moved = {
+        "strided": 1.25,
+        "max_pool": 1.25,
+        "switches": 1.5,
+        "average_pool": 1.25,
+        "max_unpool": 6.0,
+    }
     moved |= dict.fromkeys(("conv_transpose", "nearest", "bilinear", "bed_of_nails"), 5)
     return max(2 * values * terms.get(name, 0) / flops, 4 * values * moved.get(name, 2) / bandwidth)
 
@@ -205,7 +218,16 @@ def least_seconds(name: str, side: int, channels: int, flops: float, bandwidth: 
 def main(names: list[str]) -> None:
     limits = subprocess.check_output([PROGRAM.with_name("cnnscope_bench"), "--limits"], text=True)
     flops, bandwidth = map(float, limits.split())
-    heading("Operators (µs)", "operator", "size", "cnnscope", "fastest peer", "its time", "ratio", "of limit")
+    heading(
+        "Operators (µs)",
+        "operator",
+        "size",
+        "cnnscope",
+        "fastest peer",
+        "its time",
+        "ratio",
+        "of limit",
+    )
     with ExitStack() as stack:
         sides = {
             "cnnscope": (start(stack), "ours", ()),
@@ -227,7 +249,15 @@ def main(names: list[str]) -> None:
                 own = times.pop("cnnscope")
                 peer = min(times, key=times.__getitem__)
                 share = least_seconds(name, *size, flops, bandwidth) / own
-                row(name, label, own * 1e6, peer, times[peer] * 1e6, times[peer] / own, f"{share:.0%}")
+                row(
+                    name,
+                    label,
+                    own * 1e6,
+                    peer,
+                    times[peer] * 1e6,
+                    times[peer] / own,
+                    f"{share:.0%}",
+                )
 
 
 if __name__ == "__main__":

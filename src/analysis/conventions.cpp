@@ -65,7 +65,8 @@ Preprocessing convention(std::string_view name, int64_t channels, std::string re
     // ImageNet's statistics are per colour. For other channel counts, their average serves.
     for (std::vector<float>* list : {&mean, &std}) {
       if (list->size() == 3 && channels == 3) continue;
-      list->assign(channels, list->size() == 1 ? list->at(0) : (list->at(0) + list->at(1) + list->at(2)) / 3);
+      list->assign(channels,
+                   list->size() == 1 ? list->at(0) : (list->at(0) + list->at(1) + list->at(2)) / 3);
     }
     return Preprocessing{std::string(name), mean, std, name == "caffe" && channels >= 3,
                          std::move(reason)};
@@ -119,8 +120,8 @@ Preprocessing further_normalized(Preprocessing base, const std::vector<float>& m
   const size_t channels = base.mean.size();
   for (const std::vector<float>* list : {&mean, &std}) {
     if (list->size() > 1 && list->size() != channels) {
-      fail<UsageError>("the mean and std need 1 value, or {}, one for each channel, not {}", channels,
-                       list->size());
+      fail<UsageError>("the mean and std need 1 value, or {}, one for each channel, not {}",
+                       channels, list->size());
     }
   }
   for (size_t c = 0; c < channels; ++c) {

@@ -1,7 +1,7 @@
 #include "analysis/input_evidence.h"
 
-#include <Eigen/Core>
 #include <Eigen/Cholesky>
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -229,7 +229,8 @@ InputEvidence examine_input(const Graph& graph, int input) {
     return TrainingStatistics{(statistics.mean - scalings[id]->shift) / scalings[id]->scale,
                               statistics.deviation / std::abs(scalings[id]->scale)};
   };
-  if (const auto recorded = find_recorded(graph, [&](ValueId id) { return scalings[id].has_value(); })) {
+  if (const auto recorded =
+          find_recorded(graph, [&](ValueId id) { return scalings[id].has_value(); })) {
     InputEvidence evidence{scalings[recorded->source], {}};
     if (was_trained(*recorded)) {
       evidence.statistics = at_input(

@@ -156,7 +156,8 @@ GraphPtr nominal_graph(const Network& network, const Shape& size) {
   for (const InputSpec& input : network.info().inputs) {
     const size_t axes = spatial_axes(input).size();
     if (shapes.empty()) check_size(input, size);
-    shapes.push_back(filled_shape(input, size.size() == axes ? size : Shape(axes, axes > 2 ? 64 : 224)));
+    shapes.push_back(
+        filled_shape(input, size.size() == axes ? size : Shape(axes, axes > 2 ? 64 : 224)));
   }
   return nearest_graph(network, shapes, std::vector<bool>(shapes.size(), size.empty()));
 }

@@ -38,7 +38,8 @@ std::optional<Preprocessing> from_quantisation(const InputRange& range, int64_t 
     const auto pixel = [&](double value) { return value * candidate.std[0] + candidate.mean[0]; };
     // Calibration pictures need not reach either end, and the colours' means differ.
     if (std::abs(pixel(range.lowest)) > 40 || std::abs(pixel(range.highest) - 255) > 40) continue;
-    candidate.reason = fmt::format("the model quantises its input from {:.3g} to {:.3g}", range.lowest, range.highest);
+    candidate.reason = fmt::format("the model quantises its input from {:.3g} to {:.3g}",
+                                   range.lowest, range.highest);
     return candidate;
   }
   return {};
@@ -71,7 +72,8 @@ std::optional<Preprocessing> from_statistics(const TrainingStatistics& recorded,
   best.reason = fmt::format(
       "its first BatchNormalization recorded inputs with mean {:.3g} and deviation {:.3g}",
       recorded.mean, recorded.deviation);
-  if (best.guessed) best.reason += fmt::format(", which {} would also explain", ranked[1].second.name);
+  if (best.guessed)
+    best.reason += fmt::format(", which {} would also explain", ranked[1].second.name);
   return best;
 }
 
@@ -108,9 +110,10 @@ std::string listed(const std::vector<float>& values) {
 
 std::string Preprocessing::describe() const {
   if (mean.empty()) return fmt::format("{}: {}", name, reason);
-  const std::string formula = name == "unit"     ? "0 to 1"
-                              : name == "raw"    ? "0 to 255"
-                              : name == "signed" ? "-1 to 1"
+  const std::string formula = name == "unit"  ? "0 to 1"
+                              : name == "raw" ? "0 to 255"
+                              : name == "signed"
+                                  ? "-1 to 1"
                                   : fmt::format("(x - {}) / {}", listed(mean), listed(std));
   return fmt::format("{} ({}{}){}: {}{}", name, formula, bgr ? ", BGR" : "",
                      guessed ? ", only a guess" : "", reason,
@@ -120,16 +123,18 @@ std::string Preprocessing::describe() const {
 Preprocessing choose_preprocessing(const ModelInfo& info, const Graph& graph, int input,
                                    const PictureOptions& options) {
   const int channel_axis = picture_axes(info.inputs[input]).value().channels;
-  const int64_t channels = channel_axis < 0 ? 1 : graph.shape(graph.inputs[input].view)[channel_axis];
+  const int64_t channels =
+      channel_axis < 0 ? 1 : graph.shape(graph.inputs[input].view)[channel_axis];
   const bool custom = !options.mean.empty() || !options.std.empty();
   Preprocessing chosen;
   if (options.preprocess != "auto") {
     chosen = convention(options.preprocess, channels, "as asked");
   } else if (custom) {
     const bool unit = is_on_unit_scale(options.mean, options.std);
-    chosen = convention(unit ? "unit" : "raw", channels,
-                        fmt::format("as asked, taking the mean and std to be for pixels from 0 to {}",
-                                    unit ? 1 : 255));
+    chosen =
+        convention(unit ? "unit" : "raw", channels,
+                   fmt::format("as asked, taking the mean and std to be for pixels from 0 to {}",
+                               unit ? 1 : 255));
   } else {
     chosen = automatic(info, graph, input, channels);
   }

@@ -18,9 +18,9 @@ bool name_matches(const std::string& pattern, const std::string& name) {
 }
 
 bool any_matches(std::span<const std::string> patterns, const std::string& name) {
-  return patterns.empty() || std::any_of(patterns.begin(), patterns.end(), [&](const auto& pattern) {
-           return name_matches(pattern, name);
-         });
+  return patterns.empty() ||
+         std::any_of(patterns.begin(), patterns.end(),
+                     [&](const auto& pattern) { return name_matches(pattern, name); });
 }
 
 void stream_layers(const Job::State& job, std::span<const int> layers, bool kept,
@@ -32,13 +32,19 @@ void stream_layers(const Job::State& job, std::span<const int> layers, bool kept
   // What the sink throws is about something else than the model, and keeps its own message.
   bool in_sink = false;
   try {
-    job.model.state().network.plan(job.graph, wanted, options)->stream(job.inputs, [&](size_t i, const Tensor& value) {
-      // A layer that only renames or reshapes an input must not change when the caller's array does.
-      const bool borrowed = kept && std::ranges::any_of(job.inputs, [&](const Tensor& input) { return input.data() == value.data(); });
-      in_sink = true;
-      sink(layer_values(*job.graph, layers[i], borrowed ? Tensor(value.shape(), value.values()) : value));
-      in_sink = false;
-    });
+    job.model.state()
+        .network.plan(job.graph, wanted, options)
+        ->stream(job.inputs, [&](size_t i, const Tensor& value) {
+          // A layer that only renames or reshapes an input must not change when the caller's array
+          // does.
+          const bool borrowed = kept && std::ranges::any_of(job.inputs, [&](const Tensor& input) {
+                                  return input.data() == value.data();
+                                });
+          in_sink = true;
+          sink(layer_values(*job.graph, layers[i],
+                            borrowed ? Tensor(value.shape(), value.values()) : value));
+          in_sink = false;
+        });
   } catch (const Error& error) {
     if (in_sink) throw;
     fail("{}: {}", job.model.path().string(), error.what());
@@ -49,7 +55,8 @@ void stream_layers(const Job::State& job, std::span<const int> layers, bool kept
 
 LayerValues layer_values(const Graph& graph, int layer, Tensor stored) {
   const Layer& named = graph.layers[layer];
-  return {named.name, named.type, layer, std::move(stored), named.view.order, named.view.channel_axis};
+  return {named.name,        named.type,       layer,
+          std::move(stored), named.view.order, named.view.channel_axis};
 }
 
 const std::vector<LayerInfo>& Job::layers() const { return state_->listing->layers; }
@@ -83,7 +90,8 @@ std::vector<Skipped> Job::skipped(std::span<const std::string> patterns) const {
 std::vector<int> Job::select(std::span<const std::string> patterns) const {
   for (const std::string& pattern : patterns) {
     const auto matches = [&](const auto& layer) { return name_matches(pattern, layer.name); };
-    if (std::ranges::any_of(layers(), matches) || std::ranges::any_of(state_->graph->skipped, matches)) {
+    if (std::ranges::any_of(layers(), matches) ||
+        std::ranges::any_of(state_->graph->skipped, matches)) {
       continue;
     }
     std::vector<std::string> names;
@@ -102,7 +110,8 @@ std::vector<LayerValues> Job::run(std::span<const int> layers) const {
   std::vector<size_t> places(this->layers().size());
   for (size_t i = 0; i < layers.size(); ++i) places.at(layers[i]) = i;
   std::vector<LayerValues> results(layers.size());
-  stream_layers(*state_, layers, true, [&](LayerValues layer) { results[places[layer.index]] = std::move(layer); });
+  stream_layers(*state_, layers, true,
+                [&](LayerValues layer) { results[places[layer.index]] = std::move(layer); });
   for (size_t i = 0; i < layers.size(); ++i) {
     if (places[layers[i]] != i) results[i] = results[places[layers[i]]];
   }
@@ -114,7 +123,8 @@ void Job::stream(std::span<const int> layers,
   stream_layers(*state_, layers, false, sink);
 }
 
-void dump(const Job& job, std::span<const std::string> patterns, const std::filesystem::path& path) {
+void dump(const Job& job, std::span<const std::string> patterns,
+          const std::filesystem::path& path) {
   const std::vector<int> layers = job.select(patterns);
   NpzWriter file(path);
   job.stream(layers, [&](const LayerValues& layer) { file.add(layer.name, layer.values()); });

@@ -24,7 +24,11 @@ Argument ModelArguments::for_inputs() {
 std::vector<Argument> ModelArguments::for_running() {
   PictureOptions& picture = options_.picture;
   return {
-      {"--preprocess", &picture.preprocess, "The pixel range that the model expects", "", false,
+      {"--preprocess",
+       &picture.preprocess,
+       "The pixel range that the model expects",
+       "",
+       false,
        {"auto", "unit", "raw", "signed", "caffe", "torch"}},
       {"--mean", &picture.mean, "Subtract this from each channel", "R,G,B"},
       {"--std", &picture.std, "Then divide each channel by this", "R,G,B"},
@@ -44,8 +48,9 @@ Model ModelArguments::load() const {
   for (const std::string& replacement : replacements_) {
     const size_t equals = replacement.find('=');
     if (equals == std::string::npos || equals == 0) {
-      fail<UsageError>("--replace takes NAME=SPEC, such as 'lambda_1=Rescaling(scale=0.5)', not '{}'",
-                       replacement);
+      fail<UsageError>(
+          "--replace takes NAME=SPEC, such as 'lambda_1=Rescaling(scale=0.5)', not '{}'",
+          replacement);
     }
     options.replace[replacement.substr(0, equals)] = replacement.substr(equals + 1);
   }

@@ -26,7 +26,8 @@ int await_change(const std::atomic<int>& value, int old) {
 
 Workers::Workers(int threads) : shares_(threads) {
   try {
-    for (int thread = 1; thread < threads; ++thread) std::thread(&Workers::serve, this, thread).detach();
+    for (int thread = 1; thread < threads; ++thread)
+      std::thread(&Workers::serve, this, thread).detach();
   } catch (const std::system_error&) {
     // The threads that did start take the others' shares.
   }

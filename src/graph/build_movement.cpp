@@ -42,7 +42,8 @@ Expr cropped(Expr x, const Padding& padding) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t before = -std::min<int64_t>(padding[axis].first, 0);
     const int64_t removed = before - std::min<int64_t>(padding[axis].second, 0);
-    if (removed > x.extent(axis)) fail("cannot crop {} from an axis of {}", removed, x.extent(axis));
+    if (removed > x.extent(axis))
+      fail("cannot crop {} from an axis of {}", removed, x.extent(axis));
     x = slice(x, axis, before, x.extent(axis) - removed);
   }
   return x;
@@ -89,8 +90,8 @@ Expr transpose(const Expr& x, const Axes& order) {
 }
 
 Expr move_axis(const Expr& x, int64_t from, int64_t to) {
-  return transpose(x, move_axis_order(x.rank(), normalized_axis(from, x.rank()),
-                                      normalized_axis(to, x.rank())));
+  return transpose(
+      x, move_axis_order(x.rank(), normalized_axis(from, x.rank()), normalized_axis(to, x.rank())));
 }
 
 Expr reshape(const Expr& x, Shape shape) {
@@ -144,8 +145,9 @@ Expr broadcast_to(const Expr& x, const Shape& shape) {
 Expr slice(const Expr& x, int64_t axis, int64_t start, int64_t count, int64_t step) {
   const int64_t extent = x.extent(axis);
   if (count <= 1) step = 1;
-  const bool inside = count == 0 || (start >= 0 && start < extent && step != 0 && step >= -extent &&
-                                     count - 1 <= (step > 0 ? extent - 1 - start : start) / std::abs(step));
+  const bool inside =
+      count == 0 || (start >= 0 && start < extent && step != 0 && step >= -extent &&
+                     count - 1 <= (step > 0 ? extent - 1 - start : start) / std::abs(step));
   if (count < 0 || !inside) {
     fail("cannot take {} positions from {}, {} apart, along an axis of {}", count, start, step,
          extent);
@@ -175,7 +177,8 @@ Expr slice_range(const Expr& x, int64_t axis, int64_t start, int64_t stop, int64
                                step > 0 ? extent : extent - 1);
   };
   const int64_t distance = (bound(stop) - bound(start)) * (step > 0 ? 1 : -1);
-  return slice(x, axis, bound(start), std::max<int64_t>(ceil_div(distance, std::abs(step)), 0), step);
+  return slice(x, axis, bound(start), std::max<int64_t>(ceil_div(distance, std::abs(step)), 0),
+               step);
 }
 
 Expr concatenate(std::span<const Expr> parts, int64_t axis) {

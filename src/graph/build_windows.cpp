@@ -100,7 +100,8 @@ Expr transposed_convolution(const Expr& x, const Expr& kernel, Window window, in
 
 Expr matmul(const Expr& a, const Expr& b) {
   if (a.rank() == 0 || b.rank() == 0 || a.extent(-1) != b.extent(b.rank() == 1 ? 0 : -2)) {
-    fail("cannot multiply matrices of shapes {} and {}", to_string(a.shape()), to_string(b.shape()));
+    fail("cannot multiply matrices of shapes {} and {}", to_string(a.shape()),
+         to_string(b.shape()));
   }
   if (b.rank() == 2 && b.is_constant() && element_count(b.shape()) > 0) {
     return convolution(a, b, {});
@@ -168,8 +169,8 @@ Expr depth_to_space(const Expr& x, const Shape& factors, BlockOrder order) {
   large.back() /= block;
   for (size_t i = 0; i < factors.size(); ++i) large[i + 1] *= factors[i];
   const Blocks blocks = blocks_of(x.shape(), factors, large.back(), order);
-  return with_channels_last(reshape(
-      with_channels_last(transpose(reshape(x, blocks.split), blocks.interleave)), large));
+  return with_channels_last(
+      reshape(with_channels_last(transpose(reshape(x, blocks.split), blocks.interleave)), large));
 }
 
 Expr space_to_depth(const Expr& x, const Shape& factors, BlockOrder order) {
@@ -184,8 +185,8 @@ Expr space_to_depth(const Expr& x, const Shape& factors, BlockOrder order) {
   }
   const Blocks blocks = blocks_of(small, factors, x.extent(-1), order);
   const Expr interleaved = reshape(x, permuted(blocks.split, blocks.interleave));
-  return with_channels_last(reshape(
-      with_channels_last(transpose(interleaved, inverse_order(blocks.interleave))), small));
+  return with_channels_last(
+      reshape(with_channels_last(transpose(interleaved, inverse_order(blocks.interleave))), small));
 }
 
 }  // namespace cnnscope::build

@@ -30,8 +30,8 @@ HWY_INLINE void fold_tile(const GridWalk& walk, int64_t channel, int64_t width, 
   for (int64_t tap = 0, taps = walk.taps(); tap < taps; ++tap, rows += R) {
     CNNSCOPE_EACH_VECTOR {
       const float* from = rows[r] + channel + v * kLanes;
-      sums[r][v] = combine(sums[r][v], kFew ? load_few(from, width) : load(from), tap,
-                           channel + v * kLanes);
+      sums[r][v] =
+          combine(sums[r][v], kFew ? load_few(from, width) : load(from), tap, channel + v * kLanes);
     }
   }
   finish_vectors<R, V, kFew>(sums, walk.rows(), channel, epilogue, width);
@@ -73,9 +73,8 @@ void run_depthwise(const Convolution& convolution, const float* input, const flo
 }
 
 void run_max_pool(const Grid& grid, int64_t channels, const float* input, Epilogue epilogue) {
-  const auto keep_larger = [](Vec best, Vec value, int64_t, int64_t) HWY_ATTR {
-    return larger(best, value);
-  };
+  const auto keep_larger = [](Vec best, Vec value, int64_t, int64_t)
+                               HWY_ATTR { return larger(best, value); };
   fold_windows(grid, channels, input, kLowest, keep_larger, epilogue);
 }
 
@@ -101,9 +100,9 @@ void run_switches(const Grid& grid, int64_t channels, const float* input,
         const int64_t in_z = line / y.count % z.count * z.stride + dz;
         const int64_t in_y = line % y.count * y.stride + dy;
         if (in_z < 0 || in_z >= z.input || in_y < 0 || in_y >= y.input) continue;
-        lines.push_back(
-            {input + ((image * z.input + in_z) * y.input + in_y) * x.input * channels,
-             static_cast<int32_t>(image * numbering[0] + in_z * numbering[1] + in_y * numbering[2])});
+        lines.push_back({input + ((image * z.input + in_z) * y.input + in_y) * x.input * channels,
+                         static_cast<int32_t>(image * numbering[0] + in_z * numbering[1] +
+                                              in_y * numbering[2])});
       }
     }
     for (int64_t at = 0; at < x.count; ++at) {
@@ -124,7 +123,8 @@ void run_switches(const Grid& grid, int64_t channels, const float* input,
           const Vec value = load_up_to(taps[tap].values + c, channels - c);
           const auto wins = hn::Or(value > best, hn::IsNaN(value));
           best = hn::IfThenElse(wins, value, best);
-          number = hn::IfThenElse(hn::RebindMask(ints, wins), hn::Set(ints, taps[tap].number), number);
+          number =
+              hn::IfThenElse(hn::RebindMask(ints, wins), hn::Set(ints, taps[tap].number), number);
         }
         number = hn::Add(number, hn::LoadU(ints, channel_numbers.data() + c));
         store_up_to(hn::BitCast(kFloats, number), channels - c, out + c);

@@ -22,7 +22,8 @@ VectorShape target_vector_shape() { return {kLanes, kPanelWidth}; }
 template <int R, int V>
 HWY_NOINLINE const float* convolve_tile(const GridWalk& walk, int64_t shift, int64_t depth,
                                         const float* panel, int64_t channel, int64_t width,
-                                        Lookahead& lookahead, int64_t next_tile, Epilogue epilogue) {
+                                        Lookahead& lookahead, int64_t next_tile,
+                                        Epilogue epilogue) {
   Lookahead ahead = lookahead;
   const float* const* const first = walk.pointers();
   const float* const* const last = first + walk.taps() * kTileRows;
@@ -78,7 +79,8 @@ class DirectConvolution {
     }
     // Each block reads every band again, so it must be long enough to pay for that.
     const int64_t wanted = bands == 1 ? (threads == 1 ? 1 : 8 * threads)
-                                      : std::min(ceil_div(input_values, cache_values / 3), tiles / (2 * kTilesToHideWeights));
+                                      : std::min(ceil_div(input_values, cache_values / 3),
+                                                 tiles / (2 * kTilesToHideWeights));
     const int64_t blocks = std::min(tiles, round_up(std::max<int64_t>(wanted, 1), threads));
     parallel_for(blocks, [&](int64_t block) {
       for (int64_t band = 0; band < bands; ++band) {
@@ -116,15 +118,17 @@ class DirectConvolution {
     for (int rows = 0; begin < end; begin += rows) {
       rows = next_tile_rows(end - begin);
       walk.next_tile(rows);
-      const int64_t next_tile = bands == 1 ? walk.rows()[kTileRows - 1] + c_.groups * c_.outputs : 0;
+      const int64_t next_tile =
+          bands == 1 ? walk.rows()[kTileRows - 1] + c_.groups * c_.outputs : 0;
       const float* panel = first_panel;
       int64_t group = first_group;
       int64_t output = first_output;
       for (int64_t left = last - first; left > 0;) {
         const int64_t width = whole_panels(std::min(left * kPanelWidth, c_.outputs - output));
         with_tile_shape(rows, width, [&](auto r, auto v) HWY_ATTR {
-          panel = convolve_tile<r, v>(walk, group * c_.inputs, walk.joined() * c_.inputs, panel,
-                                      group * c_.outputs + output, width, ahead, next_tile, epilogue_);
+          panel =
+              convolve_tile<r, v>(walk, group * c_.inputs, walk.joined() * c_.inputs, panel,
+                                  group * c_.outputs + output, width, ahead, next_tile, epilogue_);
         });
         left -= (width + kPanelWidth - 1) / kPanelWidth;
         output += width;

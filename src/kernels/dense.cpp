@@ -67,11 +67,13 @@ void multiply_row(const float* x, int64_t depth, const WeightView& weights, int6
   if (weights.output_stride == 1) {
     const int64_t stride = weights.input_stride;
     std::fill_n(sums, round_up(count, kLanes), 0.F);
-    for (; i + 4 <= depth; i += 4) add_rows<4>(x + i, weights.at(origin + i * stride), stride, count, sums);
+    for (; i + 4 <= depth; i += 4)
+      add_rows<4>(x + i, weights.at(origin + i * stride), stride, count, sums);
     for (; i < depth; ++i) add_rows<1>(x + i, weights.at(origin + i * stride), stride, count, sums);
   } else {
     const int64_t stride = weights.output_stride;
-    for (; i + 4 <= count; i += 4) dot_rows<4>(x, weights.at(origin + i * stride), stride, depth, sums + i);
+    for (; i + 4 <= count; i += 4)
+      dot_rows<4>(x, weights.at(origin + i * stride), stride, depth, sums + i);
     for (; i < count; ++i) dot_rows<1>(x, weights.at(origin + i * stride), stride, depth, sums + i);
   }
 }
@@ -96,7 +98,8 @@ void multiply_unpacked(const Convolution& convolution, const float* input,
     const int64_t count = std::min(outputs, blocks * (task + 1) / tasks * kStreamAlignment) - first;
     std::vector<float> sums(round_up(count, kStreamAlignment));
     for (int64_t row = 0; row < convolution.grid.positions(); ++row) {
-      HWY_DYNAMIC_DISPATCH(multiply_row)(input + row * depth, depth, weights, first, count, sums.data());
+      HWY_DYNAMIC_DISPATCH(multiply_row)
+      (input + row * depth, depth, weights, first, count, sums.data());
       apply_epilogue(sums.data(), outputs, row * outputs + first, count, epilogue);
     }
   });

@@ -96,8 +96,9 @@ HWY_INLINE void zip_values(Operand x, Operand y, int64_t count, float* out,
   }
 }
 
-#define CNNSCOPE_ZIP(expression) \
-  zip_values(left, right, count, out, [&](Vec x, [[maybe_unused]] Vec y) HWY_ATTR { return expression; })
+#define CNNSCOPE_ZIP(expression)      \
+  zip_values(left, right, count, out, \
+             [&](Vec x, [[maybe_unused]] Vec y) HWY_ATTR { return expression; })
 
 void run_binary(BinaryOp op, Operand left, Operand right, int64_t count, float* out) {
   const Vec one = splat(1);

@@ -28,13 +28,11 @@ constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 template <int R, int V, bool kFew = false>
 HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t channel,
                                Epilogue epilogue, int64_t few = 0) {
-  const auto read = [&](const float* from) HWY_ATTR {
-    return kFew ? load_few(from, few) : load(from);
-  };
+  const auto read = [&](const float* from)
+                        HWY_ATTR { return kFew ? load_few(from, few) : load(from); };
   for (const Stage& stage : epilogue) {
-    const auto per_channel = [&](int v) HWY_ATTR {
-      return read(stage.operand + channel + v * kLanes);
-    };
+    const auto per_channel = [&](int v)
+                                 HWY_ATTR { return read(stage.operand + channel + v * kLanes); };
     const auto per_value = [&](int r, int v) HWY_ATTR {
       return read(stage.operand + channel + rows[r] + v * kLanes);
     };

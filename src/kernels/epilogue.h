@@ -8,18 +8,19 @@
 namespace cnnscope::kernels {
 
 /// One element-wise step that a kernel applies to its results while they are in registers.
-/// Results are rows of channels. An operand is one value a channel, or a whole array like the result.
+/// Results are rows of channels. An operand is one value a channel, or a whole array like the
+/// result.
 struct Stage {
   enum class Kind {
-    store,         // writes to `target`
-    stream,        // the same, past the cache: for values that nothing reads soon
-    add_channel,   // + operand[channel]
-    scale_channel, // * operand[channel]
-    add,           // + operand[offset]
-    multiply,      // * operand[offset]
-    clamp,         // to [function.a, function.b]
-    gate,          // keeps the value where function.a < operand[offset] < function.b
-    function,      // any other UnaryFunction
+    store,          // writes to `target`
+    stream,         // the same, past the cache: for values that nothing reads soon
+    add_channel,    // + operand[channel]
+    scale_channel,  // * operand[channel]
+    add,            // + operand[offset]
+    multiply,       // * operand[offset]
+    clamp,          // to [function.a, function.b]
+    gate,           // keeps the value where function.a < operand[offset] < function.b
+    function,       // any other UnaryFunction
   };
   Kind kind = Kind::store;
   const float* operand = nullptr;

@@ -50,8 +50,9 @@ void GridWalk::enter_line() {
       const int64_t in_y = at_y * y.stride + dy;
       const bool inside = in_z >= 0 && in_z < z.input && in_y >= 0 && in_y < y.input;
       line_inside_ &= inside;
-      *line++ = inside ? input_ + ((image * z.input + in_z) * y.input + in_y) * x.input * in_channels_
-                       : nullptr;
+      *line++ = inside
+                    ? input_ + ((image * z.input + in_z) * y.input + in_y) * x.input * in_channels_
+                    : nullptr;
     }
   }
 }

@@ -44,7 +44,8 @@ HWY_INLINE Vec exponential(Vec x) {
   const Vec shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shift);
   const Vec n = shifted - shift;
   // ln 2 in two parts, the first with so few bits that n times it is exact.
-  const Vec rest = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
+  const Vec rest =
+      hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
   const Vec half_power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
   return hn::MulAdd(exp_series(rest), rest + rest, splat(2)) * half_power;
 }
@@ -70,7 +71,8 @@ HWY_INLINE Vec hyperbolic_tangent(Vec x) {
 HWY_INLINE Vec softplus(Vec x) {
   const Vec e = exponential(hn::Neg(hn::Abs(x)));
   const Vec z = e / (e + splat(2));
-  const Vec series = polynomial(z * z, {2.F, 2.F / 3, 2.F / 5, 2.F / 7, 2.F / 9, 2.F / 11, 2.F / 13});
+  const Vec series =
+      polynomial(z * z, {2.F, 2.F / 3, 2.F / 5, 2.F / 7, 2.F / 9, 2.F / 11, 2.F / 13});
   return hn::MulAdd(z, series, hn::IfThenZeroElse(x < zeros(), x));
 }
 
@@ -84,7 +86,8 @@ HWY_INLINE Vec tanh_softplus(Vec x) {
 /// erfc(|x|) within 1.5e-7: Abramowitz and Stegun, formula 7.1.26.
 HWY_INLINE Vec error_tail(Vec x) {
   const Vec t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1));
-  return t * polynomial(t, {0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F}) *
+  return t *
+         polynomial(t, {0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F}) *
          exponential(hn::Neg(x * x));
 }
 

@@ -36,7 +36,8 @@ HWY_NOINLINE void dot_tile(const GridWalk& walk, int first_row, int64_t run, con
       }
     };
     int64_t k = 0;
-    for (; k + kLanes <= run; k += kLanes) step(k, [](const float* from) HWY_ATTR { return load(from); });
+    for (; k + kLanes <= run; k += kLanes)
+      step(k, [](const float* from) HWY_ATTR { return load(from); });
     if (k < run) step(k, [&](const float* from) HWY_ATTR { return load_few(from, run - k); });
   }
   CNNSCOPE_EACH_VECTOR results[(first_row + r) * kMostNarrowOutputs + v] = sum_of_lanes(sums[r][v]);
@@ -60,8 +61,9 @@ void run_narrow(const Convolution& c, const float* input, const float* packed, E
           break;
         }
         for (const int row : {0, kTileRows / 2}) {
-          (c.outputs - n == 2 ? dot_tile<kTileRows / 2, 2> : dot_tile<kTileRows / 2, 3>)(
-              walk, row, c.inputs, weights, depth, results + n);
+          (c.outputs - n == 2
+               ? dot_tile<kTileRows / 2, 2>
+               : dot_tile<kTileRows / 2, 3>)(walk, row, c.inputs, weights, depth, results + n);
         }
       }
       finish_ragged<kTileRows>(results, kMostNarrowOutputs, walk.rows(), 0, c.outputs, epilogue);

@@ -55,7 +55,8 @@ double best_seconds(int tries, const std::function<void(int64_t)>& task) {
   for (int i = 0; i < tries; ++i) {
     const auto start = std::chrono::steady_clock::now();
     parallel_for(thread_count(), task);
-    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    best = std::min(
+        best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return best;
 }

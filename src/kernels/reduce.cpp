@@ -64,9 +64,8 @@ HWY_INLINE void fold_columns(const float* matrix, int64_t rows, int64_t columns,
 }
 
 void run_reduce(ReduceOp op, const float* matrix, int64_t rows, int64_t columns, float* out) {
-  const auto fold = [&](float neutral, auto combine) HWY_ATTR {
-    fold_columns(matrix, rows, columns, neutral, out, combine);
-  };
+  const auto fold = [&](float neutral, auto combine)
+                        HWY_ATTR { fold_columns(matrix, rows, columns, neutral, out, combine); };
   switch (op) {
     case ReduceOp::sum:
     case ReduceOp::mean:
@@ -115,8 +114,10 @@ void run_softmax(const float* matrix, int64_t rows, int64_t columns, bool logari
   kernels::apply_unary({UnaryOp::exp}, out, rows * columns, out);
   for (int64_t at = 0; at < rows * columns; at += columns) {
     const float sum = sum_of(out + at, columns);
-    if (logarithm) shift_and_scale(matrix + at, columns, -largest_of(matrix + at, columns), 1, out + at);
-    shift_and_scale(out + at, columns, logarithm ? -std::log(sum) : 0, logarithm ? 1 : 1 / sum, out + at);
+    if (logarithm)
+      shift_and_scale(matrix + at, columns, -largest_of(matrix + at, columns), 1, out + at);
+    shift_and_scale(out + at, columns, logarithm ? -std::log(sum) : 0, logarithm ? 1 : 1 / sum,
+                    out + at);
   }
 }
 

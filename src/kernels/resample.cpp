@@ -39,7 +39,8 @@ HWY_INLINE void blend(const float* source, int64_t stride, std::span<const Tap> 
   for (; i < count; i += kLanes) {
     Vec sum = first_weight * load_up_to(first + i, count - i);
     for (const Tap& tap : taps) {
-      sum = hn::MulAdd(splat(tap.weight), load_up_to(source + tap.index * stride + i, count - i), sum);
+      sum = hn::MulAdd(splat(tap.weight), load_up_to(source + tap.index * stride + i, count - i),
+                       sum);
     }
     store_up_to(sum, count - i, out + i);
   }

@@ -21,7 +21,8 @@ constexpr int kSlidingRows = 7;
 /// One vector of channels. `pixels` has, for each line of the window, the inputs under the tile.
 template <int kTaps, int kStride, bool kFew, int V>
 HWY_INLINE void slide(const float* const* pixels, int64_t lines, int64_t channel, int64_t few,
-                      const float* weights, int64_t weight_stride, Vec (&tile)[kSlidingRows][V], int v) {
+                      const float* weights, int64_t weight_stride, Vec (&tile)[kSlidingRows][V],
+                      int v) {
   constexpr int kSpan = (kSlidingRows - 1) * kStride + kTaps;
   Vec sums[kSlidingRows];
   CNNSCOPE_UNROLL
@@ -122,7 +123,8 @@ void slide_lines(const Convolution& convolution, const float* input, const float
       at = at + count == x.count ? 0 : at + count;
     }
   };
-  parallel_ranges(grid.positions() / x.count * tiles, kSlidingRows * channels * grid.taps() / 4, run);
+  parallel_ranges(grid.positions() / x.count * tiles, kSlidingRows * channels * grid.taps() / 4,
+                  run);
 }
 
 void run_sliding(const Convolution& convolution, const float* input, const float* packed,

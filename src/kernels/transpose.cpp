@@ -17,8 +17,8 @@ HWY_INLINE const uint8_t* address(const MatrixView& matrix, int64_t row, int64_t
          (row * matrix.row_stride + column * matrix.column_stride) * 4;
 }
 
-void copy_singly(const MatrixView source, int64_t row_begin, int64_t row_end,
-                 int64_t column_begin, int64_t column_end, float* out, int64_t out_stride) {
+void copy_singly(const MatrixView source, int64_t row_begin, int64_t row_end, int64_t column_begin,
+                 int64_t column_end, float* out, int64_t out_stride) {
   // The longer loop goes inside, as one side may be as short as an image's three channels.
   if (column_end - column_begin < 8 && row_end - row_begin >= 8) {
     for (int64_t column = column_begin; column < column_end; ++column) {
@@ -74,7 +74,8 @@ HWY_INLINE Vec load_every(const uint8_t* from) {
   if constexpr (N == 1) {
     return load_bytes(kFloats, from);
   } else {
-    return hn::ConcatEven(kFloats, load_every<N / 2>(from + N / 2 * kLanes * 4), load_every<N / 2>(from));
+    return hn::ConcatEven(kFloats, load_every<N / 2>(from + N / 2 * kLanes * 4),
+                          load_every<N / 2>(from));
   }
 }
 
@@ -118,7 +119,8 @@ void run_copy(MatrixView source, int64_t rows, int64_t columns, float* out, int6
     // Only the last row has nothing after it to read into.
     done_rows = std::max<int64_t>(rows - 1, 0);
     done_columns = columns / kLanes * kLanes;
-    (source.column_stride == 2 ? copy_every<2> : copy_every<4>)(source, done_rows, done_columns, out, out_stride);
+    (source.column_stride == 2 ? copy_every<2> : copy_every<4>)(source, done_rows, done_columns,
+                                                                out, out_stride);
   }
 #endif
   copy_singly(source, 0, done_rows, done_columns, columns, out, out_stride);

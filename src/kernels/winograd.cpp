@@ -56,7 +56,9 @@ class Winograd {
     const int64_t chunks = layout_.chunks;
     // A block should stay in the cache, but each one reads all the weights again.
     const int64_t fitting = core_cache_bytes() * 3 / 4 / (kPoints * (row_stride_ + kChunk) * 4);
-    const int64_t most = layout_.chunk_stride() * chunks > kCachedWeights ? 72 : std::clamp<int64_t>(fitting, 24, 48);
+    const int64_t most = layout_.chunk_stride() * chunks > kCachedWeights
+                             ? 72
+                             : std::clamp<int64_t>(fitting, 24, 48);
     int64_t blocks = ceil_div(tiles, most);
     // Threads take whole blocks where there are enough tiles. Otherwise they split the weights, and
     // each transforms the inputs for itself, which is quicker than reading another core's.
@@ -73,7 +75,8 @@ class Winograd {
     parallel_for(bands * blocks, [&](int64_t task) {
       const int64_t band = task / blocks;
       const int64_t begin = pairs * (task % blocks) / blocks * 2;
-      Block block = make_block(begin, std::min(tiles, pairs * (task % blocks + 1) / blocks * 2) - begin);
+      Block block =
+          make_block(begin, std::min(tiles, pairs * (task % blocks + 1) / blocks * 2) - begin);
       transform_inputs(block);
       for (int64_t chunk = chunks * band / bands; chunk < chunks * (band + 1) / bands; ++chunk) {
         thread_local Scratch scratch;
@@ -156,10 +159,10 @@ class Winograd {
       for (int64_t slice = 0; slice < c_.grid.axes[0].taps(); ++slice) {
         transform_down(at, slice, count * M + 2, strip, line_stride);
         for (int row = 0; row < kSide; ++row) {
-          transform_across(strip + row * line_stride, count,
-                           block.values + row * block.point_stride + begin * row_stride_ +
-                               slice * c_.inputs,
-                           kSide * block.point_stride);
+          transform_across(
+              strip + row * line_stride, count,
+              block.values + row * block.point_stride + begin * row_stride_ + slice * c_.inputs,
+              kSide * block.point_stride);
         }
       }
     }
@@ -191,7 +194,8 @@ class Winograd {
     int64_t steps[kSide];
     for (int row = 0; row < kSide; ++row) {
       const int64_t in_y = at.y + y.offsets[0] + row * dilation_of(y);
-      const bool inside = in_z >= 0 && in_z < z.input && in_y >= 0 && in_y < y.input && first < last;
+      const bool inside =
+          in_z >= 0 && in_z < z.input && in_y >= 0 && in_y < y.input && first < last;
       const int64_t line = ((at.image * z.input + in_z) * y.input + in_y) * x.input;
       from[row] = inside ? input_ + (line + start + first * step) * channels : padding_.data();
       steps[row] = inside ? step * channels : 0;
@@ -232,7 +236,8 @@ class Winograd {
         some = whole_panels(width - first);
         with_tile_shape(rows, some, [&](auto r, auto v) HWY_ATTR {
           multiply_tile<r, v>(inputs + row * row_stride_, row_stride_, depth,
-                              weights + first * depth, some, ahead, products + row * width + first, width);
+                              weights + first * depth, some, ahead, products + row * width + first,
+                              width);
         });
       }
     }
@@ -303,7 +308,8 @@ class Winograd {
     const GridAxis& z = c_.grid.axes[0];
     const GridAxis& y = c_.grid.axes[1];
     const GridAxis& x = c_.grid.axes[2];
-    const int64_t line = (at.image * z.output + z.first + at.z * z.step) * y.output + y.first + at.y * y.step;
+    const int64_t line =
+        (at.image * z.output + z.first + at.z * z.step) * y.output + y.first + at.y * y.step;
     return {(line * x.output + x.first + at.x * x.step) * c_.outputs,
             ceil_div(y.count - at.y, dilation_of(y)), ceil_div(x.count - at.x, dilation_of(x))};
   }

@@ -80,8 +80,10 @@ struct Transform<4> {
   }
 };
 
-/// Applies one of those transforms: read(i) gives its values, and write(i, value) takes the results.
-template <int In, int Out, void (*kTransform)(const Vec (&)[In], Vec (&)[Out]), class Read, class Write>
+/// Applies one of those transforms: read(i) gives its values, and write(i, value) takes the
+/// results.
+template <int In, int Out, void (*kTransform)(const Vec (&)[In], Vec (&)[Out]), class Read,
+          class Write>
 HWY_INLINE void transform_line(const Read& read, const Write& write) {
   Vec in[In];
   Vec out[Out];

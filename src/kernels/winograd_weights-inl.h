@@ -26,7 +26,9 @@ struct WinogradWeights {
   static constexpr int kPoints = kSide * kSide;
 
   explicit WinogradWeights(const Convolution& convolution)
-      : c(convolution), depth(c.grid.axes[0].taps() * c.inputs), chunks(ceil_div(c.outputs, kChunk)) {}
+      : c(convolution),
+        depth(c.grid.axes[0].taps() * c.inputs),
+        chunks(ceil_div(c.outputs, kChunk)) {}
 
   int64_t width(int64_t chunk) const { return std::min(kChunk, c.outputs - chunk * kChunk); }
   int64_t point_values(int64_t chunk) const { return depth * round_up(width(chunk), kLanes); }

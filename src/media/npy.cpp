@@ -10,8 +10,8 @@
 
 #include "cnnscope/array_file.h"
 #include "core/error.h"
-#include "core/float16.h"
 #include "core/files.h"
+#include "core/float16.h"
 #include "core/input_limits.h"
 #include "core/shape.h"
 #include "core/text.h"

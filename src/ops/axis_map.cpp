@@ -43,7 +43,8 @@ AxisMap AxisMap::transposed() const {
   check_mapped_extent(input_extent);
   std::vector<std::vector<kernels::Tap>> readers(input_extent);
   for (int64_t output = 0; output < output_extent(); ++output) {
-    for (const kernels::Tap& tap : table[output]) readers[tap.index].push_back({output, tap.weight});
+    for (const kernels::Tap& tap : table[output])
+      readers[tap.index].push_back({output, tap.weight});
   }
   AxisMap adjoint{axis, output_extent()};
   for (const auto& taps : readers) {

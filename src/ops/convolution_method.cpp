@@ -21,7 +21,8 @@ int winograd_side(Method method) {
   return method == Method::winograd2 ? 2 : method == Method::winograd4 ? 4 : 0;
 }
 
-// The cost model counts one core's cycles. Its figures are for one vector unless they say otherwise.
+// The cost model counts one core's cycles. Its figures are for one vector unless they say
+// otherwise.
 constexpr double kMultiplyAddCycles = 0.5;
 /// For one float of weights from main memory, which overlaps with the arithmetic.
 constexpr double kFetchCycles = 1.0;
@@ -38,7 +39,8 @@ double estimated_cycles(Method method, const kernels::Convolution& c, Usage usag
     const int64_t computed = std::max<int64_t>(round_up(rows, 2), kernels::kShortTileRows);
     // A tile of one vector has too few sums to hide the latency.
     const double stall = c.outputs <= lanes ? 1.4 : 1;
-    return std::max(computed * vectors * kMultiplyAddCycles * stall, fetched * lanes * kFetchCycles);
+    return std::max(computed * vectors * kMultiplyAddCycles * stall,
+                    fetched * lanes * kFetchCycles);
   };
   const double weights = c.depth() * output_vectors;
   const double packing = once * weights * (kPackCycles + lanes * kFetchCycles);
@@ -49,10 +51,12 @@ double estimated_cycles(Method method, const kernels::Convolution& c, Usage usag
       return 0;
     case Method::narrow:
       return c.grid.positions() * c.outputs *
-             (c.grid.taps() * (ceil_div(c.inputs, lanes) + 1) * kMultiplyAddCycles + kLaneSumCycles);
+             (c.grid.taps() * (ceil_div(c.inputs, lanes) + 1) * kMultiplyAddCycles +
+              kLaneSumCycles);
     case Method::unpacked:
       // Each weight is loaded for one multiplication, and further rows find few in the cache.
-      return c.grid.positions() * weights * lanes * kFetchCycles * (c.grid.positions() > 1 ? 0.75 : 0);
+      return c.grid.positions() * weights * lanes * kFetchCycles *
+             (c.grid.positions() > 1 ? 0.75 : 0);
     case Method::winograd2:
     case Method::winograd4:
       break;
@@ -63,7 +67,8 @@ double estimated_cycles(Method method, const kernels::Convolution& c, Usage usag
   const double transformed = weights / 9 * points;
   const double input_vectors = c.grid.axes[0].taps() * ceil_div(c.inputs, lanes);
   return product(tiles, transformed, (1 - once) * transformed) + packing +
-         (tiles * points * (input_vectors + output_vectors) + once * transformed) * kTransformCycles;
+         (tiles * points * (input_vectors + output_vectors) + once * transformed) *
+             kTransformCycles;
 }
 
 std::vector<Method> applicable_methods(const kernels::Convolution& c,
@@ -132,8 +137,9 @@ void PreparedConvolution::run(const float* input, kernels::Epilogue epilogue) co
     case Method::direct:
       return kernels::convolve(convolution_, input, packed_.data(), epilogue);
     case Method::depthwise:
-      return (kernels::sliding_applies(convolution_) ? kernels::convolve_sliding : kernels::convolve_depthwise)(
-          convolution_, input, packed_.data(), epilogue);
+      return (kernels::sliding_applies(convolution_)
+                  ? kernels::convolve_sliding
+                  : kernels::convolve_depthwise)(convolution_, input, packed_.data(), epilogue);
     case Method::narrow:
       return kernels::convolve_narrow(convolution_, input, packed_.data(), epilogue);
     case Method::unpacked:

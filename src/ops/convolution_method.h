@@ -13,7 +13,8 @@ enum class ConvolutionMethod { direct, depthwise, unpacked, narrow, winograd2, w
 class PreparedConvolution {
  public:
   /// `owner` holds the weights. For repeated use it also keeps their packed form for other plans.
-  /// Unless `method` is given and applies, a cost model picks the quickest, whatever the thread count.
+  /// Unless `method` is given and applies, a cost model picks the quickest, whatever the thread
+  /// count.
   PreparedConvolution(kernels::Convolution convolution, kernels::WeightView weights,
                       ConstantPtr owner, Usage usage, std::optional<ConvolutionMethod> method = {});
   void run(const float* input, kernels::Epilogue epilogue) const;

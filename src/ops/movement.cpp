@@ -42,10 +42,12 @@ void fill_border(Tensor& out, const Shape& starts, const Shape& inner, float val
   const Shape strides = strides_of(out.shape());
   for (int axis = 0; axis < out.rank(); ++axis) {
     const int64_t end = starts[axis] + inner[axis];
-    for (const auto& [first, count] : {std::pair{int64_t{0}, starts[axis]}, {end, out.shape()[axis] - end}}) {
+    for (const auto& [first, count] :
+         {std::pair{int64_t{0}, starts[axis]}, {end, out.shape()[axis] - end}}) {
       Shape slab = out.shape();
       slab[axis] = count;
-      strided_copy(slab, &value, Shape(slab.size(), 0), out.data() + first * strides[axis], strides);
+      strided_copy(slab, &value, Shape(slab.size(), 0), out.data() + first * strides[axis],
+                   strides);
     }
   }
 }
@@ -210,7 +212,8 @@ Shape Pad::output_shape(std::span<const Shape> inputs) const {
 Kernel Pad::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
   return [this](auto inputs, auto, Tensor& out) {
     const Shape& small = inputs[0].shape();
-    const bool thin = lattice_.steps == Shape(small.size(), 1) && inputs[0].size() > out.size() / 4 * 3;
+    const bool thin =
+        lattice_.steps == Shape(small.size(), 1) && inputs[0].size() > out.size() / 4 * 3;
     if (thin) {
       fill_border(out, lattice_.starts, small, value_);
     } else {

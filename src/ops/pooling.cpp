@@ -176,7 +176,8 @@ Kernel Unpool::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
     const auto unpool = [&](const auto& put) {
       if (unpool_by_bands(s_, inputs[0], inputs[1], out, put)) return;
       fill(out, 0);
-      for_each_switch(s_, inputs[1], [&](int64_t i, int64_t at) { put(out.data()[at], inputs[0].data()[i]); });
+      for_each_switch(s_, inputs[1],
+                      [&](int64_t i, int64_t at) { put(out.data()[at], inputs[0].data()[i]); });
     };
     if (overlap_ == Overlap::add) {
       unpool([](float& to, float value) { to += value; });

@@ -95,12 +95,12 @@ class Primitive {
 };
 
 /// Declares the answers that every primitive must give.
-#define CNNSCOPE_PRIMITIVE(label)                                                          \
-  std::string_view name() const override { return label; }                                 \
-  Shape output_shape(std::span<const Shape> inputs) const override;                        \
-  Kernel prepare(const Site& site, std::span<const ConstantPtr> constants, Usage usage)    \
-      const override;                                                                      \
-  std::optional<ValueId> gradient(Backward& backward, int input) const override;           \
+#define CNNSCOPE_PRIMITIVE(label)                                                       \
+  std::string_view name() const override { return label; }                              \
+  Shape output_shape(std::span<const Shape> inputs) const override;                     \
+  Kernel prepare(const Site& site, std::span<const ConstantPtr> constants, Usage usage) \
+      const override;                                                                   \
+  std::optional<ValueId> gradient(Backward& backward, int input) const override;        \
   Box reads(const Site& site, int input, const Box& box) const override
 
 /// Runs one primitive now, outside any graph.

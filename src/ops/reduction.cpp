@@ -112,7 +112,8 @@ std::optional<ValueId> Reduce::gradient(Backward& backward, int) const {
   const auto total = [&](ReduceOp op, ValueId v) { return backward.apply<Reduce>({v}, op, axes_); };
   switch (op_) {
     case ReduceOp::mean: {
-      const int64_t terms = element_count(shape) / std::max<int64_t>(element_count(backward.site.output), 1);
+      const int64_t terms =
+          element_count(shape) / std::max<int64_t>(element_count(backward.site.output), 1);
       g = combine(backward, divide, g, backward.scalar(static_cast<float>(terms)));
       [[fallthrough]];
     }
@@ -166,7 +167,8 @@ std::optional<ValueId> Softmax::gradient(Backward& backward, int) const {
   const ValueId p = logarithm_
                         ? backward.apply<Unary>({backward.output}, UnaryFunction{UnaryOp::exp})
                         : backward.output;
-  const ValueId g = logarithm_ ? backward.incoming : combine(backward, multiply, backward.incoming, p);
+  const ValueId g =
+      logarithm_ ? backward.incoming : combine(backward, multiply, backward.incoming, p);
   return combine(backward, subtract, g,
                  combine(backward, multiply, p, reduce_last(backward, ReduceOp::sum, g)));
 }
@@ -198,9 +200,9 @@ std::optional<ValueId> Standardize::gradient(Backward& backward, int) const {
   const ValueId x = centred(backward.inputs[0]);
   const ValueId y = backward.output;
   const ValueId g = backward.incoming;
-  const ValueId spread = backward.apply<Unary>(
-      {combine(backward, add, mean(times(x, x)), backward.scalar(epsilon_))},
-      UnaryFunction{UnaryOp::sqrt});
+  const ValueId spread =
+      backward.apply<Unary>({combine(backward, add, mean(times(x, x)), backward.scalar(epsilon_))},
+                            UnaryFunction{UnaryOp::sqrt});
   return combine(backward, divide,
                  combine(backward, subtract, centred(g), times(y, mean(times(g, y)))), spread);
 }

@@ -33,7 +33,8 @@ class Plan {
   using Observer = std::function<void(const Step&)>;
 
   /// `inputs` are in the order of `given`. Uses the caller's ThreadScope.
-  void stream(std::span<const Tensor> inputs, const Sink& sink, const Observer& observer = {}) const;
+  void stream(std::span<const Tensor> inputs, const Sink& sink,
+              const Observer& observer = {}) const;
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
 
   /// The most memory that computed values take at any moment of a run.

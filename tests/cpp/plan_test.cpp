@@ -16,19 +16,27 @@ std::shared_ptr<Graph> random_graph(Random& random, const Shape& shape) {
   const int64_t channels = shape.back();
   const Window same(2, WindowAxis{3, 1, 1, 1, 1});
   std::vector<Expr> values = {build::input(*graph, "x", shape, 3)};
-  const auto weights = [&](const Shape& extents) { return build::constant(*graph, random.tensor(extents)); };
+  const auto weights = [&](const Shape& extents) {
+    return build::constant(*graph, random.tensor(extents));
+  };
   const auto earlier = [&] { return values[random.between(0, std::ssize(values) - 1)]; };
   for (int i = 0; i < 14; ++i) {
     const Expr x = random.between(0, 3) > 0 ? values.back() : earlier();
     const std::function<Expr()> operations[] = {
-        [&] { return build::convolution(x, weights({3, 3, channels, channels}) * 0.1F, same); },
-        [&] { return build::convolution(x, weights({3, 3, 1, channels}), same, channels); },
+        [&] {
+          return build::convolution(x, weights({3, 3, channels, channels}) * 0.1F, same);
+        },
+        [&] {
+          return build::convolution(x, weights({3, 3, 1, channels}), same, channels);
+        },
         [&] { return build::max_pool(x, same); },
         [&] { return x + weights({channels}); },
         [&] { return x * weights({channels}) - 0.5F; },
         [&] { return x + earlier(); },
         [&] { return x * build::unary(earlier(), {UnaryOp::sigmoid}); },
-        [&] { return x * build::reduce(ReduceOp::mean, earlier(), {1, 2}, true); },
+        [&] {
+          return x * build::reduce(ReduceOp::mean, earlier(), {1, 2}, true);
+        },
         [&] { return build::relu(x); },
         [&] { return build::standardize(x, {3}, 0.1F); }};
     values.push_back(operations[random.between(0, std::ssize(operations) - 1)]());
@@ -40,8 +48,9 @@ TEST(Plan, FusionAndThreadsNeverChangeAValue) {
   for (unsigned seed = 0; seed < 25; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const Tensor x = random.tensor({random.between(1, 2), random.between(1, 9), random.between(1, 14),
-                                    random.chance() ? 32 : random.between(1, 40)});
+    const Tensor x =
+        random.tensor({random.between(1, 2), random.between(1, 9), random.between(1, 14),
+                       random.chance() ? 32 : random.between(1, 40)});
     const auto graph = random_graph(random, x.shape());
     on_every_target([&] {
       // One node at a time, so that nothing is fused.
@@ -57,7 +66,8 @@ TEST(Plan, FusionAndThreadsNeverChangeAValue) {
       const Plan plan(graph, {0}, wanted);
       for (int run = 0; run < 2; ++run) {
         const std::vector<Tensor> fused = plan.run({&x, 1});
-        for (size_t i = 0; i < wanted.size(); ++i) ASSERT_TRUE(close_to(fused[i], alone[wanted[i]], 0));
+        for (size_t i = 0; i < wanted.size(); ++i)
+          ASSERT_TRUE(close_to(fused[i], alone[wanted[i]], 0));
       }
     });
   }
@@ -69,9 +79,12 @@ TEST(Plan, ValuesStreamedPastTheCacheAreTheSame) {
   const auto graph = std::make_shared<Graph>();
   const Expr input = build::input(*graph, "x", x.shape(), 3);
   const Expr y = build::matmul(input, build::constant(*graph, random.tensor({48, 48})));
-  const std::vector<ValueId> wanted = {y.view.value, build::relu(y).view.value, (y + 1.F).view.value};
-  const std::vector<Tensor> streamed = Plan(graph, {0}, wanted, {.keeps_results = true}).run({&x, 1});
-  const std::vector<Tensor> cached = Plan(graph, {0}, wanted, {.keeps_results = false}).run({&x, 1});
+  const std::vector<ValueId> wanted = {y.view.value, build::relu(y).view.value,
+                                       (y + 1.F).view.value};
+  const std::vector<Tensor> streamed =
+      Plan(graph, {0}, wanted, {.keeps_results = true}).run({&x, 1});
+  const std::vector<Tensor> cached =
+      Plan(graph, {0}, wanted, {.keeps_results = false}).run({&x, 1});
   for (size_t i = 0; i < wanted.size(); ++i) EXPECT_TRUE(close_to(streamed[i], cached[i], 0));
 }
 
@@ -97,7 +110,8 @@ TEST(Plan, StreamingHoldsOnlyWhatIsStillNeeded) {
 TEST(Builder, ChannelsFirstModelsMoveNoDataBetweenConvolutions) {
   Graph graph;
   Expr x = build::input(graph, "x", {1, 8, 6, 6}, 1);
-  const Expr kernel = build::transpose(build::constant(graph, Tensor::filled({8, 8, 1, 1}, 1)), {2, 3, 1, 0});
+  const Expr kernel =
+      build::transpose(build::constant(graph, Tensor::filled({8, 8, 1, 1}, 1)), {2, 3, 1, 0});
   for (int i = 0; i < 3; ++i) {
     x = build::move_axis(build::convolution(build::move_axis(x, 1, -1), kernel, Window(2)), -1, 1);
     x = build::relu(x + build::along_axis(build::constant(graph, Tensor::filled({8}, 1)), 1, 4));

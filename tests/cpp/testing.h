@@ -62,9 +62,11 @@ inline int64_t flat_index(const Shape& shape, const Shape& at) {
 }
 
 /// Within `tolerance` of the expected peak, and not finite in the same places.
-inline ::testing::AssertionResult close_to(const Tensor& got, const Tensor& want, double tolerance) {
+inline ::testing::AssertionResult close_to(const Tensor& got, const Tensor& want,
+                                           double tolerance) {
   if (got.shape() != want.shape()) {
-    return ::testing::AssertionFailure() << to_string(got.shape()) << " for " << to_string(want.shape());
+    return ::testing::AssertionFailure()
+           << to_string(got.shape()) << " for " << to_string(want.shape());
   }
   double peak = 0;
   for (const float value : want.values()) {

@@ -14,43 +14,48 @@ namespace {
 
 double plain_unary(const UnaryFunction& f, double x) {
   using enum UnaryOp;
-  const auto clip = [](double v, double low, double high) { return v < low ? low : v > high ? high : v; };
+  const auto clip = [](double v, double low, double high) {
+    return v < low ? low : v > high ? high : v;
+  };
   const double logistic = 1 / (1 + std::exp(-x));
   const double soft = x > 30 ? x : std::log1p(std::exp(x));
   const double cubic = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-  const std::map<UnaryOp, double> values = {
-      {clamp, clip(x, f.a, f.b)},
-      {leaky_relu, x > 0 ? x : f.a * x},
-      {elu, f.b * (x > 0 ? x : f.a * std::expm1(x))},
-      {hard_sigmoid, clip(f.a * x + f.b, 0, 1)},
-      {hard_swish, x * clip(x / 6 + 0.5, 0, 1)},
-      {sigmoid, logistic},
-      {swish, x * logistic},
-      {gelu, x * std::erfc(-x / std::numbers::sqrt2) / 2},
-      {gelu_tanh, x * (1 + std::tanh(cubic)) / 2},
-      {mish, x * std::tanh(soft)},
-      {softplus, soft},
-      {tanh, std::tanh(x)},
-      {erf, std::erf(x)},
-      {exp, std::exp(x)},
-      {log, std::log(x)},
-      {sqrt, std::sqrt(x)},
-      {abs, std::abs(x)},
-      {sign, x > 0 ? 1 : x < 0 ? -1 : x},
-      {floor, std::floor(x)},
-      {ceil, std::ceil(x)},
-      {round, std::nearbyint(x)},
-      {truncate, std::trunc(x)},
-      {sin, std::sin(x)},
-      {cos, std::cos(x)}};
+  const std::map<UnaryOp, double> values = {{clamp, clip(x, f.a, f.b)},
+                                            {leaky_relu, x > 0 ? x : f.a * x},
+                                            {elu, f.b * (x > 0 ? x : f.a * std::expm1(x))},
+                                            {hard_sigmoid, clip(f.a * x + f.b, 0, 1)},
+                                            {hard_swish, x * clip(x / 6 + 0.5, 0, 1)},
+                                            {sigmoid, logistic},
+                                            {swish, x * logistic},
+                                            {gelu, x * std::erfc(-x / std::numbers::sqrt2) / 2},
+                                            {gelu_tanh, x * (1 + std::tanh(cubic)) / 2},
+                                            {mish, x * std::tanh(soft)},
+                                            {softplus, soft},
+                                            {tanh, std::tanh(x)},
+                                            {erf, std::erf(x)},
+                                            {exp, std::exp(x)},
+                                            {log, std::log(x)},
+                                            {sqrt, std::sqrt(x)},
+                                            {abs, std::abs(x)},
+                                            {sign, x > 0   ? 1
+                                                   : x < 0 ? -1
+                                                           : x},
+                                            {floor, std::floor(x)},
+                                            {ceil, std::ceil(x)},
+                                            {round, std::nearbyint(x)},
+                                            {truncate, std::trunc(x)},
+                                            {sin, std::sin(x)},
+                                            {cos, std::cos(x)}};
   return values.at(f.op);
 }
 
-void expect_each_near(const Tensor& got, const Tensor& x, const std::vector<float>& want, double tolerance) {
+void expect_each_near(const Tensor& got, const Tensor& x, const std::vector<float>& want,
+                      double tolerance) {
   for (int64_t i = 0; i < x.size(); ++i) {
     const float value = got.data()[i];
     if (value == want[i] || (std::isnan(value) && std::isnan(want[i]))) continue;
-    ASSERT_NEAR(value, want[i], tolerance * std::max(std::abs(want[i]), 0.25F)) << "at " << x.data()[i];
+    ASSERT_NEAR(value, want[i], tolerance * std::max(std::abs(want[i]), 0.25F))
+        << "at " << x.data()[i];
   }
 }
 
@@ -69,13 +74,16 @@ TEST(Unary, ValuesAndSlopesMatchTheStandardLibrary) {
     values.reserve(all.size());
     for (const double x : all) values.push_back(plain_unary(f, x));
     for (const double x : ordinary) {
-      slopes.push_back(f.op == UnaryOp::log ? 1 / x : (plain_unary(f, x + 1e-6) - plain_unary(f, x - 1e-6)) / 2e-6);
+      slopes.push_back(f.op == UnaryOp::log
+                           ? 1 / x
+                           : (plain_unary(f, x + 1e-6) - plain_unary(f, x - 1e-6)) / 2e-6);
     }
     on_every_target([&] {
       const Tensor x({std::ssize(all)}, all);
       expect_each_near(evaluate(prim::Unary(f), {&x, 1}), x, values, 2e-6);
       const Tensor smooth({std::ssize(ordinary)}, ordinary);
-      expect_each_near(evaluate(prim::Unary({f.op, f.a, f.b, true}), {&smooth, 1}), smooth, slopes, 2e-5);
+      expect_each_near(evaluate(prim::Unary({f.op, f.a, f.b, true}), {&smooth, 1}), smooth, slopes,
+                       2e-5);
     });
   }
 }
@@ -100,20 +108,32 @@ TEST(Binary, BroadcastsAsPlainLoopsDo) {
     for (int i = 0; i < 2; ++i) {
       Shape shape = full;
       for (int64_t& extent : shape) extent = random.between(0, 2) == 0 ? 1 : extent;
-      for (float& value : operands.emplace_back(random.tensor(shape)).values()) value = std::round(value * 2);
+      for (float& value : operands.emplace_back(random.tensor(shape)).values())
+        value = std::round(value * 2);
     }
     const unsigned op = seed % 13;
     Tensor want(broadcast_shapes(operands[0].shape(), operands[1].shape()));
     for_each_position(want.shape(), [&](const Shape& at) {
       const float x = broadcast_value(operands[0], at);
       const float y = broadcast_value(operands[1], at);
-      const float results[] = {x + y, x - y, x * y, x / y, std::max(x, y), std::min(x, y), std::pow(x, y),
-                               x == y ? 1.F : 0, x < y ? 1.F : 0, x <= y ? 1.F : 0, x > 0 ? x : x * y,
-                               y != 0 ? x : 0, y == 0 ? x : 0};
+      const float results[] = {x + y,
+                               x - y,
+                               x * y,
+                               x / y,
+                               std::max(x, y),
+                               std::min(x, y),
+                               std::pow(x, y),
+                               x == y ? 1.F : 0,
+                               x < y ? 1.F : 0,
+                               x <= y ? 1.F : 0,
+                               x > 0 ? x : x * y,
+                               y != 0 ? x : 0,
+                               y == 0 ? x : 0};
       want.data()[flat_index(want.shape(), at)] = results[op];
     });
     on_every_target([&] {
-      ASSERT_TRUE(close_to(evaluate(prim::Binary(static_cast<BinaryOp>(op)), operands), want, 0)) << seed;
+      ASSERT_TRUE(close_to(evaluate(prim::Binary(static_cast<BinaryOp>(op)), operands), want, 0))
+          << seed;
     });
   }
 }
@@ -128,7 +148,8 @@ TEST(Transpose, MovesEveryValueExactly) {
     const Axes order = seed < 3 ? orders[seed] : random.order(x.rank());
     Tensor want(permuted(x.shape(), order));
     for_each_position(x.shape(), [&](const Shape& at) {
-      want.data()[flat_index(want.shape(), permuted(at, order))] = x.data()[flat_index(x.shape(), at)];
+      want.data()[flat_index(want.shape(), permuted(at, order))] =
+          x.data()[flat_index(x.shape(), at)];
     });
     on_every_target([&] { ASSERT_TRUE(close_to(transposed(x, order), want, 0)) << seed; });
   }
@@ -156,9 +177,13 @@ TEST(Reduce, MatchesPlainLoops) {
       const double sum = std::accumulate(g.begin(), g.end(), 0.0);
       const auto most = std::max_element(g.begin(), g.end());
       const auto least = std::min_element(g.begin(), g.end());
-      const double results[] = {sum, sum / g.size(), *most, *least,
+      const double results[] = {sum,
+                                sum / g.size(),
+                                *most,
+                                *least,
                                 std::accumulate(g.begin(), g.end(), 1.0, std::multiplies()),
-                                1.0 * (most - g.begin()), 1.0 * (least - g.begin())};
+                                1.0 * (most - g.begin()),
+                                1.0 * (least - g.begin())};
       want.data()[i] = results[seed % 7];
     }
     on_every_target([&] {
@@ -211,7 +236,8 @@ TEST(Resample, EqualsOneAxisAtATime) {
       AxisMap& map = maps.emplace_back(AxisMap{axis, x.shape()[axis]});
       for (int64_t outputs = random.between(1, 9); outputs > 0; --outputs) {
         for (int64_t taps = seed % 2 == 0 ? 1 : random.between(0, 3); taps > 0; --taps) {
-          map.table.add(random.between(0, map.input_extent - 1), seed % 2 == 0 ? 1 : random.between(-4, 4) / 3.F);
+          map.table.add(random.between(0, map.input_extent - 1),
+                        seed % 2 == 0 ? 1 : random.between(-4, 4) / 3.F);
         }
         map.table.finish_output();
       }
@@ -223,7 +249,8 @@ TEST(Resample, EqualsOneAxisAtATime) {
         Shape source = at;
         for (const kernels::Tap& tap : map.table[at[axis]]) {
           source[axis] = tap.index;
-          want.data()[flat_index(shape, at)] += tap.weight * from.data()[flat_index(from.shape(), source)];
+          want.data()[flat_index(shape, at)] +=
+              tap.weight * from.data()[flat_index(from.shape(), source)];
         }
       });
     }

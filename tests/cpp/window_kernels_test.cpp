@@ -24,7 +24,8 @@ void for_each_tap(const Window& window, Shape large, Shape small,
     Shape from = at;
     for_each_position(sizes, [&](const Shape& tap) {
       for (size_t i = 0; i < window.size(); ++i) {
-        from[i + 1] = at[i + 1] * window[i].stride - window[i].pad_begin + tap[i] * window[i].dilation;
+        from[i + 1] =
+            at[i + 1] * window[i].stride - window[i].pad_begin + tap[i] * window[i].dilation;
         if (from[i + 1] < 0 || from[i + 1] >= large[i + 1]) return;
       }
       visit(flat_index(small, at), flat_index(large, from), flat_index(sizes, tap));
@@ -148,7 +149,7 @@ TEST_P(ConvolutionMethods, KeepAnInfinityWhereItBelongs) {
 INSTANTIATE_TEST_SUITE_P(Kernels, ConvolutionMethods,
                          ::testing::Values(ConvolutionMethod::direct, ConvolutionMethod::depthwise,
                                            ConvolutionMethod::unpacked, ConvolutionMethod::narrow,
- ConvolutionMethod::winograd2,
+                                           ConvolutionMethod::winograd2,
                                            ConvolutionMethod::winograd4));
 
 TEST(Convolution, WorkLargerThanTheCacheIsSplitRightly) {
@@ -169,8 +170,8 @@ TEST(MaxPool, ValuesAndSwitchesMatchPlainLoops) {
     Window window(random.between(1, 3));
     Shape shape = {random.between(1, 2)};
     for (WindowAxis& axis : window) {
-      axis = {random.between(2, 3), random.between(1, 3), 1, random.between(0, 1),
-              random.between(0, 1), random.chance()};
+      axis = {random.between(2, 3), random.between(1, 3), 1,
+              random.between(0, 1), random.between(0, 1), random.chance()};
       shape.push_back(random.between(3, window.size() == 3 ? 6 : 17));
     }
     const int64_t channels = shape.emplace_back(random.between(1, 50));
@@ -191,7 +192,8 @@ TEST(MaxPool, ValuesAndSwitchesMatchPlainLoops) {
     });
     on_every_target([&] {
       ASSERT_TRUE(close_to(evaluate(prim::MaxPool(window), {&x, 1}), values, 0));
-      const Tensor got = evaluate(prim::MaxPoolSwitches({window, shape, strides_of(shape)}), {&x, 1});
+      const Tensor got =
+          evaluate(prim::MaxPoolSwitches({window, shape, strides_of(shape)}), {&x, 1});
       ASSERT_EQ(std::vector(got.indices(), got.indices() + got.size()), switches);
     });
   }

@@ -37,7 +37,9 @@ def keras_configs():
             yield path.read_bytes()
         elif path.suffix == ".keras":
             yield zipfile.ZipFile(path).read("config.json")
-        elif path.suffix in (".h5", ".hdf5") and (text := h5py.File(path).attrs.get("model_config")):
+        elif path.suffix in (".h5", ".hdf5") and (
+            text := h5py.File(path).attrs.get("model_config")
+        ):
             yield text.encode() if isinstance(text, str) else bytes(text)
 
 

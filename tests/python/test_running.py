@@ -65,7 +65,9 @@ def test_results_do_not_change_when_the_caller_reuses_its_array(tmp_path):
 
 
 def test_a_mistyped_layer_suggests_the_nearest(classifier, tmp_path):
-    done = run_program("dump", classifier, PHOTO, "-o", tmp_path / "x.npz", "--layers", "layr3", status=2)
+    done = run_program(
+        "dump", classifier, PHOTO, "-o", tmp_path / "x.npz", "--layers", "layr3", status=2
+    )
     assert "Did you mean 'layer3'?" in done.stderr
 
 
@@ -76,7 +78,12 @@ def test_bad_input_gets_one_line_and_leaves_nothing(classifier, tmp_path, role, 
     whole = files[role].read_bytes()
     other = files["picture" if role == "model" else "model"].read_bytes()
     bad = files[role] = tmp_path / f"bad{files[role].suffix}"
-    contents = {"empty": b"", "truncated": whole[: len(whole) // 2], "swapped": other, "text": b"hi"}
+    contents = {
+        "empty": b"",
+        "truncated": whole[: len(whole) // 2],
+        "swapped": other,
+        "text": b"hi",
+    }
     if fault in contents:
         bad.write_bytes(contents[fault])
     if fault == "pipe":

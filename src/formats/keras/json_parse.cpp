@@ -130,7 +130,8 @@ Json Json::parse(std::string_view text) {
   JsonBuilder builder;
   // Json::sax_parse would also compile the readers of five binary formats.
   using Input = nlohmann::detail::iterator_input_adapter<const char*>;
-  nlohmann::detail::parser<nlohmann::json, Input>(Input(text.begin(), text.end())).sax_parse(&builder);
+  nlohmann::detail::parser<nlohmann::json, Input>(Input(text.begin(), text.end()))
+      .sax_parse(&builder);
   return builder.result();
 }
 
