@@ -23,7 +23,7 @@ network.eval().requires_grad_(False).layer4[-1].requires_grad_(True)
 pixels = cv2.imread(picture)[..., ::-1].astype(np.float32) / 255
 x = preprocess_image(cv2.resize(pixels, (224, 224)), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 with GradCAM(network, [network.layer4]) as cam:
-    heat = cv2.resize(cam(x)[0], pixels.shape[1::-1])
+    heat = cv2.resize(cam(x, None)[0], pixels.shape[1::-1])
     seen = cam.activations_and_grads
     if output.endswith(".npy"):
         maps, slopes = seen.activations[0].numpy(), seen.gradients[0].numpy()

@@ -56,7 +56,7 @@ struct ScoreTable {
   int64_t classes() const { return std::max<int64_t>(layout.channels, 2); }
   int64_t winner(int64_t position) const {
     const float* row = values + position * layout.channels;
-    if (layout.channels == 1) return *row >= 0 ? 1 : 0;
+    if (layout.channels == 1) return *row > 0 ? 1 : 0;
     return std::max_element(row, row + layout.channels) - row;
   }
 
@@ -155,7 +155,7 @@ Scores::Scores(const Graph& graph, const Layer& output)
       found(Squash::sigmoid, reading.start);
       return;
     }
-    if (is_any_of<prim::Reshape, prim::Transpose, prim::Slice, prim::Resample>(node)) {
+    if (is_any_of<prim::Reshape, prim::Transpose, prim::Slice, prim::Pad, prim::Resample>(node)) {
       moves.push_back(*id);
       id = node.inputs[0];
     } else {

@@ -49,4 +49,5 @@ def test_grad_cam_lies_on_the_subject(picture, word, rows, columns):
     assert word in got.target
     subject = got.values[0, rows[0] : rows[1] + 1, columns[0] : columns[1] + 1]
     assert subject.max() == got.values.max()
-    assert subject.sum() > 0.7 * got.values.sum()
+    around = (got.values.sum() - subject.sum()) / (got.values.size - subject.size)
+    assert subject.mean() > 2 * around

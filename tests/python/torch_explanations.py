@@ -42,12 +42,12 @@ def references(network, x, last_maps):
     found["unit"] = unit.numpy()
     for method in (GradCAM, HiResCAM, LayerCAM):
         with method(network, [last_maps]) as cam:
-            cam(x)
+            cam(x, None)
             maps, slopes = (
                 cam.activations_and_grads.activations,
                 cam.activations_and_grads.gradients,
             )
-            raw = cam.get_cam_image(x, last_maps, None, maps[0].numpy(), slopes[0].numpy())
+            raw = cam.get_cam_image(x, last_maps, None, maps[0].numpy(), slopes[0].numpy(), False)
         found[method.__name__.lower()] = raw.clip(0)
     return found
 
