@@ -5,6 +5,7 @@ usage: export_networks.py FOLDER NAME...
 
 import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -30,7 +31,7 @@ class UNet(nn.Module):
 
         self.pool = pool(2)
         self.down = nn.ModuleList(map(block, [3, *widths], widths))
-        self.up = nn.ModuleList(up(a, b, 2, 2) for b, a in zip(widths, widths[1:], strict=False))
+        self.up = nn.ModuleList(up(a, b, 2, 2) for b, a in pairwise(widths))
         self.merge = nn.ModuleList(block(2 * width, width) for width in widths[:-1])
         self.head = conv(widths[0], 2, 1)
 
