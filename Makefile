@@ -84,7 +84,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
 	tsc --project viewer
-	NODE_PATH=/usr/share/nodejs eslint --max-warnings 0 viewer
+	NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 viewer
 	$(CONFIGURE) -B build-lint -DCNNSCOPE_TESTS=ON $(WITH_PYTHON)
 	scripts/tidy build-lint
 

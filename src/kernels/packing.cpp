@@ -19,14 +19,14 @@ void pack_panel(const Convolution& convolution, const WeightView& weights, int64
   // PyTorch's layout has all of one output's weights together, with the taps innermost. Turning
   // those runs over whole is several times quicker than picking single values from them.
   const int64_t run = weights.input_stride;
-  if (weights.output_stride != 1 && taps > 0 && run > 1 && run <= 2 * taps &&
-      *std::max_element(weights.taps.begin(), weights.taps.end()) < run) {
+  const int64_t reach = taps == 0 ? 0 : std::ranges::max(weights.taps) + 1;
+  if (weights.output_stride != 1 && run > 1 && run <= 2 * taps && reach <= run) {
     constexpr int64_t kInputsAtOnce = 16;
     std::vector<float> turned(kInputsAtOnce * run * count);
     for (int64_t input = 0; input < inputs; input += kInputsAtOnce) {
       const int64_t some = std::min(kInputsAtOnce, inputs - input);
-      copy_matrix({weights.at(origin + input * run), 1, weights.output_stride}, some * run, count,
-                  turned.data(), count);
+      copy_matrix({weights.at(origin + input * run), 1, weights.output_stride},
+                  (some - 1) * run + reach, count, turned.data(), count);
       for (int64_t tap = 0; tap < taps; ++tap) {
         copy_matrix({turned.data() + weights.taps[tap] * count, run * count, 1}, some, count,
                     panel + (tap * inputs + input) * width, width);

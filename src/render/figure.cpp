@@ -43,6 +43,9 @@ std::string Figure::png() const {
 }
 
 void Figure::save(const std::filesystem::path& path) const {
+  if (path.extension() != ".png") {
+    fail<UsageError>("{}: a figure is a PNG file. End the name with .png", path.string());
+  }
   OutputFile file(path);
   encode([&](std::string_view piece) { file.write(piece); });
   file.commit();

@@ -140,5 +140,5 @@ def test_initializers_listed_as_inputs_are_not_inputs(tmp_path):
 def test_a_small_file_cannot_ask_for_a_huge_table_of_taps(tmp_path):
     resize = helper.make_node("Resize", ["x", "", "", "sizes"], ["y"], mode="cubic", antialias=1)
     model = model_of([resize], [1, 1, 4, 4], sizes=np.array([1, 1, 16711683, 3]))
-    with pytest.raises(cnnscope.Error, match="limit"):
+    with pytest.raises(cnnscope.Error, match="the range is 1 to 4194304"):
         cnnscope.load(saved(model, tmp_path)).run(noise([1, 1, 4, 4]))
