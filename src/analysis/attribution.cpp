@@ -152,7 +152,7 @@ Explanation weigh_maps(const Question& question) {
   }
   const auto pass =
       pass_for(question, {.from = scores.from, .to = layer.view.value, .tail = scores.tail}, false);
-  Trace trace = pass->forward(specimen.inputs);
+  Trace trace = specimen.trace(pass);
   Explanation result;
   const Tensor seed = aim_at_prediction(question, scores, trace.from, result);
   result.layer = layer.name;
@@ -181,7 +181,7 @@ Explanation project_to_input(const Question& question) {
     const MapLayout layout(*specimen.graph, question.layer->view);
     const auto pass = pass_for(question, {question.layer->view.value, specimen.input_node(), rule},
                                options.channels.size() != 1);
-    Trace trace = pass->forward(specimen.inputs);
+    Trace trace = specimen.trace(pass);
     const auto units = aim_at_units(question, layout, trace.from, false, result);
     projections = measured(question, *pass, std::move(trace), std::ssize(units),
                            [&](const Trace& run, int64_t i) {
@@ -193,7 +193,7 @@ Explanation project_to_input(const Question& question) {
         question,
         {.from = scores.from, .to = specimen.input_node(), .rule = rule, .tail = scores.tail},
         false);
-    Trace trace = pass->forward(specimen.inputs);
+    Trace trace = specimen.trace(pass);
     const Tensor seed = aim_at_prediction(question, scores, trace.from, result);
     projections = measured(question, *pass, std::move(trace), 1,
                            [&](const Trace& run, int64_t) { return pass->backward(run, seed); });
@@ -235,7 +235,7 @@ Explanation measure_field(const Question& question) {
   };
   result.values = Tensor::filled(specimen.inputs[specimen.input].shape(), 0);
   for (const Tensor& squares :
-       measured(question, *pass, pass->forward(specimen.inputs), probes, squared_gradient)) {
+       measured(question, *pass, specimen.trace(pass), probes, squared_gradient)) {
     result.values = elementwise(BinaryOp::add, result.values, squares);
   }
   for (float& value : result.values.values()) value = std::sqrt(value / probes);
@@ -260,7 +260,7 @@ Explanation maximize(const Question& question) {
                               .to = specimen.input_node(),
                               .tail = scores.tail},
                              true);
-  const Tensor values = pass->forward(specimen.inputs).from;
+  const Tensor values = specimen.trace(pass).from;
   Explanation result;
   std::vector<Tensor> seeds;
   if (question.layer) {

@@ -40,8 +40,9 @@ MapLayout input_layout(const Network& network, const Graph& graph, int input, bo
 }  // namespace
 
 Specimen::Specimen(const Network& network, GraphPtr graph, std::vector<Tensor> inputs, int input,
-                   const Preprocessing* preprocessing)
-    : network(network),
+                   const Preprocessing* preprocessing, TraceCache& cache)
+    : traces(cache),
+      network(network),
       graph(std::move(graph)),
       inputs(std::move(inputs)),
       input(input),

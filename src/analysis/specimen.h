@@ -8,11 +8,19 @@
 
 namespace cnnscope {
 
+/// The last forward run on one set of inputs, which the next question about them may need again.
+using TraceCache = Recent<std::shared_ptr<const BackwardPass>, BackwardPass::Trace>;
+
 /// A model and what it is fed, with the one input that is gone back to.
 struct Specimen {
   /// `preprocessing` is null for an array, whose own range then stands for 0 to 255.
   Specimen(const Network& network, GraphPtr graph, std::vector<Tensor> inputs, int input,
-           const Preprocessing* preprocessing);
+           const Preprocessing* preprocessing, TraceCache& traces);
+
+  /// Runs the forward half of a pass on the inputs.
+  BackwardPass::Trace trace(const std::shared_ptr<const BackwardPass>& pass) const {
+    return traces.get(pass, [&] { return pass->forward(inputs); });
+  }
 
   ValueId input_node() const { return graph->inputs[input].view.value; }
   /// The model's inputs, with another value for the chosen one.
@@ -26,6 +34,7 @@ struct Specimen {
   /// Turns a gradient by the input into one by pixels.
   Tensor by_pixels(const Tensor& gradient) const;
 
+  TraceCache& traces;
   const Network& network;
   GraphPtr graph;
   std::vector<Tensor> inputs;

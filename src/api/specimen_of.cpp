@@ -32,8 +32,12 @@ Specimen specimen_of(const Job& job, const std::string& input) {
   const int number = chosen_input(state, input);
   if (state.inputs[number].size() == 0) fail("the input has no values");
   const auto picture = state.pictures.find(number);
-  return {state.model.state().network, state.graph, state.inputs, number,
-          picture == state.pictures.end() ? nullptr : &picture->second.second};
+  return {state.model.state().network,
+          state.graph,
+          state.inputs,
+          number,
+          picture == state.pictures.end() ? nullptr : &picture->second.second,
+          *state.traces};
 }
 
 Backdrop backdrop_of(const Job& job, const Specimen& specimen) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "analysis/specimen.h"
 #include "cnnscope/model.h"
 #include "runtime/network.h"
 
@@ -32,6 +33,7 @@ struct Job::State {
   std::vector<std::string> notes;
   /// By input, for those that are pictures.
   std::map<int, std::pair<Picture, Preprocessing>> pictures;
+  std::shared_ptr<TraceCache> traces = std::make_shared<TraceCache>(1);
 };
 
 /// A job at the model's own input size, or a usual one, that can be described but not run.
