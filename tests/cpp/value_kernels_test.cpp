@@ -72,6 +72,7 @@ TEST(Unary, ValuesAndSlopesMatchTheStandardLibrary) {
     std::vector<float> values;
     std::vector<float> slopes;
     values.reserve(all.size());
+    slopes.reserve(ordinary.size());
     for (const double x : all) values.push_back(plain_unary(f, x));
     for (const double x : ordinary) {
       slopes.push_back(f.op == UnaryOp::log
