@@ -28,7 +28,7 @@ packages:
 
 $(VENV)/.has-%: requirements/%.txt requirements/build.txt | packages
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile -r $<
+	$(BIN)/pip install --quiet -r $<
 	@touch $@
 
 $(CNNSCOPE_TORCH_PYTHON):

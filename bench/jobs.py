@@ -60,7 +60,10 @@ def check_against_script(ours: Path, theirs: Path) -> None:
             a, b = (
                 np.asarray(Image.open(p).convert("RGB"), int) for p in (ours / layer["file"], path)
             )
-            assert np.abs(a - b).mean() < 1, layer["name"]
+            # The script amplifies the rounding noise of constant channels, which we draw flat.
+            errors = np.abs(a - b).reshape(len(a), layer["shape"][-1], -1).mean(axis=(0, 2))
+            errors[layer["dead_channels"] + layer["constant_channels"]] = 0
+            assert errors.max() < 1, layer["name"]
             compared += 1
     assert compared > 0
 

@@ -100,7 +100,7 @@ def open_vino(path: Path, shape: Sequence[int], names: Sequence[str]) -> Callabl
     }
     compiled = core.compile_model(model, "CPU", settings)
     request, x = compiled.create_infer_request(), random_input(shape)
-    labels = [output.get_any_name() for output in compiled.outputs]
+    labels = [min(set(names) & output.get_names(), default="") for output in compiled.outputs]
 
     def run() -> dict[str, Any]:
         results = request.infer([x], share_inputs=True, share_outputs=True)

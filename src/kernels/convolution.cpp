@@ -60,7 +60,7 @@ class DirectConvolution {
     const int64_t weight_values = c_.groups * group_values_;
     const int64_t positions = c_.grid.positions();
     const int64_t tiles = ceil_div(positions, kTileRows);
-    const int64_t threads = positions * weight_values < kSmallestSharedWork ? 1 : thread_count();
+    const int64_t threads = useful_threads(c_);
     // The cache also holds the next band, and the inputs and outputs. A small first band is
     // better too, because nothing has fetched it ahead.
     int64_t bands = std::clamp<int64_t>(ceil_div(weight_values, cache_values / 6), 1, panel_count);
@@ -92,8 +92,6 @@ class DirectConvolution {
   }
 
  private:
-  /// Multiply-adds that take about as long as waking another thread.
-  static constexpr int64_t kSmallestSharedWork = 100'000;
   /// Tiles whose arithmetic takes as long as fetching their weights from main memory.
   static constexpr int64_t kTilesToHideWeights = 8;
 
@@ -163,6 +161,13 @@ namespace cnnscope::kernels {
 
 HWY_EXPORT(target_vector_shape);
 HWY_EXPORT(run_convolution);
+
+int useful_threads(const Convolution& c) {
+  // Fewer vector multiply-adds than this take less time than moving the inputs to another core.
+  constexpr int64_t kSmallestSharedWork = 100'000;
+  const int64_t vectors = c.groups * ceil_div(c.outputs, vector_shape().lanes);
+  return c.grid.positions() * c.depth() * vectors < kSmallestSharedWork ? 1 : thread_count();
+}
 
 VectorShape vector_shape() { return HWY_DYNAMIC_DISPATCH(target_vector_shape)(); }
 

@@ -52,7 +52,7 @@ class Winograd {
 
   bool run(const WeightView& weights, const float* packed) {
     const int64_t tiles = winograd_tiles(c_.grid, M);
-    const int64_t threads = thread_count();
+    const int64_t threads = useful_threads(c_);
     const int64_t chunks = layout_.chunks;
     // A block should stay in the cache, but each one reads all the weights again.
     const int64_t fitting = core_cache_bytes() * 3 / 4 / (kPoints * (row_stride_ + kChunk) * 4);
