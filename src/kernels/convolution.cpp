@@ -61,9 +61,8 @@ class DirectConvolution {
     const int64_t positions = c_.grid.positions();
     const int64_t tiles = ceil_div(positions, kTileRows);
     const int64_t threads = useful_threads(c_);
-    // The cache also holds the next band, and the inputs and outputs. A small first band is
-    // better too, because nothing has fetched it ahead.
-    int64_t bands = std::clamp<int64_t>(ceil_div(weight_values, cache_values / 6), 1, panel_count);
+    // A third each for this band, the next one, and the inputs and outputs passing through.
+    int64_t bands = std::clamp<int64_t>(ceil_div(weight_values, cache_values / 3), 1, panel_count);
     const auto position = [&](int64_t block, int64_t blocks) {
       // Tiles cover any even count exactly.
       return std::min(positions, ceil_div(positions, 2) * block / blocks * 2);
