@@ -7,12 +7,10 @@
 #include <vector>
 
 #include "formats/keras/config.h"
-#include "graph/build.h"
+#include "formats/keras/expressions.h"
 
 // What the functions in the tables of layers and operations are written with.
 namespace cnnscope::keras {
-
-using build::Expr;
 
 /// What differs between the programs that have been called Keras.
 struct Dialect {
@@ -59,6 +57,9 @@ class Call : public Config {
   /// Like integers(), for an argument that may have been computed from shapes. Lists are flattened.
   Shape computed(std::string_view key, std::optional<Shape> fallback = {});
   Shape computed(const Json& value, std::string_view key);
+  /// The same, for an argument that is one number.
+  int64_t one_computed(std::string_view key, std::optional<int64_t> fallback = {});
+  int64_t one_computed(const Json& value, std::string_view key);
   Expr scalar(float value) { return build::scalar(graph, value); }
 
   /// Throws unless the weight has this shape.
@@ -128,24 +129,6 @@ class Setup : public Config {
   Recipe& recipe_;
   std::string folder_;
 };
-
-/// Throws unless x has a batch axis, `spatial` spatial axes and channels.
-void check_spatial_rank(const Expr& x, int spatial);
-/// Applies `work` to x with its channels last, and puts them back.
-Expr with_channels_last(const Expr& x, int spatial, bool channels_first,
-                        const std::function<Expr(const Expr&)>& work);
-/// Distinct axes in rising order, from numbers that may count from the end.
-Axes sorted_axes(const Shape& axes, int rank);
-Axes other_axes(const Axes& axes, int rank);
-/// Shapes one value for each position of `axes` so that they broadcast against x.
-Expr spread_along(const Expr& values, const Expr& x, const Axes& axes);
-Expr expand_dims(const Expr& x, int64_t axis);
-Expr stack(std::vector<Expr> parts, int64_t axis);
-/// x / sqrt(max(sum of squares, floor))
-Expr l2_normalize(const Expr& x, const Axes& axes, float floor);
-/// Joins the batch axis with the next, and parts them again.
-Expr fold_time(const Expr& x);
-Expr unfold_time(const Expr& x, int64_t batch, int64_t steps);
 
 // Shared by a layer and the operation of the same meaning.
 

@@ -45,7 +45,8 @@ const Row* row_named(const RowIndex<Row>& index, std::string_view name) {
 const RowIndex<OperationRow>& operation_index() {
   static const auto index = [] {
     RowIndex<OperationRow> rows;
-    for (const auto family : {activation_operations, math_operations, array_operations}) {
+    for (const auto family : {activation_operations, math_operations, array_operations,
+                              indexing_operations, image_operations}) {
       add_rows(rows, family());
     }
     return rows;

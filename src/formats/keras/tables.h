@@ -40,6 +40,8 @@ std::span<const LayerRow> unpooling_layers();
 std::span<const OperationRow> activation_operations();
 std::span<const OperationRow> math_operations();
 std::span<const OperationRow> array_operations();
+std::span<const OperationRow> indexing_operations();
+std::span<const OperationRow> image_operations();
 
 /// Each gives null for a name that is not in the tables.
 const LayerRow* find_layer(std::string_view name);

@@ -1,12 +1,11 @@
 #include "formats/onnx/lowering.h"
 
 #include <algorithm>
-#include <set>
 
 #include "core/input_limits.h"
-#include "core/text.h"
 #include "formats/onnx/layer_list.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/replacements.h"
 #include "formats/onnx/scope.h"
 
 namespace cnnscope::onnx {
@@ -23,11 +22,6 @@ void count_as_weight(Value& value, std::string_view name) {
       {std::string(name), WeightRole::other, (*value.expr.graph)[value.expr.view.value].constant}};
 }
 
-std::string_view first_output(const NodeProto& node) {
-  const auto found = std::ranges::find_if_not(node.outputs, &std::string_view::empty);
-  return found == node.outputs.end() ? "" : *found;
-}
-
 bool is_channels_last(const InputSpec& input) { return input.channel_axis > 1; }
 
 class Lowering {
@@ -35,8 +29,8 @@ class Lowering {
   Lowering(const ModelProto& model, std::span<const InputSpec> inputs, const StandIns& stand_ins)
       : model_(model),
         inputs_(inputs),
-        stand_ins_(stand_ins),
-        layers_(graph_, std::ranges::any_of(inputs, is_channels_last)) {}
+        layers_(graph_, std::ranges::any_of(inputs, is_channels_last)),
+        replacements_(stand_ins, graph_, layers_) {}
 
   Graph lower(std::span<const Shape> shapes) && {
     Scope scope{.opset = model_.opset};
@@ -48,11 +42,7 @@ class Lowering {
       name_if_new(name, slot.value.is_data() ? "Identity" : "Constant", slot);
       layers_.mark_output(name);
     }
-    for (const auto& [name, stand_in] : stand_ins_) {
-      if (replaced_.contains(name)) continue;
-      fail<UsageError>("there is no layer or node '{}' to replace{}", name,
-                       suggestion(name, layers_.names()));
-    }
+    replacements_.check_all_found();
     check_batch();
     return std::move(graph_);
   }
@@ -117,11 +107,8 @@ class Lowering {
       if (slot && blocked_by.empty()) blocked_by = slot->blocked_by;
       inputs.push_back(slot && !slot->absent ? &slot->value : nullptr);
     }
-    run_stand_ins(node, inputs, !blocked_by.empty(), scope);
-    const auto is_done = [&](std::string_view name) {
-      return name.empty() || scope.slots.contains(name);
-    };
-    if (!replaced_.empty() && std::ranges::all_of(node.outputs, is_done)) return;
+    replacements_.run(node, inputs, !blocked_by.empty(), scope);
+    if (replacements_.gave_all(node, scope)) return;
 
     const auto function = model_.functions.find({node.domain, node.type, node.overload});
     if (function != model_.functions.end()) return run_function(node, function->second, scope);
@@ -156,7 +143,7 @@ class Lowering {
     }
     bool is_first = true;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (!call.has_output(i) || is_replaced(node.outputs[i], scope)) continue;
+      if (!call.has_output(i) || replacements_.gave(node.outputs[i], scope)) continue;
       Value& value = results[i];
       for (const Value* input : inputs) {
         if (!input) continue;
@@ -212,7 +199,7 @@ class Lowering {
     }
     std::vector<size_t> wanted;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i].empty() || is_replaced(node.outputs[i], scope)) continue;
+      if (node.outputs[i].empty() || replacements_.gave(node.outputs[i], scope)) continue;
       wanted.push_back(i);
       inner.output_names.emplace(body.outputs[i], scope.layer_name(node.outputs[i]));
     }
@@ -241,7 +228,7 @@ class Lowering {
       if (input) weights.insert(weights.end(), input->weights.begin(), input->weights.end());
     }
     for (const std::string_view output : node.outputs) {
-      if (output.empty() || is_replaced(output, scope)) continue;
+      if (output.empty() || replacements_.gave(output, scope)) continue;
       SkippedLayer layer{scope.layer_name(output), std::string(node.type), "", blocked_by,
                          std::exchange(weights, {})};
       if (blocked_by.empty()) {
@@ -253,53 +240,11 @@ class Lowering {
     }
   }
 
-  bool is_replaced(std::string_view output, const Scope& scope) const {
-    return !replaced_.empty() && scope.slots.contains(output);
-  }
-
-  void run_stand_ins(const NodeProto& node, std::span<const Value* const> inputs, bool is_blocked,
-                     Scope& scope) {
-    if (stand_ins_.empty()) return;
-    for (const std::string_view output : node.outputs) {
-      if (output.empty()) continue;
-      const std::string name = scope.layer_name(output);
-      auto found = stand_ins_.find(name);
-      if (found == stand_ins_.end() && output == first_output(node)) {
-        found = stand_ins_.find(std::string(node.name));
-      }
-      if (found == stand_ins_.end()) continue;
-      replaced_.insert(found->first);
-      if (is_blocked) continue;
-      const ValueId first_node = graph_.size();
-      const Expr value = within(fmt::format("the stand-in for '{}'", name),
-                                [&] { return stood_in(found->second, inputs); });
-      layers_.add(name, node.type, value, first_node);
-      scope.define(output, {Value(value, ElementType::float32)});
-    }
-  }
-
-  /// Stand-ins are Keras layers, so they get the inputs that are not constants, channels last.
-  Expr stood_in(const StandIn& stand_in, std::span<const Value* const> inputs) const {
-    std::vector<Expr> data;
-    int channel_axis = -1;
-    for (const Value* input : inputs) {
-      if (!input || !input->is_data()) continue;
-      const Expr x = build::as_float(input->expr);
-      if (data.empty()) channel_axis = layers_.channel_axis(x);
-      data.push_back(x.rank() > 0 ? build::move_axis(x, layers_.channel_axis(x), -1) : x);
-    }
-    if (data.empty()) fail<UsageError>("that node has no input that depends on the model's");
-    Expr result = stand_in(data);
-    if (result.rank() == 0 || result.rank() != data[0].rank()) return result;
-    return build::move_axis(result, -1, channel_axis);
-  }
-
   const ModelProto& model_;
   std::span<const InputSpec> inputs_;
-  const StandIns& stand_ins_;
   Graph graph_;
   LayerList layers_;
-  std::set<std::string> replaced_;
+  Replacements replacements_;
   /// See Call::stretched_batch.
   int64_t batch_ = 0;
   int nodes_run_ = 0;

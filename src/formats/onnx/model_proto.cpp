@@ -253,6 +253,11 @@ const Attribute* find_attribute(const Attributes& attributes, std::string_view n
   return found == attributes.end() ? nullptr : &*found;
 }
 
+std::string_view first_output(const NodeProto& node) {
+  const auto found = std::ranges::find_if_not(node.outputs, &std::string_view::empty);
+  return found == node.outputs.end() ? "" : *found;
+}
+
 ModelProto parse_model(const std::filesystem::path& path,
                        const std::shared_ptr<const MappedFile>& file) {
   return reading_protobuf([&] { return ModelParser(path, file).read_model(); });

@@ -43,6 +43,9 @@ struct NodeProto {
   Attributes attributes;
 };
 
+/// The first that is not left out; empty where all are.
+std::string_view first_output(const NodeProto& node);
+
 struct ValueInfo {
   std::string_view name;
   /// Undefined for anything but a tensor.
