@@ -108,6 +108,8 @@ class Model {
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
   const std::filesystem::path& path() const;
+  /// Every file that it reads: its own, and those of its weights.
+  const std::vector<std::filesystem::path>& files() const;
   /// Such as "Keras 2.4.0".
   const std::string& format() const;
   const std::map<std::string, std::string>& metadata() const;

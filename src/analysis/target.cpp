@@ -221,7 +221,10 @@ Target choose_target(const Specimen& specimen, const Scores& scores, const Tenso
   const Tensor arranged = layout.arranged(values);
   const bool is_picture = layout.positions > 1 && layout.channels == 3 &&
                           specimen.layout.channels == 3 && scores.squash != softmax;
-  const bool regresses = is_picture || (layout.channels == 1 && scores.squash != sigmoid);
+  const bool trained_so = specimen.network.info().regresses && layout.positions == 1 &&
+                          scores.squash != softmax && options.labels.empty();
+  const bool regresses =
+      is_picture || trained_so || (layout.channels == 1 && scores.squash != sigmoid);
   const int64_t classes = regresses ? layout.channels : std::max<int64_t>(layout.channels, 2);
   if (class_index && (*class_index < 0 || *class_index >= classes)) {
     fail<UsageError>("there is no class {}. Choose one from 0 to {}", *class_index, classes - 1);

@@ -76,7 +76,7 @@ class MapsWriter {
       : model_(model), options_(options), listener_(listener) {
     labels_ =
         options.labels.empty() ? labels_in_metadata(model.metadata()) : read_labels(options.labels);
-    protect(model.path());
+    for (const fs::path& file : model.files()) protect(file);
     protect(options.labels);
   }
 

@@ -1,6 +1,8 @@
 #include "api/maps_classes.h"
 
 #include <algorithm>
+#include <array>
+#include <cctype>
 #include <cmath>
 #include <numeric>
 
@@ -9,19 +11,30 @@
 #include "core/text.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/reduction.h"
 
 namespace cnnscope {
 namespace {
 
 constexpr int64_t kTopClasses = 5;
 
-/// The function that gave a layer its values, looking back through changes of shape.
-std::optional<UnaryOp> last_function(const Graph& graph, int layer) {
+/// What gave a layer its values, looking back through changes of shape.
+const Primitive* last_primitive(const Graph& graph, int layer) {
   const Node* node = &graph[graph.layers[layer].view.value];
   while (dynamic_cast<const prim::Reshape*>(node->primitive.get())) node = &graph[node->inputs[0]];
-  const auto* unary = dynamic_cast<const prim::Unary*>(node->primitive.get());
-  if (!unary) return std::nullopt;
-  return unary->function().op;
+  return node->primitive.get();
+}
+
+/// Exporters keep the names that people gave to outputs, and these are not those of classes.
+bool is_named_as_quantity(std::string name) {
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  const auto mentions = [&](std::string_view word) { return name.find(word) != name.npos; };
+  // A name such as "/features/classifier/Gemm" also says what lies around the output.
+  name.erase(0, name.rfind('/') + 1);
+  return std::ranges::none_of(std::array{"class", "logit", "score", "prob"}, mentions) &&
+         std::ranges::any_of(std::array{"box", "coord", "landmark", "keypoint", "angle", "steer",
+                                        "regress", "embed", "feature", "latent", "z_mean"},
+                             mentions);
 }
 
 /// Of one item, where a layer is a plain vector for each; otherwise 0.
@@ -53,10 +66,17 @@ ClassOutputs::ClassOutputs(const Job& job, const Labels& labels,
     const LayerInfo& info = job.layers()[layer];
     Output output{vector_size(info.shape, job.batch())};
     if (output.size == 0) continue;
-    const std::optional<UnaryOp> function = last_function(*job.state().graph, layer);
+    const Primitive* last = last_primitive(*job.state().graph, layer);
+    const auto* unary = dynamic_cast<const prim::Unary*>(last);
+    const auto function = unary ? std::optional(unary->function().op) : std::nullopt;
     const int64_t classes = std::max<int64_t>(output.size, 2);
-    output.sigmoid = function == UnaryOp::sigmoid;
     output.labels = labels_for(labels, classes).value_or(Labels());
+    const bool regresses =
+        job.state().model.state().network.info().regresses || is_named_as_quantity(info.name);
+    // A softmax still chooses between classes, whatever it was trained with.
+    output.holds_quantities =
+        regresses && output.labels.empty() && !dynamic_cast<const prim::Softmax*>(last);
+    output.sigmoid = function == UnaryOp::sigmoid;
     // Without names, a raw vector could as well be features, a code or one of several heads.
     const bool pooled_features = info.type.find("Pooling") != std::string::npos;
     output.may_be_logits =
@@ -81,7 +101,7 @@ std::vector<int> ClassOutputs::layers() const {
 
 std::optional<Predictions> ClassOutputs::predict(const LayerValues& layer, int64_t item) const {
   const auto found = outputs_.find(layer.index);
-  if (found == outputs_.end()) return std::nullopt;
+  if (found == outputs_.end() || found->second.holds_quantities) return std::nullopt;
   const Output& output = found->second;
   const Tensor values = layer.channels_last();
   const float* first = values.data() + item * output.size;

@@ -25,6 +25,8 @@ class ClassOutputs {
  private:
   struct Output {
     int64_t size = 0;
+    /// A regressor's, such as coordinates.
+    bool holds_quantities = false;
     bool sigmoid = false;
     /// Whether values that are not probabilities may be taken for logits.
     bool may_be_logits = false;

@@ -2,22 +2,12 @@
 #include <nlohmann/json.hpp>
 
 #include "api/maps_pages.h"
+#include "render/records.h"
 
 namespace cnnscope {
 namespace {
 
 using Manifest = nlohmann::ordered_json;
-
-/// Without the digits that widening to double would add.
-Manifest short_number(float value) {
-  return Manifest::parse(fmt::format("{}", value), nullptr, false);
-}
-
-Manifest short_numbers(const std::vector<float>& values) {
-  Manifest list = Manifest::array();
-  for (const float value : values) list.push_back(short_number(value));
-  return list;
-}
 
 Manifest manifest_start(const Model& model) {
   return {
@@ -83,15 +73,9 @@ std::string manifest_text(const Manifest& manifest) {
 std::string run_manifest(const Model& model, const MapsResult& result,
                          const SheetOptions& options) {
   Manifest manifest = manifest_start(model);
-  const Preprocessing& scaling = result.preprocessing;
   const DrawnLayer* broken = result.first_non_finite();
   manifest["input"] = result.input.string();
-  manifest["preprocess"] = scaling.name;
-  manifest["preprocess_details"] = {{"mean", short_numbers(scaling.mean)},
-                                    {"std", short_numbers(scaling.std)},
-                                    {"bgr", scaling.bgr},
-                                    {"reason", scaling.reason},
-                                    {"guessed", scaling.guessed}};
+  add_preprocessing(manifest, result.preprocessing);
   manifest["sheets"] = {{"layout", options.layout},
                         {"normalize", options.normalize},
                         {"cmap", options.cmap},
@@ -99,10 +83,7 @@ std::string run_manifest(const Model& model, const MapsResult& result,
                         {"item", options.item}};
   manifest["predictions"] = describe_predictions(result);
   manifest["first_non_finite"] = broken ? Manifest(broken->layer.name) : Manifest();
-  Manifest& skipped = manifest["skipped"] = Manifest::array();
-  for (const Skipped& layer : result.skipped) {
-    skipped.push_back({{"name", layer.name}, {"type", layer.type}, {"reason", layer.reason}});
-  }
+  manifest["skipped"] = skipped_records(result.skipped);
   Manifest& layers = manifest["layers"] = Manifest::array();
   for (const DrawnLayer& drawn : result.layers) layers.push_back(describe_layer(drawn));
   return manifest_text(manifest);

@@ -38,6 +38,10 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
 
 const std::filesystem::path& Model::path() const { return state_->path; }
 
+const std::vector<std::filesystem::path>& Model::files() const {
+  return state_->network.info().files;
+}
+
 const std::string& Model::format() const { return state_->network.info().format; }
 
 const std::map<std::string, std::string>& Model::metadata() const {

@@ -96,7 +96,7 @@ Job ModelArguments::prepare(const Model& model) const {
 }
 
 void ModelArguments::protect_inputs(const Model& model, const std::filesystem::path& output) const {
-  std::vector<std::filesystem::path> read = {model_, weights_};
+  std::vector<std::filesystem::path> read = model.files();
   for (const Input& input : inputs(model)) read.push_back(std::get<0>(input.source));
   for (const std::filesystem::path& path : read) protect_input(path, output);
 }

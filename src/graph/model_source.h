@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <span>
@@ -28,6 +29,10 @@ struct ModelInfo {
   std::vector<InputSpec> inputs;
   /// Free-form entries, such as ONNX's metadata_props.
   std::map<std::string, std::string> metadata;
+  /// Every file that the description and the weights come from.
+  std::vector<std::filesystem::path> files;
+  /// It was trained with a loss for quantities, so its outputs are not scores of classes.
+  bool regresses = false;
 };
 
 /// Builds the layer that a user stands in for one in the file, from that layer's inputs.

@@ -6,6 +6,7 @@
 
 #include "cnnscope/summary.h"
 #include "core/text.h"
+#include "render/records.h"
 
 namespace cnnscope {
 namespace {
@@ -93,19 +94,14 @@ std::string Summary::json() const {
   record["non_trainable_params"] = params - trainable_params;
   record["macs"] = macs;
   record["activation_bytes"] = activation_bytes;
-  record["preprocess"] = preprocessing.name;
-  record["preprocess_note"] = preprocessing.describe();
+  add_preprocessing(record, preprocessing);
   if (profile) {
     record["profile"] = {{"seconds", profile->seconds},
                          {"threads", profile->threads},
                          {"flops", profile->flops},
                          {"bytes_per_second", profile->bytes_per_second}};
   }
-  record["skipped"] = Record::array();
-  for (const Skipped& layer : skipped) {
-    record["skipped"].push_back(
-        {{"name", layer.name}, {"type", layer.type}, {"reason", layer.reason}});
-  }
+  record["skipped"] = skipped_records(skipped);
   Record& rows = record["layers"] = Record::array();
   for (const LayerSummary& layer : layers) rows.push_back(layer_record(layer));
   // In ASCII, so that no name can steer a terminal.

@@ -93,7 +93,7 @@ class Archive : public Container {
 
 class Folder : public Container {
  public:
-  explicit Folder(std::filesystem::path path) : path_(std::move(path)) {}
+  Folder(std::filesystem::path path, Paths& read) : path_(std::move(path)), read_(read) {}
 
   std::optional<Bytes> find(const std::string& name, bool /*verify*/) const override {
     if (name.find_first_of(std::string_view("/\0", 2)) != name.npos) {
@@ -101,11 +101,13 @@ class Folder : public Container {
     }
     std::error_code ignored;
     if (!exists(path_ / name, ignored)) return {};
+    read_.push_back(path_ / name);
     return within(name, [&] { return Bytes::of(MappedFile::open(path_ / name)); });
   }
 
  private:
   std::filesystem::path path_;
+  Paths& read_;
 };
 
 }  // namespace
@@ -114,8 +116,8 @@ std::unique_ptr<Container> open_archive(const Bytes& archive) {
   return std::make_unique<Archive>(archive);
 }
 
-std::unique_ptr<Container> open_folder(const std::filesystem::path& folder) {
-  return std::make_unique<Folder>(folder);
+std::unique_ptr<Container> open_folder(const std::filesystem::path& folder, Paths& read) {
+  return std::make_unique<Folder>(folder, read);
 }
 
 }  // namespace cnnscope::keras

@@ -7,10 +7,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/files.h"
 
 namespace cnnscope::keras {
+
+using Paths = std::vector<std::filesystem::path>;
 
 /// A file's contents: a mapping, a part of one, or what was unpacked from one.
 struct Bytes {
@@ -34,6 +37,7 @@ class Container {
 /// Throws, saying what the archive is, unless it holds a Keras model. Entries that are not
 /// compressed are used where they lie.
 std::unique_ptr<Container> open_archive(const Bytes& archive);
-std::unique_ptr<Container> open_folder(const std::filesystem::path& folder);
+/// Adds each file that it finds to `read`.
+std::unique_ptr<Container> open_folder(const std::filesystem::path& folder, Paths& read);
 
 }  // namespace cnnscope::keras

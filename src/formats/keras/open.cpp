@@ -1,7 +1,7 @@
-#include <algorithm>
 #include <set>
 
 #include "formats/keras/keras.h"
+#include "formats/keras/origin.h"
 #include "formats/keras/weights.h"
 
 namespace cnnscope::keras {
@@ -73,10 +73,11 @@ WeightFiles weights_in_archive(const Container& archive) {
   return files;
 }
 
-WeightFiles open_weights(const fs::path& path) {
+WeightFiles open_weights(const fs::path& path, Paths& read) {
+  read.push_back(path);
   const Bytes bytes = Bytes::of(MappedFile::open(path));
   if (is_zip(bytes.text())) return weights_in_archive(*open_archive(bytes));
-  if (is_json(bytes.text())) return open_shards(bytes, *open_folder(path.parent_path()));
+  if (is_json(bytes.text())) return open_shards(bytes, *open_folder(path.parent_path(), read));
   if (!Hdf5File::has_signature(bytes.text())) {
     fail("is not a Keras weights file. Save one with model.save_weights('NAME.weights.h5')");
   }
@@ -103,11 +104,23 @@ struct Saved {
   std::string version;
   std::string backend;
   WeightFiles weights;
+  /// An .h5 file has this beside its description, and other files inside it.
+  Json training = {};
+  Paths files = {};
 };
 
 std::string version_in(const Container& container) {
   const std::optional<Bytes> metadata = container.find("metadata.json", true);
   return metadata ? Json::parse(metadata->text())["keras_version"].text : "";
+}
+
+Json training_in(const Hdf5File& file) {
+  try {
+    const std::string text = file.text("/", "training_config");
+    return text.empty() ? Json() : Json::parse(text);
+  } catch (const Error&) {
+    return {};  // no layer needs it, so a model is not refused for it
+  }
 }
 
 Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
@@ -123,7 +136,7 @@ Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
     saved.version = saved.model["keras_version"].text;
     saved.backend = saved.model["backend"].text;
     if (path.filename() == "config.json" && saved.model.has("module")) {
-      const std::unique_ptr<Container> folder = open_folder(path.parent_path());
+      const std::unique_ptr<Container> folder = open_folder(path.parent_path(), saved.files);
       if (saved.version.empty()) saved.version = version_in(*folder);
       if (needs_weights) saved.weights = weights_in(*folder);
     }
@@ -138,7 +151,10 @@ Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
     }
     saved = {Json::parse(config), file->text("/", "keras_version"), file->text("/", "backend")};
     if (needs_weights) saved.weights = {file};
+    saved.training = training_in(*file);
   }
+  saved.files.push_back(path);
+  if (saved.training.is_null()) saved.training = saved.model.take("compile_config");
   if (saved.model.has("modelTopology")) {
     fail("is a TensorFlow.js model. Turn it into an .h5 file with tensorflowjs_converter");
   }
@@ -148,50 +164,17 @@ Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
   return saved;
 }
 
-bool holds_any(const Json& value, bool (*matches)(const Json&)) {
-  return matches(value) || std::any_of(value.items.begin(), value.items.end(),
-                                       [&](const Json& item) { return holds_any(item, matches); });
-}
-
-/// Standalone Keras, and tf.keras before 1.15, up-sample without half-pixel centres.
-bool samples_from_corners(const Saved& saved) {
-  const std::string& version = saved.version;
-  if (!version.ends_with("-tf")) return version.starts_with("2.2.") || version.starts_with("2.3.");
-  if (version != "2.2.4-tf") return version.starts_with("2.1.");
-  // TensorFlow 1.13 to 2.1 all write this version. Only 1.x gives initializers a dtype, and 1.15
-  // added "ragged" to InputLayer.
-  return holds_any(saved.model,
-                   [](const Json& layer) {
-                     return layer["kernel_initializer"]["config"].has("dtype");
-                   }) &&
-         holds_any(saved.model, [](const Json& layer) {
-           return layer["class_name"].text == "InputLayer" && !layer["config"].has("ragged");
-         });
-}
-
-Dialect dialect_of(const Saved& saved) {
-  Dialect dialect{2, saved.backend == "theano", false, samples_from_corners(saved)};
-  if (saved.version.empty()) {
-    // Early Keras 1 and all of Keras 3 leave the version out of a .json file.
-    dialect.major = saved.model.has("module") ? 3 : 1;
-  } else if (saved.version.starts_with("0.") || saved.version.starts_with("1.")) {
-    dialect.major = 1;
-  } else if (saved.version[0] >= '3' && saved.version[0] <= '9') {
-    dialect.major = 3;
-  }
-  return dialect;
-}
-
 class KerasSource : public ModelSource {
  public:
-  KerasSource(Saved saved, const fs::path& weights_path) : dialect_(dialect_of(saved)) {
+  KerasSource(Saved saved, const fs::path& weights_path)
+      : dialect_(dialect_of(saved.model, saved.version, saved.backend)) {
     const bool own = weights_path.empty();
     const auto with_weights = [&](const std::function<void()>& work) {
       own ? work() : within(fmt::format("the weights file {}", weights_path.string()), work);
     };
     std::optional<ListedWeights> listed;
     with_weights([&] {
-      if (!own) saved.weights = open_weights(weights_path);
+      if (!own) saved.weights = open_weights(weights_path, saved.files);
       if (saved.weights.size() == 1 && ListedWeights::is_in(*saved.weights[0])) {
         listed.emplace(*saved.weights[0]).describe(dialect_);
       }
@@ -208,6 +191,8 @@ class KerasSource : public ModelSource {
     if (dialect_.theano) info_.format += " on Theano";
     info_.name = network_.name;
     info_.inputs = input_specs(network_);
+    info_.files = std::move(saved.files);
+    info_.regresses = is_regression_loss(saved.training["loss"]);
   }
 
   const ModelInfo& info() const override { return info_; }

@@ -78,6 +78,7 @@ class ModelParser {
       fail("the ONNX file has no {}, so it is damaged or cut short. Export or download it again",
            model.graph.outputs.empty() ? "graph outputs" : "opset version");
     }
+    model.files = tensors_.files();
     return model;
   }
 

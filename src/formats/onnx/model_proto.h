@@ -82,6 +82,8 @@ struct ModelProto {
   GraphProto graph;
   std::map<FunctionKey, FunctionProto> functions;
   std::map<std::string, std::string> metadata;
+  /// This one, and those of its external data.
+  std::vector<std::filesystem::path> files;
 };
 
 ModelProto parse_model(const std::filesystem::path& path,

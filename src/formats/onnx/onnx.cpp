@@ -12,7 +12,7 @@ class OnnxSource final : public ModelSource {
   explicit OnnxSource(ModelProto model)
       : model_(std::move(model)),
         info_{fmt::format("ONNX opset {}", model_.opset), std::string(model_.graph.name),
-              describe_inputs(model_), model_.metadata} {}
+              describe_inputs(model_), model_.metadata, model_.files} {}
 
   const ModelInfo& info() const override { return info_; }
 

@@ -176,6 +176,7 @@ const std::shared_ptr<const MappedFile>& TensorReader::external_file(std::string
         location);
   }
   file = within(location, [&] { return MappedFile::open(path); });
+  files_.push_back(path);
   return file;
 }
 

@@ -37,16 +37,19 @@ struct StoredTensor {
 class TensorReader {
  public:
   TensorReader(std::filesystem::path model, std::shared_ptr<const MappedFile> file)
-      : model_(std::move(model)), file_(std::move(file)) {}
+      : model_(std::move(model)), file_(std::move(file)), files_{model_} {}
 
   /// Reads a TensorProto that lies in the model file.
   StoredTensor read(std::string_view message);
+  /// The model file, and those that the tensors read so far lie in.
+  const std::vector<std::filesystem::path>& files() const { return files_; }
 
  private:
   const std::shared_ptr<const MappedFile>& external_file(std::string_view location);
 
   std::filesystem::path model_;
   std::shared_ptr<const MappedFile> file_;
+  std::vector<std::filesystem::path> files_;
   std::map<std::string_view, std::shared_ptr<const MappedFile>> external_files_;
 };
 

@@ -1,0 +1,57 @@
+#include "formats/keras/origin.h"
+
+#include <algorithm>
+
+namespace cnnscope::keras {
+namespace {
+
+bool holds_any(const Json& value, bool (*matches)(const Json&)) {
+  return matches(value) || std::any_of(value.items.begin(), value.items.end(),
+                                       [&](const Json& item) { return holds_any(item, matches); });
+}
+
+/// Standalone Keras, and tf.keras before 1.15, up-sample without half-pixel centres.
+bool samples_from_corners(const Json& model, const std::string& version) {
+  if (!version.ends_with("-tf")) return version.starts_with("2.2.") || version.starts_with("2.3.");
+  if (version != "2.2.4-tf") return version.starts_with("2.1.");
+  // TensorFlow 1.13 to 2.1 all write this version. Only 1.x gives initializers a dtype, and 1.15
+  // added "ragged" to InputLayer.
+  return holds_any(model,
+                   [](const Json& layer) {
+                     return layer["kernel_initializer"]["config"].has("dtype");
+                   }) &&
+         holds_any(model, [](const Json& layer) {
+           return layer["class_name"].text == "InputLayer" && !layer["config"].has("ragged");
+         });
+}
+
+}  // namespace
+
+Dialect dialect_of(const Json& model, const std::string& version, const std::string& backend) {
+  Dialect dialect{2, backend == "theano", false, samples_from_corners(model, version)};
+  if (version.empty()) {
+    // Early Keras 1 and all of Keras 3 leave the version out of a .json file.
+    dialect.major = model.has("module") ? 3 : 1;
+  } else if (version.starts_with("0.") || version.starts_with("1.")) {
+    dialect.major = 1;
+  } else if (version[0] >= '3' && version[0] <= '9') {
+    dialect.major = 3;
+  }
+  return dialect;
+}
+
+bool is_regression_loss(const Json& loss) {
+  constexpr std::string_view kDistances =
+      "mse MSE mean_squared_error MeanSquaredError mae MAE mean_absolute_error MeanAbsoluteError "
+      "mape MAPE mean_absolute_percentage_error MeanAbsolutePercentageError msle MSLE "
+      "mean_squared_logarithmic_error MeanSquaredLogarithmicError huber huber_loss Huber logcosh "
+      "log_cosh LogCosh cosine_similarity cosine_proximity CosineSimilarity poisson Poisson";
+  if (loss.is_string()) return is_one_of(loss.text, kDistances);
+  if (loss.has("class_name")) {
+    return is_regression_loss(
+        loss[loss["class_name"].text == "function" ? "config" : "class_name"]);
+  }
+  return !loss.items.empty() && std::ranges::all_of(loss.items, is_regression_loss);
+}
+
+}  // namespace cnnscope::keras
