@@ -14,6 +14,9 @@ from networks import exported
 from playwright.sync_api import Page, sync_playwright
 
 ROUNDS = 9
+STARTS = 6
+# From seeing a new layer to clicking in it.
+POINTING_MS = 500
 PICTURES = [ROOT / "examples" / name for name in ("coffee.jpg", "cat.jpg")]
 
 # Gives the page `drawn`, which waits for its work and then for the frame that shows it.
@@ -73,14 +76,24 @@ def report(what: str, target: object, times: list[float]) -> None:
     row(what, target, float(statistics.median(times)), float(max(times)))
 
 
+def open_widest_layer(page: Page) -> None:
+    page.get_by_label("Find a layer").fill("relu")
+    page.locator(".row", has_text="7×7 × 2048").last.locator(".name").click()
+    page.wait_for_selector(".grid[data-cells='2048']")
+
+
+def first_click(page: Page) -> float:
+    open_widest_layer(page)
+    page.wait_for_timeout(POINTING_MS)
+    return float(page.evaluate(CLICK, 0))
+
+
 def measure_use(page: Page) -> None:
     def drops() -> list[float]:
         return [page.evaluate(DROP, list(PICTURES[i % 2].read_bytes())) for i in range(ROUNDS)]
 
     report("dropped picture to new overview", 150, drops())
-    page.get_by_label("Find a layer").fill("relu")
-    page.locator(".row", has_text="7×7 × 2048").last.locator(".name").click()
-    page.wait_for_selector(".grid[data-cells='2048']")
+    open_widest_layer(page)
     report("dropped picture to 2,048 new maps", 150, drops())
     report(
         "click in that layer to its projection",
@@ -99,13 +112,16 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.add_init_script(DRAWN)
-        starts = []
-        for finished in range(1, 6):
+        starts, first_clicks = [], []
+        for _ in range(STARTS):
             server, elapsed = start(page, model)
             starts.append(elapsed)
             try:
-                if finished == 5:
+                if len(starts) < STARTS:
+                    first_clicks.append(first_click(page))
+                else:
                     report("command to first maps", 1000, starts)
+                    report("first click of all, 0.5 s after its layer opens", 100, first_clicks)
                     measure_use(page)
             finally:
                 server.terminate()

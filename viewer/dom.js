@@ -45,17 +45,27 @@ export function pageData() {
 }
 
 /**
+ * Reading a style makes the browser bring all styles up to date.
+ * @type {Record<string, string>}
+ */
+const themeValues = {};
+
+/**
  * One of common.css's variables.
  * @param {string} name
  */
 export function themeValue(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  const root = document.documentElement;
+  const key = `${root.dataset.theme} ${name}`;
+  themeValues[key] ??= getComputedStyle(root).getPropertyValue(`--${name}`).trim();
+  return themeValues[key];
 }
 
 /** @param {string} theme "light", "dark", or "" for the system's. */
 export function setTheme(theme) {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  document.documentElement.dataset.theme = theme || system;
+  const { dataset } = document.documentElement;
+  if (dataset.theme !== (theme || system)) dataset.theme = theme || system;
 }
 
 export function otherTheme() {

@@ -57,6 +57,7 @@ function histogram(layer, maps) {
 /** @param {Run} run @param {number} index @param {Maps[]} maps */
 function showHead({ layers, macs }, index, maps) {
   const layer = layers[index];
+  const { dead, nonFinite } = maps[0]?.faults ?? { dead: 0, nonFinite: 0 };
   const step = (
     /** @type {string} */ label,
     /** @type {string} */ name,
@@ -100,8 +101,8 @@ function showHead({ layers, macs }, index, maps) {
       "Receptive field":
         layer.field &&
         `${layer.field.size.join("×")}, stride ${[...new Set(layer.field.stride.map((each) => decimal(each)))].join("×")}`,
-      Dead: !isVector(layer) && `${layer.dead ?? 0} of ${layer.channels}`,
-      "Not finite": Boolean(layer.nonFinite) && String(layer.nonFinite),
+      Dead: !isVector(layer) && `${dead} of ${layer.channels}`,
+      "Not finite": nonFinite > 0 && String(nonFinite),
     }),
     maps.length > 0 && histogram(layer, maps),
   );
@@ -170,7 +171,7 @@ export function showLayer(scroller, runs, index, maps, kernels, canvases) {
   const layer = runs[0].layers[index];
   if (!head.isConnected) scroller.replaceChildren(head, tools, body);
   showHead(runs[0], index, maps);
-  if (toolsChanged(runs[0].id, index, view.show, view.sort, view.scale, view.colours))
+  if (toolsChanged(maps[0]?.slices, index, view.show, view.sort, view.scale, view.colours))
     showTools(layer, kernels ? undefined : maps[0]);
   const room = scroller.clientWidth - 2 * MARGIN;
   const channels =

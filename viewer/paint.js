@@ -113,12 +113,20 @@ export function contextOf(canvas) {
 }
 
 /**
+ * Setting a size, even the same one, drops the canvas's memory, and new memory is slow to touch.
+ * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
+ */
+function resize(canvas, width, height) {
+  if (canvas.width !== width) canvas.width = width;
+  if (canvas.height !== height) canvas.height = height;
+}
+
+/**
  * Gives a canvas the image's own size.
  * @param {HTMLCanvasElement} canvas @param {ImageData} image
  */
 export function showImage(canvas, image) {
-  canvas.width = image.width;
-  canvas.height = image.height;
+  resize(canvas, image.width, image.height);
   contextOf(canvas).putImageData(image, 0, 0);
   return canvas;
 }
@@ -127,10 +135,11 @@ export function showImage(canvas, image) {
  * Clears a canvas, to be drawn on in CSS pixels.
  * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
  */
-export function freshContext(canvas, width, height) {
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+function freshContext(canvas, width, height) {
+  resize(canvas, Math.round(width * devicePixelRatio), Math.round(height * devicePixelRatio));
   const context = contextOf(canvas);
+  context.resetTransform();
+  context.clearRect(0, 0, canvas.width, canvas.height);
   context.scale(devicePixelRatio, devicePixelRatio);
   return context;
 }
@@ -142,8 +151,7 @@ export function freshContext(canvas, width, height) {
 export function drawSprites(context, sprites) {
   const widest = Math.max(1, ...sprites.map(({ image }) => image.width));
   const pitch = Math.max(1, ...sprites.map(({ image }) => image.height));
-  scratch.width = widest;
-  scratch.height = pitch * sprites.length;
+  resize(scratch, widest, pitch * sprites.length);
   sprites.forEach(({ image }, i) => contextOf(scratch).putImageData(image, 0, i * pitch));
   sprites.forEach(({ image, x, y, width, height }, i) => {
     context.imageSmoothingEnabled = width * devicePixelRatio < 2 * image.width && image.height > 1;
@@ -180,12 +188,19 @@ export class LazyCanvases {
   constructor(scroller) {
     /** @type {Map<HTMLCanvasElement, () => void>} */
     this.painters = new Map();
+    /** @type {Set<HTMLCanvasElement>} */
+    this.painted = new Set();
+    /**
+     * Those from before the last `clear`, to be used again where the layout is the same.
+     * @type {HTMLCanvasElement[]}
+     */
+    this.earlier = [];
     this.observer = new IntersectionObserver(
       (entries) => {
         for (const { target, isIntersecting } of entries) {
           const canvas = /** @type {HTMLCanvasElement} */ (target);
-          if (!isIntersecting) canvas.width = 0;
-          else if (!canvas.width) this.painters.get(canvas)?.();
+          if (isIntersecting) this.paint(canvas);
+          else this.free(canvas);
         }
       },
       { root: scroller, rootMargin: "300px" },
@@ -199,7 +214,10 @@ export class LazyCanvases {
    * @param {(context: CanvasRenderingContext2D) => void} paint
    */
   add(width, height, paint) {
-    const canvas = html("canvas", { width: 0, style: `width: ${width}px; height: ${height}px` });
+    const style = `width: ${width}px; height: ${height}px`;
+    const earlier = this.earlier[this.painters.size];
+    const canvas =
+      earlier?.getAttribute("style") === style ? earlier : html("canvas", { width: 0, style });
     this.painters.set(canvas, () => paint(freshContext(canvas, width, height)));
     this.observer.observe(canvas);
     return canvas;
@@ -208,15 +226,32 @@ export class LazyCanvases {
   /** Paints those on the screen now, without the blank frame that waiting for the observer leaves. */
   paintVisible() {
     const { top, bottom } = this.scroller.getBoundingClientRect();
-    const visible = [...this.painters].filter(([canvas]) => {
+    // They lie in order down the page.
+    const visible = [];
+    for (const canvas of this.painters.keys()) {
       const box = canvas.getBoundingClientRect();
-      return !canvas.width && box.bottom >= top && box.top <= bottom;
-    });
-    for (const [, paint] of visible) paint();
+      if (box.top > bottom) break;
+      if (box.bottom >= top) visible.push(canvas);
+    }
+    for (const canvas of visible) this.paint(canvas);
+  }
+
+  /** @param {HTMLCanvasElement} canvas */
+  paint(canvas) {
+    if (!this.painted.has(canvas)) this.painters.get(canvas)?.();
+    this.painted.add(canvas);
+  }
+
+  /** @param {HTMLCanvasElement} canvas */
+  free(canvas) {
+    resize(canvas, 0, canvas.height);
+    this.painted.delete(canvas);
   }
 
   clear() {
     this.observer.disconnect();
+    this.earlier = [...this.painters.keys()];
     this.painters.clear();
+    this.painted.clear();
   }
 }

@@ -14,10 +14,11 @@ const HEAT = colourMap("inferno").map(
 );
 
 class Frame {
-  /** @param {Run} run @param {boolean} closable */
-  constructor(run, closable) {
+  /** @param {Run} run @param {boolean} closable @param {HTMLCanvasElement} picture */
+  constructor(run, closable, picture = html("canvas", { class: "input", role: "img" })) {
     this.run = run;
-    this.picture = html("canvas", { class: "input", role: "img", "aria-label": run.name });
+    this.picture = picture;
+    picture.setAttribute("aria-label", run.name);
     this.overlay = html("canvas", { class: "overlay", hidden: true });
     this.outline = html("div", { class: "outline", hidden: true });
     /**
@@ -92,7 +93,7 @@ let frames = [];
  */
 export function showFrames(runs) {
   if (runs.length !== frames.length || runs.some((run, i) => run.id !== frames[i].run.id)) {
-    frames = runs.map((run, i) => new Frame(run, i > 0));
+    frames = runs.map((run, i) => new Frame(run, i > 0, frames[i]?.picture));
     setChildren(pictures, ...frames.map(({ element }) => element));
     for (const frame of frames) frame.showPicture(frame.run.picture);
   }

@@ -7,21 +7,24 @@ import { pageData } from "./dom.js";
  * @typedef {{height: number, width: number, rgb: Uint8Array}} Picture
  * @typedef {{first: number[], size: number[]}} Region
  * @typedef {{name: string, type: string, shape: number[], extents: number[], channels: number,
- *   sources: number[], params: number, macs: number, hasKernels: boolean, dead?: number,
- *   nonFinite?: number, thumbnails?: Tiles,
+ *   sources: number[], params: number, macs: number, hasValues: boolean, hasKernels: boolean,
+ *   dead?: number, nonFinite?: number, thumbnails?: Tiles,
  *   field?: {size: number[], stride: number[], padding: number[]}}} Layer
  * @typedef {{layer: number, index: number, name: string, probability: number}} Prediction
  * @typedef {{id: number, name: string, model: string, format: string, params: number, macs: number,
  *   batch: number, extents: number[], channels: number, picture: Picture, preprocess: string,
  *   guessed: boolean, notes: string[], layers: Layer[], predictions: Prediction[],
- *   skipped: {name: string, reason: string, isCause: boolean}[]}} Run
+ *   hasThumbnails: boolean, inputs: string[], input: number,
+ *   skipped: {name: string, type: string, reason: string, isCause: boolean}[]}} Run
  * @typedef {{tiles: Tiles, strength: Float32Array, sparsity: Float32Array, kinds: Uint8Array,
- *   histogram: number[], lowest: number, highest: number, slice: number, slices: number}} Maps
+ *   histogram: number[], lowest: number, highest: number, slice: number, slices: number,
+ *   faults: {dead: number, nonFinite: number}}} Maps
  * @typedef {{tiles: Tiles, size: number[], inputs: number, outputs: number, inColour: boolean}} Kernels
  * @typedef {{value: string, field: Region}} Probe
  * @typedef {Probe & {projection: Picture, patch: Picture, allZero: boolean}} Projection
  * @typedef {{run: Run, picture: Picture, maps: Maps, kernels: Kernels, probe: Probe,
- *   projection: Projection, gradcam: {tiles: Tiles, layer: string, allZero: boolean}}} Answers
+ *   prepare: {}, projection: Projection,
+ *   gradcam: {tiles: Tiles, layer: string, allZero: boolean}}} Answers
  * @typedef {Record<string, string | number>} Query
  */
 
@@ -48,18 +51,18 @@ export function fromBase64(text) {
 /** @param {ArrayBuffer} packet @returns {any} */
 function unpack(packet) {
   const length = new Uint32Array(packet, 0, 1)[0];
-  const answer = JSON.parse(
-    new TextDecoder().decode(new Uint8Array(packet, 4, length)),
-    (_, value) => {
-      if (!value?.$array) return value;
+  // A reviver would be called for every number too, and take several times as long.
+  const withArrays = (/** @type {any} */ value) => {
+    if (value.$array) {
       const Numbers = ARRAYS[/** @type {keyof ARRAYS} */ (value.$array)];
-      return new Numbers(
-        packet,
-        4 + length + value.offset,
-        value.bytes / Numbers.BYTES_PER_ELEMENT,
-      );
-    },
-  );
+      const count = value.bytes / Numbers.BYTES_PER_ELEMENT;
+      return new Numbers(packet, 4 + length + value.offset, count);
+    }
+    for (const key of Object.keys(value))
+      if (value[key] instanceof Object) value[key] = withArrays(value[key]);
+    return value;
+  };
+  const answer = withArrays(JSON.parse(new TextDecoder().decode(new Uint8Array(packet, 4, length))));
   if (answer.error) throw new Error(answer.error);
   return answer;
 }
@@ -104,13 +107,13 @@ function keep(key, answer) {
  * @param {Question} question @param {Query} query @returns {Promise<Answers[Question]>}
  */
 export function ask(question, query) {
-  if (question === "probe") return fromServer(question, query);
+  if (question === "probe" || question === "prepare") return fromServer(question, query);
   const key = JSON.stringify([question, query]);
   return keep(key, kept.get(key) ?? (live ? fromServer : fromReport)(question, query));
 }
 
 /**
- * Runs a new file, or with none the same input under other preprocessing.
+ * Runs a new file, or with none the same inputs in another way.
  * @param {Query} query @param {File} [file] @returns {Promise<Run>}
  */
 export async function openRun(query, file) {
@@ -127,5 +130,15 @@ export async function openRun(query, file) {
     headers,
     body: (await file?.arrayBuffer()) ?? "",
   });
-  return keep(JSON.stringify(["run", { run: run.id }]), Promise.resolve(run));
+  return keep(JSON.stringify(["open", run.id]), Promise.resolve(run));
+}
+
+/**
+ * A run that was opened on a layer's page has no thumbnails, until they are needed.
+ * @param {number} id @param {boolean} needsThumbnails @param {Run[]} shown
+ * @returns {Promise<Run>}
+ */
+export async function findRun(id, needsThumbnails, shown) {
+  const run = shown.find((each) => each.id === id) ?? (await kept.get(JSON.stringify(["open", id])));
+  return run && (run.hasThumbnails || !needsThumbnails) ? run : ask("run", { run: id });
 }

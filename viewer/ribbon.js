@@ -93,7 +93,7 @@ function drawing(run) {
 
 /** @param {Run} run @param {number} current -1 for none. */
 export function showRibbon(run, current) {
-  if (needsDrawing(run.id, view.search))
+  if (needsDrawing(run.extents, run.layers.map(({ extents }) => extents).join(), view.search))
     setChildren(ribbon, html("div", {}, marker, drawing(run)), resolutionLabels(run));
   marker.hidden = current < 0;
   marker.style.left = `${(100 * current) / run.layers.length}%`;

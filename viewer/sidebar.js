@@ -5,7 +5,7 @@ import { pictureImage, showImage } from "./paint.js";
 import { pictures, showFrames } from "./pictures.js";
 import { ask, live } from "./protocol.js";
 import { isVector, shortName } from "./structure.js";
-import { chooseFile, setPreprocessing } from "./uploads.js";
+import { chooseFile, runAgain } from "./uploads.js";
 import { changeDetector, update, view } from "./view.js";
 
 /**
@@ -79,6 +79,10 @@ function showSettings(run) {
   setChildren(
     settings,
     html("h3", {}, "Input"),
+    run.inputs.length > 1 &&
+      (live
+        ? menu("Shown", run.inputs, run.inputs[run.input], (input) => runAgain({ input }))
+        : note(`'${run.inputs[run.input]}' is shown, of ${run.inputs.length} inputs.`)),
     live &&
       html(
         "div",
@@ -88,7 +92,7 @@ function showSettings(run) {
       ),
     live &&
       run.preprocess !== "none" &&
-      menu("Preprocessing", choices, run.preprocess, (choice) => setPreprocessing(choice)),
+      menu("Preprocessing", choices, run.preprocess, (preprocess) => runAgain({ preprocess })),
     ...run.notes.map(note),
     run.preprocess === "none" && note("An array is fed as it is."),
     run.batch > 1 && note(`This is the first of a batch of ${run.batch}.`),

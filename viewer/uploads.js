@@ -5,6 +5,15 @@ import { update, view } from "./view.js";
 
 /** @typedef {"run" | "beside"} Place */
 
+/** The number of the layer whose page is open, which a new run computes first; or -1. */
+let openLayer = () => -1;
+
+/** @param {import("./protocol.js").Query} query @param {File} [file] */
+async function newRun(query, file) {
+  const layer = openLayer();
+  return (await openRun(layer < 0 ? query : { ...query, layer }, file)).id;
+}
+
 /** @param {() => Promise<Partial<import("./view.js").View>>} work */
 async function whileBusy(work) {
   hideError();
@@ -18,8 +27,8 @@ async function whileBusy(work) {
  * @param {File[]} files @param {Place} place
  */
 function openFiles(files, place) {
-  const open = async (/** @type {File} */ file) =>
-    (await openRun({ run: view.run, beside: view.beside, name: file.name }, file)).id;
+  const open = (/** @type {File} */ file) =>
+    newRun({ run: view.run, beside: view.beside, name: file.name }, file);
   if (!files.length) return;
   whileBusy(async () =>
     files.length > 1
@@ -28,10 +37,10 @@ function openFiles(files, place) {
   );
 }
 
-/** @param {string} preprocess */
-export function setPreprocessing(preprocess) {
+/** @param {{preprocess: string} | {input: string}} change */
+export function runAgain(change) {
   const again = async (/** @type {number} */ run, /** @type {number} */ beside) =>
-    run < 0 ? run : (await openRun({ run, beside, preprocess })).id;
+    run < 0 ? run : newRun({ run, beside, ...change });
   whileBusy(async () => ({
     run: await again(view.run, view.beside),
     beside: await again(view.beside, view.run),
@@ -45,8 +54,12 @@ export function chooseFile(place) {
   input.click();
 }
 
-/** Listens for files all over the page, and returns the targets that appear during a drag. */
-export function dropTargets() {
+/**
+ * Listens for files all over the page, and returns the targets that appear during a drag.
+ * @param {typeof openLayer} layerIndex
+ */
+export function dropTargets(layerIndex) {
+  openLayer = layerIndex;
   const target = (/** @type {Place} */ place, /** @type {string} */ text) =>
     html("div", { "data-place": place }, text);
   const targets = html(

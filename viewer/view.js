@@ -63,10 +63,11 @@ export function update(change) {
   const leaves = change.layer !== undefined && change.layer !== view.layer;
   Object.assign(view, leaves ? { channel: -1, at: -1, slice: -1 } : {}, change);
   if (hasAddress) {
-    // Browsers limit how often the address may change, and a slider would pass that.
+    // Browsers limit how often the address may change, and a slider would pass that. Waiting also
+    // keeps the browser from competing with the model for the processor.
     clearTimeout(addressTimer);
     if (leaves) history.pushState(null, "", address());
-    else addressTimer = setTimeout(() => history.replaceState(null, "", address()), 60);
+    else addressTimer = setTimeout(() => history.replaceState(null, "", address()), 200);
   }
   changed();
 }
@@ -78,6 +79,7 @@ export function update(change) {
 export function watchView(listener) {
   changed = listener;
   addEventListener("popstate", () => {
+    clearTimeout(addressTimer);
     readAddress();
     changed();
   });

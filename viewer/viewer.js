@@ -14,7 +14,7 @@ import { listenToKeys } from "./keys.js";
 import { showLayer } from "./layer.js";
 import { showOverview } from "./overview.js";
 import { LazyCanvases } from "./paint.js";
-import { ask, live } from "./protocol.js";
+import { ask, findRun, live } from "./protocol.js";
 import { ribbon, showRibbon } from "./ribbon.js";
 import { showSidebar, sidebar } from "./sidebar.js";
 import { saveSnapshot } from "./snapshot.js";
@@ -23,6 +23,9 @@ import { dropTargets } from "./uploads.js";
 import { changeDetector, update, view, watchView } from "./view.js";
 
 /** @typedef {import("./protocol.js").Run} Run */
+
+/** Stepping through layers is quicker than this. */
+const PAUSE_MS = 120;
 
 const title = html("h1", { class: "clipped" });
 const totals = html("span", { class: "muted clipped grows totals" });
@@ -122,7 +125,7 @@ function showContent(index, maps, kernels) {
 async function render(isCurrent) {
   const ids = live ? [view.run, view.beside].filter((id, i) => !i || id >= 0) : [0];
   const loaded = await Promise.all(
-    ids.map((id) => runs.find((run) => run.id === id) ?? ask("run", { run: id })),
+    ids.map((id) => findRun(id, layerIndex() < 0, runs)),
   ).catch((error) => {
     if (isCurrent() && (view.run || view.beside >= 0)) update({ run: 0, beside: -1 });
     throw error;
@@ -140,7 +143,7 @@ async function render(isCurrent) {
   const slice = view.slice >= 0 ? { slice: view.slice } : undefined;
   const [maps, kernels] = await Promise.all([
     Promise.all(
-      layer?.thumbnails ? ids.map((id) => ask("maps", { run: id, layer: index, ...slice })) : [],
+      layer?.hasValues ? ids.map((id) => ask("maps", { run: id, layer: index, ...slice })) : [],
     ),
     layer?.hasKernels && view.show === "kernels"
       ? ask("kernels", { run: run.id, layer: index })
@@ -164,6 +167,20 @@ async function render(isCurrent) {
   }
   channels?.showChoice();
   await showSidebar(runs, index, maps, isCurrent);
+  if (live && channels && view.at < 0 && !view.gradcam) prepareProjections(index, isCurrent);
+}
+
+/**
+ * While the user looks at the maps, the program does the work that any click on them will need.
+ * @param {number} layer @param {() => boolean} isCurrent
+ */
+function prepareProjections(layer, isCurrent) {
+  setTimeout(async () => {
+    for (const { id } of runs) {
+      // Whatever fails here will fail again on a click, and is shown then.
+      if (isCurrent()) await ask("prepare", { run: id, layer, method: view.method }).catch(() => {});
+    }
+  }, PAUSE_MS);
 }
 
 async function refresh() {
@@ -248,7 +265,7 @@ document.body.append(
   ),
   sidebar,
   html("main", {}, ribbon, scroller),
-  dropTargets(),
+  dropTargets(layerIndex),
   help,
 );
 addEventListener("resize", refresh);

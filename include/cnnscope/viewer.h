@@ -44,8 +44,8 @@ class Viewer {
   std::string page() const;
   /// A packet, as docs/viewer.md describes them. An Error is sent in it, for the page to show.
   std::string answer(std::string_view question, const Query& query) const;
-  /// Runs an uploaded picture or .npy file, or with none an earlier input under other
-  /// preprocessing. Answers as the question "run" does.
+  /// Runs an uploaded picture or .npy file, or with none the earlier inputs under other
+  /// preprocessing or with another one shown. Answers as the question "run" does.
   std::string open(const Query& query, std::string_view upload);
 
   /// `megabytes` is roughly what its maps may take.

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "cnnscope/picture.h"
+#include "core/error.h"
+#include "core/text.h"
 #include "render/tiles.h"
 
 namespace cnnscope {
@@ -57,5 +59,17 @@ class Packet {
 
   std::string arrays_;
 };
+
+/// What `work` returns, or a packet that holds its error.
+template <class Work>
+std::string packet_or_error(const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    return Packet().finish({{"error", printable(error.what(), true)}});
+  } catch (const std::bad_alloc&) {
+    return Packet().finish({{"error", "out of memory. Use a smaller input"}});
+  }
+}
 
 }  // namespace cnnscope

@@ -65,17 +65,18 @@ int run_view(const ViewArguments& arguments) {
   if (!live && inputs.empty())
     fail<UsageError>("a report needs an input. Name a picture after the model");
   if (!live) arguments.model.protect_inputs(model, arguments.output);
+  protect_input(arguments.labels, arguments.output);
   ViewerOptions options{arguments.model.run_options(), arguments.labels};
   options.run.once = !live;
   Viewer viewer(model, inputs, options);
   for (const std::string& line : viewer.job().notes()) note(line);
   const int status = report_skipped(model, viewer.job().skipped());
   if (live) {
-    serve(viewer, arguments.port, [&](const std::string& address) {
-      print_line(address);
+    serve(viewer, arguments.port, [&](const Addresses& addresses) {
+      print_line(addresses.page);
       std::fflush(stdout);
       note("the viewer is at that address until Ctrl-C");
-      if (!arguments.no_browser) open_browser(address);
+      if (!arguments.no_browser) open_browser(addresses.launch);
       // The first answer is computed while the browser starts.
       viewer.answer("run", {{"run", "0"}});
     });

@@ -4,8 +4,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <fstream>
 #include <optional>
 #include <regex>
+#include <sstream>
 
 #include "core/error.h"
 #include "core/input_limits.h"
@@ -34,13 +37,34 @@ bool starts_with_secret(std::string_view text, std::string_view secret) {
   return difference == 0;
 }
 
+/// Whether the system lists the connection between these ports as opened by another user. Root,
+/// which port forwarders may run as, can read the secret anyway.
+bool is_other_user(int client_port, int server_port) {
+  const std::string from = fmt::format(":{:04X}", client_port);
+  const std::string to = fmt::format(":{:04X}", server_port);
+  for (const char* path : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+    std::ifstream table(path);
+    for (std::string line; std::getline(table, line);) {
+      std::array<std::string, 8> columns;
+      std::istringstream words(line);
+      for (std::string& column : columns) words >> column;
+      if (columns[1].ends_with(from) && columns[2].ends_with(to) && columns[7] != "0" &&
+          columns[7] != std::to_string(geteuid())) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 struct Refusal {
   int status;
   std::string reason;
 };
 
 /// Judges a request by its headers, before its body is read.
-std::optional<Refusal> refusal(const Request& request, std::string_view root) {
+std::optional<Refusal> refusal(const Request& request, std::string_view root,
+                               std::string_view launch) {
   // Any port will do, so that a forwarded one works. It is the name that another site cannot have.
   static const std::regex own_host(R"((127\.0\.0\.1|localhost)(:\d{1,5})?)");
   const std::string host = request.get_header_value("Host");
@@ -49,7 +73,7 @@ std::optional<Refusal> refusal(const Request& request, std::string_view root) {
   if (request.has_header("Origin") && request.get_header_value("Origin") != "http://" + host) {
     return Refusal{403, "This server answers only its own page."};
   }
-  if (!starts_with_secret(request.path, root))
+  if (!starts_with_secret(request.path, root) && !starts_with_secret(request.path, launch))
     return Refusal{403, "Open the whole address that cnnscope printed."};
   if (request.method != "GET" && request.method != "POST")
     return Refusal{405, "Only GET and POST are answered."};
@@ -78,8 +102,10 @@ void send_body(Response& response, std::string body, const char* type) {
 
 }  // namespace
 
-void serve(Viewer& viewer, int port, const std::function<void(const std::string&)>& ready) {
+void serve(Viewer& viewer, int port, const std::function<void(const Addresses&)>& ready) {
   const std::string root = "/" + random_token() + "/";
+  const std::string launch = "/launch/" + random_token();
+  std::atomic<bool> launched = false;
   httplib::Server server;
   // The default would let a second program share the port.
   server.set_socket_options([](int socket) {
@@ -95,11 +121,20 @@ void serve(Viewer& viewer, int port, const std::function<void(const std::string&
                               {"Cross-Origin-Resource-Policy", "same-origin"},
                               {"X-Content-Type-Options", "nosniff"}});
   server.set_pre_routing_handler([&](const Request& request, Response& response) {
-    const std::optional<Refusal> refused = refusal(request, root);
+    const std::optional<Refusal> refused = refusal(request, root, launch);
     if (!refused) return httplib::Server::HandlerResponse::Unhandled;
     response.status = refused->status;
     send_body(response, refused->reason, "text/plain");
     return httplib::Server::HandlerResponse::Handled;
+  });
+  server.Get(launch, [&](const Request& request, Response& response) {
+    // Another user could read the browser's arguments, and be quicker than it.
+    if (!is_other_user(request.remote_port, request.local_port) && !launched.exchange(true)) {
+      return response.set_redirect(root, 303);
+    }
+    response.status = 403;
+    send_body(response, "This address works only once. Open the one that cnnscope printed.",
+              "text/plain");
   });
   server.Get(root, [&](const Request&, Response& response) {
     send_body(response, viewer.page(), "text/html");
@@ -116,7 +151,8 @@ void serve(Viewer& viewer, int port, const std::function<void(const std::string&
                                                            : -1;
   if (bound < 0)
     fail("cannot listen on port {}. Choose another with --port, or leave it out", port);
-  ready(fmt::format("http://{}:{}{}", kLoopback, bound, root));
+  const std::string origin = fmt::format("http://{}:{}", kLoopback, bound);
+  ready({origin + root, origin + launch});
   if (!server.listen_after_bind()) fail("the server on port {} stopped", bound);
 }
 

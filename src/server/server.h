@@ -7,8 +7,15 @@
 
 namespace cnnscope {
 
+struct Addresses {
+  /// It holds the secret that every request needs.
+  std::string page;
+  /// Leads to the page once, and only for this user. Unlike the page's own address, it may be given
+  /// to a browser as an argument, which other users can list.
+  std::string launch;
+};
+
 /// Serves the viewer on the loopback address until the process ends. `port` 0 means any free one.
-/// `ready` gets the page's address, which holds the secret that every request needs.
-void serve(Viewer& viewer, int port, const std::function<void(const std::string&)>& ready);
+void serve(Viewer& viewer, int port, const std::function<void(const Addresses&)>& ready);
 
 }  // namespace cnnscope

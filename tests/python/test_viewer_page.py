@@ -194,6 +194,9 @@ def test_another_picture_updates_everything(viewer, files, event):
     assert viewer.hover(1, 4, 6)[0] == pytest.approx(files.values[1][net.STEM][1, 4, 6], abs=1e-5)
     assert np.array_equal(viewer.pixels(".input")[..., :3], Image.open(files.second))
     assert viewer.page.locator(".predictions").inner_text() != before
+    viewer.page.keyboard.press("Escape")
+    expect(viewer.page.locator(".row .chip").first).to_have_text("1 dead")
+    assert len(np.unique(viewer.pixels(".strip canvas")[..., 1])) > 50
 
 
 def test_preprocessing_is_shown_and_changed(viewer, files):

@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import time
+import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -119,6 +120,8 @@ def test_a_range_never_reads_past_the_answer(address):
         "probe?run=0&layer=0&channel=0&position=1024",
         "projection?run=0&layer=0&channel=0&position=0&method=maximize",
         "gradcam?run=0&layer=10&class=4",
+        "prepare?run=0&layer=11&method=guided",
+        "prepare?run=0&layer=0&method=gradient",
     ],
 )
 def test_a_bad_question_gets_an_error(address, question):
@@ -142,6 +145,20 @@ def test_edges_and_maps_agree_with_the_model(address, files):
         assert np.abs(maps["histogram"] - counts).sum() <= 2 + rows.size / 1000
 
 
+def test_work_done_ahead_changes_no_answer(address):
+    def opened(more):
+        return unpack(request(address, f"open?run=0&preprocess=signed{more}", "POST")[1])
+
+    whole, quick = opened(""), opened("&layer=5")
+    assert quick["predictions"] == whole["predictions"]
+    assert not any("thumbnails" in layer for layer in quick["layers"])
+    assert ask(address, f"prepare?run={quick['id']}&layer=5&method=guided") == {}
+    for question in ["maps?layer=5", "projection?layer=5&channel=4&position=40&method=guided"]:
+        answers = [request(address, f"{question}&run={run['id']}")[1] for run in (whole, quick)]
+        assert answers[0] == answers[1] and "error" not in unpack(answers[0])
+    assert all("thumbnails" in layer for layer in ask(address, f"run?run={quick['id']}")["layers"])
+
+
 def test_kernels_are_the_weights(address):
     weights = np.random.default_rng(0).normal(0, 0.2, (8, 3, 3, 3)).transpose(0, 2, 3, 1)
     kernels = ask(address, "kernels?run=0&layer=0")
@@ -162,7 +179,7 @@ def test_old_pictures_are_let_go_but_not_those_in_view(address):
     assert [ask(address, f"run?run={i}")["id"] for i in (0, kept, ids[-1])] == [0, kept, ids[-1]]
 
 
-def test_opens_the_browser_on_its_address(files, tmp_path):
+def test_the_browser_gets_an_address_that_works_once(files, tmp_path):
     browser, log = tmp_path / "browser", tmp_path / "log"
     browser.write_text(f'#!/bin/sh\necho "$1" > {log}.new && mv {log}.new {log}\n')
     browser.chmod(0o700)
@@ -171,7 +188,14 @@ def test_opens_the_browser_on_its_address(files, tmp_path):
             if log.exists():
                 break
             time.sleep(0.02)
-        assert log.read_text().strip() == printed
+        page, launch = urlsplit(printed), urlsplit(log.read_text().strip())
+        assert launch.netloc == page.netloc and page.path.strip("/") not in launch.path
+        assert request(page, launch.path + "/run?run=0")[0] == 404
+        assert request(page, launch.path[:-1] + "x")[0] == 403
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(launch.geturl()) as led:
+            assert (led.url, led.status) == (printed, 200)
+        status, body = request(page, launch.path)
+        assert status == 403 and b"only once" in body
 
 
 def test_usage_errors(files, address, tmp_path):

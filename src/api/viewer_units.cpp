@@ -1,0 +1,108 @@
+// The viewer's answers about one position or class.
+#include "api/specimen_of.h"
+#include "api/state.h"
+#include "api/viewer_packet.h"
+#include "api/viewer_run.h"
+#include "api/viewer_slices.h"
+#include "cnnscope/figure.h"
+#include "core/error.h"
+#include "core/threads.h"
+
+namespace cnnscope {
+namespace {
+
+/// Past this many values in the layers on the way, nothing is computed before it is asked for.
+constexpr int64_t kMostValuesAhead = int64_t{1} << 27;
+
+nlohmann::json describe_unit_field(const Region& field) {
+  return {{"first", field.first}, {"size", field.size}};
+}
+
+void check_channel(const MapLayout& layout, int64_t channel, int64_t position) {
+  if (channel < 0 || channel >= layout.channels || position < 0 || position >= layout.positions ||
+      layout.batch == 0) {
+    fail<UsageError>("this layer has no position {} in channel {}", position, channel);
+  }
+}
+
+Rule projection_rule(const std::string& method) {
+  if (method != "deconvnet" && method != "guided") {
+    fail<UsageError>("a projection's method is deconvnet or guided");
+  }
+  return method == "guided" ? Rule::guided : Rule::deconvnet;
+}
+
+}  // namespace
+
+std::string ViewerRun::probe(int64_t layer, int64_t channel, int64_t position) const {
+  const View& view = layer_at(layer).view;
+  const MapLayout layout(*job_.state().graph, view);
+  check_channel(layout, channel, position);
+  const float value =
+      layout.arranged(values(layer).stored).data()[position * layout.channels + channel];
+  const Box box = tracer_.behind(view, layout.position(position), channel);
+  Region field;
+  for (const int axis : input_axes_) {
+    field.first.push_back(box[axis].first);
+    field.size.push_back(box[axis].size());
+  }
+  return Packet().finish(
+      {{"value", fmt::format("{}", value)}, {"field", describe_unit_field(field)}});
+}
+
+Job ViewerRun::traced_job() const {
+  return traced_.get(origin_.id, [&] {
+    auto copy = std::make_shared<Job::State>(job_.state());
+    copy->traces = std::make_shared<TraceCache>(1);
+    return Job(std::move(copy));
+  });
+}
+
+void ViewerRun::prepare_projections(const std::string& method, int64_t layer) const {
+  const Rule rule = projection_rule(method);
+  const Layer& target = layer_at(layer);
+  const Graph& graph = *job_.state().graph;
+  int64_t values = 0;
+  for (int64_t i = 0; i <= layer; ++i) values += element_count(graph[layer_at(i).view.value].shape);
+  if (values > kMostValuesAhead) return;
+  const std::lock_guard lock(trace_mutex_);
+  const ThreadScope threads(origin_.options.threads);
+  const Job job = traced_job();
+  const Specimen specimen = specimen_of(job, origin_.shown);
+  check_reaches(specimen, target);
+  specimen.trace(
+      specimen.network.backward(specimen.graph, {target.view.value, specimen.input_node(), rule}));
+}
+
+std::string ViewerRun::projection(const std::string& method, int64_t layer, int64_t channel,
+                                  int64_t position) const {
+  projection_rule(method);
+  // Waiting for a forward run that is under way is quicker than making another.
+  const std::lock_guard lock(trace_mutex_);
+  const ThreadScope threads(origin_.options.threads);
+  const MapLayout layout(*job_.state().graph, layer_at(layer).view);
+  check_channel(layout, channel, position);
+  ExplainOptions options{method, layer_at(layer).name, {channel}};
+  options.input = origin_.shown;
+  if (!layout.extents.empty()) options.at = {layout.position(position)};
+  const Explanation explanation = explain(traced_job(), options);
+  Packet packet;
+  return packet.finish({{"projection", packet.add(map_picture(explanation))},
+                        {"patch", packet.add(input_picture(explanation))},
+                        {"value", fmt::format("{}", explanation.units.at(0).activation)},
+                        {"field", describe_unit_field(explanation.units.at(0).field)},
+                        {"allZero", explanation.all_zero}});
+}
+
+std::string ViewerRun::class_map(int64_t scores, int64_t class_index) const {
+  ExplainOptions options{.class_index = class_index, .scores = layer_at(scores).name};
+  options.input = origin_.shown;
+  const Explanation explanation = explain(traced_job(), options);
+  Packet packet;
+  return packet.finish(
+      {{"tiles", packet.add(make_tiles(Slices(explanation.maps.at(0)).middle(), {0}))},
+       {"layer", explanation.layer},
+       {"allZero", explanation.all_zero}});
+}
+
+}  // namespace cnnscope
