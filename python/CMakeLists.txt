@@ -1,11 +1,11 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP)
 cnnscope_add_folders(_core python)
-target_link_libraries(_core PRIVATE cnnscope hdf5_shared)
+target_link_libraries(_core PRIVATE cnnscope hdf5_shared Python::NumPy)
 
 # The package is assembled in the build folder, where the tests import it.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/cnnscope)

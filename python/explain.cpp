@@ -38,9 +38,7 @@ void bind_long_call(nb::module_& module, const char* name,
 template <class Result>
 nb::class_<Result> bind_result(nb::module_& module, const char* name, Tensor Result::*numbers) {
   return nb::class_<Result>(module, name)
-      .def(
-          "array", [numbers](const Result& self) { return to_array(self.*numbers); },
-          nb::rv_policy::reference)
+      .def("array", [numbers](const Result& self) { return to_array(self.*numbers); })
       .def("png",
            [](const Result& self, int threads) {
              std::string file;

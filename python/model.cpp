@@ -1,5 +1,6 @@
 #include "cnnscope/model.h"
 
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
@@ -31,7 +32,7 @@ void bind_options(nb::module_& module) {
                     return Input{path, name};
                   })
       .def_static("picture", picture_input)
-      .def_static("array", [](const FloatArray& array, const std::string& name) {
+      .def_static("array", [](nb::handle array, const std::string& name) {
         return Input{to_tensor(array), name};
       });
 
@@ -53,18 +54,16 @@ void bind_options(nb::module_& module) {
 }
 
 void bind_job(nb::module_& module) {
-  nb::class_<LayerValues>(module, "LayerValues")
-      .def(
-          "array", [](const LayerValues& layer) { return to_array(layer.stored, layer.order); },
-          nb::rv_policy::reference);
+  nb::class_<LayerValues>(module, "LayerValues").def("array", [](const LayerValues& layer) {
+    return to_array(layer.stored, layer.order, Access::read_only);
+  });
 
   nb::class_<Job>(module, "Job")
       .def_prop_ro("preprocessing", &Job::preprocessing)
       .def("inputs",
            [](const Job& job) {
              nb::list arrays;
-             for (const Tensor& input : job.inputs())
-               arrays.append(nb::cast(to_array(input), nb::rv_policy::reference));
+             for (const Tensor& input : job.inputs()) arrays.append(to_array(input));
              return arrays;
            })
       .def("names",

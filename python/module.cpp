@@ -1,28 +1,8 @@
 #include "bindings.h"
 #include "cnnscope/error.h"
-#include "core/shape.h"
 #include "unlocked.h"
 
 namespace cnnscope::python {
-
-Tensor to_tensor(const FloatArray& array) {
-  return Tensor::borrow({array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data(),
-                        std::make_shared<FloatArray>(array));
-}
-
-NumpyArray to_array(const Tensor& tensor, const Axes& order) {
-  const Axes axes = order.empty() ? identity_order(tensor.rank()) : order;
-  const Shape shape = permuted(tensor.shape(), axes);
-  const Shape strides = permuted(strides_of(tensor.shape()), axes);
-  const std::vector<size_t> extents(shape.begin(), shape.end());
-  auto* held = new Tensor(tensor);
-  const nb::capsule owner(held,
-                          [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
-  return {
-      held->data(),   extents.size(),
-      extents.data(), owner,
-      strides.data(), tensor.type() == DType::int32 ? nb::dtype<int32_t>() : nb::dtype<float>()};
-}
 
 nb::str to_text(std::string_view text) {
   return nb::steal<nb::str>(
@@ -60,6 +40,7 @@ NB_MODULE(_core, module) {
   bind_error<cnnscope::UsageError>(module, "UsageError", error, "The request itself is wrong.");
   // Daemon threads, notebooks and the fork hooks all hold objects until the process ends.
   nb::set_leak_warnings(false);
+  import_numpy();
   guard_forks();
   bind_model(module);
   bind_explain(module);

@@ -13,8 +13,10 @@
 namespace cnnscope::python {
 namespace {
 
-using Bias = std::optional<FloatArray>;
-using SwitchArray = nb::ndarray<const int32_t, nb::c_contig, nb::device::cpu>;
+using Array = nb::handle;
+using Options = const nb::tuple&;
+/// An array or None.
+using Bias = const std::optional<nb::handle>&;
 
 int64_t whole_number(nb::handle value, const char* name) {
   int64_t number = 0;
@@ -57,12 +59,12 @@ ops::Padding padding_of(nb::handle value) {
   return padding;
 }
 
-ops::ConvOptions conv_options(const nb::tuple& o) {
+ops::ConvOptions conv_options(Options o) {
   return {whole_numbers(o[0], "strides"), padding_of(o[1]), whole_numbers(o[2], "dilation"),
           whole_number(o[3], "groups"), nb::cast<int>(o[4])};
 }
 
-ops::PoolOptions pool_options(const nb::tuple& o) {
+ops::PoolOptions pool_options(Options o) {
   return {whole_numbers(o[0], "size"),
           whole_numbers(o[1], "strides"),
           padding_of(o[2]),
@@ -72,7 +74,7 @@ ops::PoolOptions pool_options(const nb::tuple& o) {
           nb::cast<int>(o[6])};
 }
 
-ops::UpsampleOptions upsample_options(const nb::tuple& o) {
+ops::UpsampleOptions upsample_options(Options o) {
   return {whole_numbers(o[0], "size"), whole_numbers(o[1], "axes"), nb::cast<std::string>(o[2]),
           nb::cast<int>(o[3])};
 }
@@ -83,17 +85,9 @@ ops::ShuffleOrder shuffle_order(std::string_view name) {
   fail<UsageError>("there is no order '{}'. Use tensorflow or pytorch", name);
 }
 
-/// For the length of one call, during which the caller holds the array.
-template <class Array>
-Tensor lent(const Array& array, DType type = DType::float32) {
-  return Tensor::borrow({array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data(), {},
-                        type);
-}
-Tensor lent(const Bias& bias) { return bias ? lent(*bias) : Tensor(); }
+Tensor bias_of(Bias bias) { return bias ? to_tensor(*bias) : Tensor(); }
 
-nb::object converted(const Tensor& tensor) {
-  return nb::cast(to_array(tensor), nb::rv_policy::reference);
-}
+nb::object converted(Tensor tensor) { return to_array(std::move(tensor)); }
 nb::object converted(const ops::Pooled& pooled) {
   return nb::make_tuple(converted(pooled.values), converted(pooled.switches));
 }
@@ -116,65 +110,65 @@ nb::object call_unlocked(Function function, const Arguments&... arguments) {
 }
 
 void bind_convolutions(nb::module_& m) {
-  using Array = const FloatArray&;
-  using Options = const nb::tuple&;
   for (const auto& [name, function] :
        {std::pair{"conv", &ops::conv}, {"depthwise_conv", &ops::depthwise_conv}}) {
-    m.def(name, [function = function](Array x, Array kernel, const Bias& bias, Options o) {
-      return call_unlocked(function, lent(x), lent(kernel), conv_options(o), lent(bias));
+    m.def(name, [function = function](Array x, Array kernel, Bias bias, Options o) {
+      return call_unlocked(function, to_tensor(x), to_tensor(kernel), conv_options(o),
+                           bias_of(bias));
     });
   }
-  m.def("pointwise_conv", [](Array x, Array kernel, const Bias& bias, int threads) {
-    return call_unlocked(ops::pointwise_conv, lent(x), lent(kernel), lent(bias), threads);
+  m.def("pointwise_conv", [](Array x, Array kernel, Bias bias, int threads) {
+    return call_unlocked(ops::pointwise_conv, to_tensor(x), to_tensor(kernel), bias_of(bias),
+                         threads);
   });
-  m.def("separable_conv", [](Array x, Array first, Array second, const Bias& bias, Options o) {
-    return call_unlocked(ops::separable_conv, lent(x), lent(first), lent(second), conv_options(o),
-                         lent(bias));
+  m.def("separable_conv", [](Array x, Array first, Array second, Bias bias, Options o) {
+    return call_unlocked(ops::separable_conv, to_tensor(x), to_tensor(first), to_tensor(second),
+                         conv_options(o), bias_of(bias));
   });
-  m.def("conv_transpose", [](Array x, Array kernel, const Bias& bias, Options o, Options size) {
+  m.def("conv_transpose", [](Array x, Array kernel, Bias bias, Options o, Options size) {
     const ops::TransposedSize asked{whole_numbers(size[0], "output_shape"),
                                     whole_numbers(size[1], "output_padding")};
-    return call_unlocked(ops::conv_transpose, lent(x), lent(kernel), conv_options(o), asked,
-                         lent(bias));
+    return call_unlocked(ops::conv_transpose, to_tensor(x), to_tensor(kernel), conv_options(o),
+                         asked, bias_of(bias));
   });
   m.def("conv_matrix", [](Array kernel, nb::handle shape, Options o) {
-    return call_unlocked(ops::conv_matrix, lent(kernel), whole_numbers(shape, "input_shape"),
+    return call_unlocked(ops::conv_matrix, to_tensor(kernel), whole_numbers(shape, "input_shape"),
                          conv_options(o));
   });
   m.def("deconvolve", [](Array y, Array kernel, nb::handle shape, Options o, double regularization,
                          double tolerance, int iterations) {
-    return call_unlocked(ops::deconvolve, lent(y), lent(kernel),
+    return call_unlocked(ops::deconvolve, to_tensor(y), to_tensor(kernel),
                          whole_numbers(shape, "input_shape"), conv_options(o),
                          ops::SolveOptions{regularization, tolerance, iterations});
   });
   m.def("estimate_kernel", [](Array x, Array y, nb::handle size, Options o, double regularization) {
-    return call_unlocked(ops::estimate_kernel, lent(x), lent(y), whole_numbers(size, "size"),
-                         conv_options(o), regularization);
+    return call_unlocked(ops::estimate_kernel, to_tensor(x), to_tensor(y),
+                         whole_numbers(size, "size"), conv_options(o), regularization);
   });
 }
 
 template <class Function>
 auto pooling(Function function) {
-  return [function](const FloatArray& x, const nb::tuple& o) {
-    return call_unlocked(function, lent(x), pool_options(o));
+  return [function](Array x, Options o) {
+    return call_unlocked(function, to_tensor(x), pool_options(o));
   };
 }
 
 auto upsampling(decltype(&ops::upsample) function) {
-  return [function](const FloatArray& x, const nb::tuple& o) {
-    return call_unlocked(function, lent(x), upsample_options(o));
+  return [function](Array x, Options o) {
+    return call_unlocked(function, to_tensor(x), upsample_options(o));
   };
 }
 
 auto unpooling(decltype(&ops::nearest_unpool) function) {
-  return [function](const FloatArray& x, nb::handle size, int threads) {
-    return call_unlocked(function, lent(x), whole_numbers(size, "size"), threads);
+  return [function](Array x, nb::handle size, int threads) {
+    return call_unlocked(function, to_tensor(x), whole_numbers(size, "size"), threads);
   };
 }
 
 auto shuffling(decltype(&ops::pixel_shuffle) function) {
-  return [function](const FloatArray& x, nb::handle size, std::string_view order, int threads) {
-    return call_unlocked(function, lent(x), whole_numbers(size, "size"), shuffle_order(order),
+  return [function](Array x, nb::handle size, std::string_view order, int threads) {
+    return call_unlocked(function, to_tensor(x), whole_numbers(size, "size"), shuffle_order(order),
                          threads);
   };
 }
@@ -192,13 +186,12 @@ void bind_ops(nb::module_& module) {
       .def("bed_of_nails_unpool", unpooling(ops::bed_of_nails_unpool))
       .def("pixel_shuffle", shuffling(ops::pixel_shuffle))
       .def("pixel_unshuffle", shuffling(ops::pixel_unshuffle));
-  module.def("max_unpool",
-             [](const FloatArray& x, const SwitchArray& switches, const nb::tuple& o) {
-               return call_unlocked(ops::max_unpool, lent(x), lent(switches, DType::int32),
-                                    pool_options(o), whole_numbers(o[7], "output_shape"));
-             });
-  module.def("average_pool_adjoint", [](const FloatArray& y, const nb::tuple& o) {
-    return call_unlocked(ops::average_pool_adjoint, lent(y), pool_options(o),
+  module.def("max_unpool", [](Array x, Array switches, Options o) {
+    return call_unlocked(ops::max_unpool, to_tensor(x), to_tensor(switches, DType::int32),
+                         pool_options(o), whole_numbers(o[7], "output_shape"));
+  });
+  module.def("average_pool_adjoint", [](Array y, Options o) {
+    return call_unlocked(ops::average_pool_adjoint, to_tensor(y), pool_options(o),
                          whole_numbers(o[7], "output_shape"));
   });
 }

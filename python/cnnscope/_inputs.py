@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, TypedDict
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import _core
 from ._picture import Picture, is_pillow_image
@@ -65,16 +64,7 @@ def _core_input(value: Any, name: str) -> _core.Input:
         )
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-    return _core.Input.array(float_array(value), name)
-
-
-def float_array(values: object) -> NDArray[np.float32]:
-    """The values as a dense, aligned float32 array, copied only if they are not that already."""
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise _core.UsageError(f"expected an array of real numbers, not of {array.dtype}")
-    dense = array.astype(np.float32, order="C", copy=False)
-    return dense if dense.flags.aligned else dense.copy()
+    return _core.Input.array(value, name)
 
 
 def core_options(options: RunOptions) -> _core.RunOptions:

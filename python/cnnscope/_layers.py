@@ -23,9 +23,7 @@ class Layers(Mapping[str, NDArray[Any]]):
         self._values = job.run(patterns)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        array = self._layer(name).array()
-        array.flags.writeable = False
-        return array
+        return self._layer(name).array()
 
     def __contains__(self, name: object) -> bool:
         return name in self._values

@@ -15,17 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
-from ._inputs import float_array as _floats
 
 Array: TypeAlias = NDArray[np.float32]
 Switches: TypeAlias = NDArray[np.int32]
 Sizes: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int | Sequence[int]]
 Order: TypeAlias = Literal["tensorflow", "pytorch"]
-
-
-def _bias(bias: ArrayLike | None) -> Array | None:
-    return None if bias is None else _floats(bias)
 
 
 def conv(
@@ -44,7 +39,7 @@ def conv(
     A `dilation` above 1 spreads the taps apart, which makes the convolution atrous.
     """
     options = (strides, padding, dilation, groups, threads)
-    return _core.conv(_floats(x), _floats(kernel), _bias(bias), options)
+    return _core.conv(x, kernel, bias, options)
 
 
 def depthwise_conv(
@@ -59,14 +54,14 @@ def depthwise_conv(
 ) -> Array:
     """Filters each channel alone, with a kernel of (spatial..., in, multiplier)."""
     options = (strides, padding, dilation, 1, threads)
-    return _core.depthwise_conv(_floats(x), _floats(kernel), _bias(bias), options)
+    return _core.depthwise_conv(x, kernel, bias, options)
 
 
 def pointwise_conv(
     x: ArrayLike, kernel: ArrayLike, bias: ArrayLike | None = None, *, threads: int = 0
 ) -> Array:
     """Mixes the channels at each position, with a kernel of (in, out) or (1..., in, out)."""
-    return _core.pointwise_conv(_floats(x), _floats(kernel), _bias(bias), threads)
+    return _core.pointwise_conv(x, kernel, bias, threads)
 
 
 def separable_conv(
@@ -82,9 +77,7 @@ def separable_conv(
 ) -> Array:
     """A depthwise convolution, then a pointwise one."""
     options = (strides, padding, dilation, 1, threads)
-    return _core.separable_conv(
-        _floats(x), _floats(depthwise), _floats(pointwise), _bias(bias), options
-    )
+    return _core.separable_conv(x, depthwise, pointwise, bias, options)
 
 
 def max_pool(
@@ -98,7 +91,7 @@ def max_pool(
     threads: int = 0,
 ) -> Array:
     """Each window's largest value. `ceil` keeps a last window that hangs over the end."""
-    return _core.max_pool(_floats(x), (size, strides, padding, dilation, ceil, False, threads))
+    return _core.max_pool(x, (size, strides, padding, dilation, ceil, False, threads))
 
 
 def max_pool_with_switches(
@@ -113,7 +106,7 @@ def max_pool_with_switches(
 ) -> tuple[Array, Switches]:
     """`max_pool`, and where each maximum was: row-major over the spatial axes, as in PyTorch."""
     options = (size, strides, padding, dilation, ceil, False, threads)
-    return _core.max_pool_with_switches(_floats(x), options)
+    return _core.max_pool_with_switches(x, options)
 
 
 def average_pool(
@@ -128,14 +121,14 @@ def average_pool(
 ) -> Array:
     """Each window's mean. Keras leaves the padding out of the count; PyTorch counts it."""
     options = (size, strides, padding, 1, ceil, count_padding, threads)
-    return _core.average_pool(_floats(x), options)
+    return _core.average_pool(x, options)
 
 
 def pixel_unshuffle(
     x: ArrayLike, size: Sizes = 2, *, order: Order = "tensorflow", threads: int = 0
 ) -> Array:
     """Moves each block of positions into channels: `pixel_shuffle`'s inverse, and its adjoint."""
-    return _core.pixel_unshuffle(_floats(x), size, order, threads)
+    return _core.pixel_unshuffle(x, size, order, threads)
 
 
 def upsample(
@@ -151,7 +144,7 @@ def upsample(
     `interpolation` is nearest, bilinear, bicubic, area, lanczos3, lanczos5, gaussian or
     mitchellcubic, each as in TensorFlow.
     """
-    return _core.upsample(_floats(x), (size, axes, interpolation, threads))
+    return _core.upsample(x, (size, axes, interpolation, threads))
 
 
 def upsample_adjoint(
@@ -163,17 +156,17 @@ def upsample_adjoint(
     threads: int = 0,
 ) -> Array:
     """Maps an array of `upsample`'s output shape back. For nearest, it sums each block."""
-    return _core.upsample_adjoint(_floats(y), (size, axes, interpolation, threads))
+    return _core.upsample_adjoint(y, (size, axes, interpolation, threads))
 
 
 def nearest_unpool(x: ArrayLike, size: Sizes = 2, *, threads: int = 0) -> Array:
     """Fills each window with its value."""
-    return _core.nearest_unpool(_floats(x), size, threads)
+    return _core.nearest_unpool(x, size, threads)
 
 
 def bed_of_nails_unpool(x: ArrayLike, size: Sizes = 2, *, threads: int = 0) -> Array:
     """Puts each value at its window's first position, and zeros elsewhere."""
-    return _core.bed_of_nails_unpool(_floats(x), size, threads)
+    return _core.bed_of_nails_unpool(x, size, threads)
 
 
 def max_unpool(
@@ -194,15 +187,17 @@ def max_unpool(
     that as `output_shape` unless the windows covered it exactly.
     """
     options = (size, strides, padding, dilation, ceil, False, threads, output_shape)
-    return _core.max_unpool(_floats(x), _switches(switches), options)
+    return _core.max_unpool(x, _switches(switches), options)
 
 
 def _switches(values: ArrayLike) -> Switches:
     array = np.asarray(values)
+    if array.dtype == np.int32:
+        return array
     if array.dtype.kind not in "iu":
         raise _core.UsageError(f"max_unpool: switches must be integers, not {array.dtype}")
-    narrow = array.astype(np.int32, order="C", copy=not array.flags.aligned)
-    if array.dtype != np.int32 and (wrapped := array[narrow != array]).size:
+    narrow = array.astype(np.int32)
+    if (wrapped := array[narrow != array]).size:
         raise _core.Error(f"max_unpool: switch {wrapped[0]} is out of range")
     return narrow
 
@@ -220,7 +215,7 @@ def average_pool_adjoint(
 ) -> Array:
     """Shares each value out over its window. `output_shape` is the shape that was pooled."""
     options = (size, strides, padding, 1, ceil, count_padding, threads, output_shape)
-    return _core.average_pool_adjoint(_floats(y), options)
+    return _core.average_pool_adjoint(y, options)
 
 
 def conv_transpose(
@@ -243,14 +238,14 @@ def conv_transpose(
     """
     options = (strides, padding, dilation, groups, threads)
     size = (output_shape, output_padding)
-    return _core.conv_transpose(_floats(x), _floats(kernel), _bias(bias), options, size)
+    return _core.conv_transpose(x, kernel, bias, options, size)
 
 
 def pixel_shuffle(
     x: ArrayLike, size: Sizes = 2, *, order: Order = "tensorflow", threads: int = 0
 ) -> Array:
     """Moves channels out into blocks, as `tf.nn.depth_to_space` or `torch.pixel_shuffle` does."""
-    return _core.pixel_shuffle(_floats(x), size, order, threads)
+    return _core.pixel_shuffle(x, size, order, threads)
 
 
 def conv_matrix(
@@ -267,9 +262,7 @@ def conv_matrix(
     from scipy import sparse  # type: ignore[import-untyped, unused-ignore]
 
     options = (strides, padding, dilation, groups, threads)
-    values, indices, starts, rows, columns = _core.conv_matrix(
-        _floats(kernel), input_shape, options
-    )
+    values, indices, starts, rows, columns = _core.conv_matrix(kernel, input_shape, options)
     return sparse.csr_array((values, indices, starts), shape=(rows, columns))
 
 
@@ -323,7 +316,7 @@ def deconvolve(
     """
     options = (strides, padding, dilation, groups, threads)
     limits = (regularization, tolerance, max_iterations)
-    return Solution(*_core.deconvolve(_floats(y), _floats(kernel), input_shape, options, *limits))
+    return Solution(*_core.deconvolve(y, kernel, input_shape, options, *limits))
 
 
 def estimate_kernel(
@@ -340,6 +333,4 @@ def estimate_kernel(
 ) -> KernelSolution:
     """Recovers the kernel, whose spatial extents are `size`, from y = conv(x, kernel)."""
     options = (strides, padding, dilation, groups, threads)
-    return KernelSolution(
-        *_core.estimate_kernel(_floats(x), _floats(y), size, options, regularization)
-    )
+    return KernelSolution(*_core.estimate_kernel(x, y, size, options, regularization))
