@@ -67,28 +67,6 @@ void turn_over(const MatrixView source, int64_t rows, int64_t columns, float* ou
     }
   }
 }
-
-/// A vector of every Nth value, as a pixel shuffle takes. Reads N - 1 values past the last.
-template <int N>
-HWY_INLINE Vec load_every(const uint8_t* from) {
-  if constexpr (N == 1) {
-    return load_bytes(kFloats, from);
-  } else {
-    return hn::ConcatEven(kFloats, load_every<N / 2>(from + N / 2 * kLanes * 4),
-                          load_every<N / 2>(from));
-  }
-}
-
-template <int N>
-void copy_every(const MatrixView source, int64_t rows, int64_t columns, float* out,
-                int64_t out_stride) {
-  for (int64_t row = 0; row < rows; ++row) {
-    const uint8_t* from = address(source, row, 0);
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      store(load_every<N>(from + i * N * 4), out + row * out_stride + i);
-    }
-  }
-}
 #endif
 
 void run_copy(MatrixView source, int64_t rows, int64_t columns, float* out, int64_t out_stride) {
@@ -115,16 +93,60 @@ void run_copy(MatrixView source, int64_t rows, int64_t columns, float* out, int6
     done_rows = rows / 4 * 4;
     done_columns = columns / 4 * 4;
     turn_over(source, done_rows, done_columns, out, out_stride);
-  } else if ((source.column_stride == 2 || source.column_stride == 4) && source.row_stride >= 4) {
-    // Only the last row has nothing after it to read into.
-    done_rows = std::max<int64_t>(rows - 1, 0);
-    done_columns = columns / kLanes * kLanes;
-    (source.column_stride == 2 ? copy_every<2> : copy_every<4>)(source, done_rows, done_columns,
-                                                                out, out_stride);
   }
 #endif
   copy_singly(source, 0, done_rows, done_columns, columns, out, out_stride);
   copy_singly(source, done_rows, rows, 0, columns, out, out_stride);
+}
+
+/// Moves whole vectors of one row from column `i` on, and returns the first column that is left.
+template <int N, bool kSeparates, class Tag>
+HWY_INLINE int64_t interleave_vectors(Tag tag, const std::array<int64_t, 4>& planes, int64_t i,
+                                      int64_t columns, const float* from, float* to) {
+  for (constexpr int64_t kStep = hn::MaxLanes(tag); i + kStep <= columns; i += kStep) {
+    hn::Vec<Tag> v[N];
+    if constexpr (kSeparates) {
+      if constexpr (N == 2) hn::LoadInterleaved2(tag, from + i * N, v[0], v[1]);
+      if constexpr (N == 3) hn::LoadInterleaved3(tag, from + i * N, v[0], v[1], v[2]);
+      if constexpr (N == 4) hn::LoadInterleaved4(tag, from + i * N, v[0], v[1], v[2], v[3]);
+      CNNSCOPE_UNROLL
+      for (int way = 0; way < N; ++way) hn::StoreU(v[way], tag, to + planes[way] + i);
+    } else {
+      CNNSCOPE_UNROLL
+      for (int way = 0; way < N; ++way) v[way] = hn::LoadU(tag, from + planes[way] + i);
+      if constexpr (N == 2) hn::StoreInterleaved2(v[0], v[1], tag, to + i * N);
+      if constexpr (N == 3) hn::StoreInterleaved3(v[0], v[1], v[2], tag, to + i * N);
+      if constexpr (N == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], tag, to + i * N);
+    }
+  }
+  return i;
+}
+
+template <int N, bool kSeparates>
+void interleave_rows(const std::array<int64_t, 4> planes, int64_t rows, int64_t columns,
+                     const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  for (; rows > 0; --rows, from += from_stride, to += to_stride) {
+    int64_t i = interleave_vectors<N, kSeparates>(kFloats, planes, 0, columns, from, to);
+    i = interleave_vectors<N, kSeparates>(hn::CappedTag<float, 4>(), planes, i, columns, from, to);
+    for (; i < columns; ++i) {
+      CNNSCOPE_UNROLL
+      for (int way = 0; way < N; ++way) {
+        const int64_t planar = planes[way] + i;
+        const int64_t packed = i * N + way;
+        std::memcpy(to + (kSeparates ? planar : packed), from + (kSeparates ? packed : planar), 4);
+      }
+    }
+  }
+}
+
+void run_interleaved(const Interleaving& interleaving, int64_t rows, int64_t columns,
+                     const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  constexpr decltype(&interleave_rows<2, false>) kByWays[3][2] = {
+      {interleave_rows<2, false>, interleave_rows<2, true>},
+      {interleave_rows<3, false>, interleave_rows<3, true>},
+      {interleave_rows<4, false>, interleave_rows<4, true>}};
+  kByWays[interleaving.ways - 2][interleaving.separates](interleaving.planes, rows, columns, from,
+                                                         from_stride, to, to_stride);
 }
 
 }  // namespace cnnscope::kernels::HWY_NAMESPACE
@@ -134,9 +156,16 @@ HWY_AFTER_NAMESPACE();
 namespace cnnscope::kernels {
 
 HWY_EXPORT(run_copy);
+HWY_EXPORT(run_interleaved);
 
 void copy_matrix(MatrixView source, int64_t rows, int64_t columns, float* out, int64_t out_stride) {
   HWY_DYNAMIC_DISPATCH(run_copy)(source, rows, columns, out, out_stride);
+}
+
+void copy_interleaved(const Interleaving& interleaving, int64_t rows, int64_t columns,
+                      const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  HWY_DYNAMIC_DISPATCH(run_interleaved)
+  (interleaving, rows, columns, from, from_stride, to, to_stride);
 }
 
 }  // namespace cnnscope::kernels

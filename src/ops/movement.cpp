@@ -46,8 +46,7 @@ void fill_border(Tensor& out, const Shape& starts, const Shape& inner, float val
          {std::pair{int64_t{0}, starts[axis]}, {end, out.shape()[axis] - end}}) {
       Shape slab = out.shape();
       slab[axis] = count;
-      strided_copy(slab, &value, Shape(slab.size(), 0), out.data() + first * strides[axis],
-                   strides);
+      StridedCopy(slab, Shape(slab.size(), 0), strides)(&value, out.data() + first * strides[axis]);
     }
   }
 }
@@ -61,6 +60,12 @@ Box lattice_points(const Lattice& lattice, Box box) {
     });
   }
   return box;
+}
+
+/// Fills a dense output from the input's values at `origin` and these strides.
+Kernel copying(const Shape& shape, const Shape& strides, int64_t origin = 0) {
+  return [copy = StridedCopy(shape, strides, strides_of(shape)), origin](
+             auto inputs, auto, Tensor& out) { copy(inputs[0].data() + origin, out.data()); };
 }
 
 }  // namespace
@@ -133,9 +138,7 @@ Shape Transpose::output_shape(std::span<const Shape> inputs) const {
 }
 
 Kernel Transpose::prepare(const Site& site, std::span<const ConstantPtr>, Usage) const {
-  return [strides = permuted(strides_of(site.inputs[0]), order_)](auto inputs, auto, Tensor& out) {
-    strided_copy(out.shape(), inputs[0].data(), strides, out.data(), strides_of(out.shape()));
-  };
+  return copying(site.output, permuted(strides_of(site.inputs[0]), order_));
 }
 
 std::optional<ValueId> Transpose::gradient(Backward& backward, int) const {
@@ -163,9 +166,7 @@ Shape Broadcast::output_shape(std::span<const Shape> inputs) const {
 }
 
 Kernel Broadcast::prepare(const Site& site, std::span<const ConstantPtr>, Usage) const {
-  return [strides = broadcast_strides(site.inputs[0], shape_)](auto inputs, auto, Tensor& out) {
-    strided_copy(out.shape(), inputs[0].data(), strides, out.data(), strides_of(out.shape()));
-  };
+  return copying(shape_, broadcast_strides(site.inputs[0], shape_));
 }
 
 std::optional<ValueId> Broadcast::gradient(Backward& backward, int) const {
@@ -181,12 +182,9 @@ Shape Slice::output_shape(std::span<const Shape> inputs) const {
   return shape_;
 }
 
-Kernel Slice::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
-  return [this](auto inputs, auto, Tensor& out) {
-    const Shape& large = inputs[0].shape();
-    strided_copy(shape_, inputs[0].data() + lattice_origin(lattice_, large),
-                 lattice_strides(lattice_, large), out.data(), strides_of(shape_));
-  };
+Kernel Slice::prepare(const Site& site, std::span<const ConstantPtr>, Usage) const {
+  const Shape& large = site.inputs[0];
+  return copying(shape_, lattice_strides(lattice_, large), lattice_origin(lattice_, large));
 }
 
 std::optional<ValueId> Slice::gradient(Backward& backward, int) const {
@@ -220,8 +218,8 @@ Kernel Pad::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
       fill(out, value_);
     }
     if (inputs[0].size() == 0) return;
-    strided_copy(small, inputs[0].data(), strides_of(small),
-                 out.data() + lattice_origin(lattice_, shape_), lattice_strides(lattice_, shape_));
+    StridedCopy(small, strides_of(small), lattice_strides(lattice_, shape_))(
+        inputs[0].data(), out.data() + lattice_origin(lattice_, shape_));
   };
 }
 

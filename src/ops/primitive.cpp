@@ -22,8 +22,8 @@ Tensor transposed(const Tensor& tensor, const Axes& order) {
   const Shape shape = permuted(tensor.shape(), order);
   if (prim::keeps_memory_order(tensor.shape(), order)) return tensor.reshaped(shape);
   Tensor output(shape, tensor.type());
-  prim::strided_copy(shape, tensor.data(), permuted(strides_of(tensor.shape()), order),
-                     output.data(), strides_of(shape));
+  prim::StridedCopy(shape, permuted(strides_of(tensor.shape()), order), strides_of(shape))(
+      tensor.data(), output.data());
   return output;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cnnscope/tensor.h"
+#include "kernels/transpose.h"
 
 namespace cnnscope::prim {
 
@@ -15,8 +16,17 @@ struct StridedLoop {
 };
 
 /// Copies an array of `shape` between any two layouts, on all threads. Source strides may be 0.
-void strided_copy(const Shape& shape, const float* from, const Shape& from_strides, float* to,
-                  const Shape& to_strides);
+class StridedCopy {
+ public:
+  StridedCopy(const Shape& shape, const Shape& from_strides, const Shape& to_strides);
+  void operator()(const float* from, float* to) const;
+
+ private:
+  /// A stack of matrices, which are its last two axes.
+  StridedLoop loop_;
+  /// Where it has any ways, each value of a matrix stands for that many.
+  kernels::Interleaving interleaving_;
+};
 
 void fill(Tensor& tensor, float value);
 

@@ -142,11 +142,13 @@ TEST(Binary, BroadcastsAsPlainLoopsDo) {
 TEST(Transpose, MovesEveryValueExactly) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     Random random(seed);
-    // Several blocks, and the two forms of a pixel shuffle.
-    const Shape fixed[] = {{150, 2, 170}, {9, 35, 2}, {9, 35, 2, 2}};
-    const Axes orders[] = {{2, 1, 0}, {0, 2, 1}, {2, 0, 3, 1}};
-    const Tensor x = random.tensor(seed < 3 ? fixed[seed] : random_shape(random));
-    const Axes order = seed < 3 ? orders[seed] : random.order(x.rank());
+    // Several blocks, and 2, 3 or 4 planes parted and interleaved.
+    const Shape fixed[] = {{150, 2, 170}, {9, 37, 2},    {9, 2, 37},   {9005, 3},
+                           {3, 9005},     {9, 37, 2, 2}, {2, 9, 2, 37}};
+    const Axes orders[] = {{2, 1, 0}, {0, 2, 1},    {0, 2, 1},   {1, 0},
+                           {1, 0},    {2, 0, 3, 1}, {1, 3, 0, 2}};
+    const Tensor x = random.tensor(seed < std::size(fixed) ? fixed[seed] : random_shape(random));
+    const Axes order = seed < std::size(fixed) ? orders[seed] : random.order(x.rank());
     Tensor want(permuted(x.shape(), order));
     for_each_position(x.shape(), [&](const Shape& at) {
       want.data()[flat_index(want.shape(), permuted(at, order))] =
