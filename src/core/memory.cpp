@@ -22,12 +22,7 @@ constexpr size_t kChunkBytes = size_t{64} << 20;
 /// Unused chunks beyond this part of the machine's memory go back to the system.
 constexpr int64_t kIdlePart = 8;
 
-#ifdef CNNSCOPE_SANITIZE
-// The sanitizer only sees the edges of blocks that come from the ordinary allocator.
-constexpr size_t kSmallestPooled = size_t{1} << 30;
-#else
 constexpr size_t kSmallestPooled = size_t{16} << 10;
-#endif
 
 /// First fit by address, which keeps the touched pages few and recently used lines in cache.
 class Pool {
@@ -123,10 +118,20 @@ class Pool {
 }  // namespace
 
 std::shared_ptr<void> allocate(size_t bytes) {
-  if (bytes < kSmallestPooled) {
+#ifdef CNNSCOPE_SANITIZE
+  // The sanitizer only sees the edges of exact blocks from the ordinary allocator.
+  if (bytes < size_t{1} << 30) {
     static constexpr std::align_val_t kAlignment{kCacheLine};
     return {::operator new(bytes, kAlignment),
             [](void* block) { ::operator delete(block, kAlignment); }};
+  }
+#endif
+  if (bytes < kSmallestPooled) {
+    // The C library's aligned allocation is several times slower than its plain one.
+    size_t room = bytes + kCacheLine;
+    const auto block = std::make_shared_for_overwrite<char[]>(room);
+    void* begin = block.get();
+    return {block, std::align(kCacheLine, bytes, begin, room)};
   }
   // Layers' sizes are often multiples of 4096. A load that far from a pending store waits for it,
   // and an epilogue reads and writes several layers at one offset, so blocks are staggered.

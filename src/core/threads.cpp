@@ -62,7 +62,8 @@ class IdlePools {
 };
 
 struct ThreadState {
-  int threads = 0;  // 0 outside any scope
+  bool in_scope = false;
+  int threads = 1;  // 0 until the cores are counted, which takes a system call
   bool in_task = false;
   Workers* pool = nullptr;  // taken by the scope's first parallel loop
 };
@@ -77,11 +78,11 @@ int available_cores() {
 }
 
 ThreadScope::ThreadScope(int threads)
-    : outermost_(thread_state.threads == 0 && !thread_state.in_task) {
+    : outermost_(!thread_state.in_scope && !thread_state.in_task) {
   if (threads < 0 || threads > kMostThreads) {
     fail<UsageError>("the thread count must be from 1 to {}, not {}", kMostThreads, threads);
   }
-  if (outermost_) thread_state.threads = threads == 0 ? available_cores() : threads;
+  if (outermost_) thread_state = {.in_scope = true, .threads = threads};
 }
 
 ThreadScope::~ThreadScope() {
@@ -90,7 +91,10 @@ ThreadScope::~ThreadScope() {
   thread_state = {};
 }
 
-int thread_count() { return thread_state.in_task ? 1 : std::max(thread_state.threads, 1); }
+int thread_count() {
+  if (thread_state.threads == 0) thread_state.threads = available_cores();
+  return thread_state.in_task ? 1 : thread_state.threads;
+}
 
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
   if (count <= 1 || count > std::numeric_limits<int>::max() || thread_count() == 1) {
@@ -123,6 +127,7 @@ void parallel_ranges(int64_t count, int64_t values_each,
                      const std::function<void(int64_t, int64_t)>& task) {
   if (count <= 0) return;
   const int64_t fewest_items = ceil_div(kSmallestTaskValues, std::max<int64_t>(values_each, 1));
+  if (count < 2 * fewest_items) return task(0, count);
   const int64_t most_tasks = thread_count() == 1 ? 1 : thread_count() * kTasksPerThread;
   int64_t tasks = std::clamp<int64_t>(count / fewest_items, 1, most_tasks);
   if (tasks > thread_count()) tasks -= tasks % thread_count();

@@ -11,50 +11,54 @@
 HWY_BEFORE_NAMESPACE();
 namespace cnnscope::kernels::HWY_NAMESPACE {
 
-HWY_INLINE void blend(const float* source, int64_t stride, std::span<const Tap> taps, int64_t count,
-                      float* out) {
-  if (taps.empty()) {
-    for (int64_t i = 0; i < count; i += kLanes) store_up_to(zeros(), count - i, out + i);
-    return;
+/// V vectors, or with kFew the `few` values of one.
+template <int V, bool kFew = false>
+HWY_INLINE void blend_vectors(const float* source, int64_t stride, std::span<const Tap> taps,
+                              float* out, int64_t few = 0) {
+  const auto read = [&](const Tap& tap, int v) HWY_ATTR {
+    return load_up_to(source + tap.index * stride + v * kLanes, kFew ? few : kLanes);
+  };
+  Vec sums[V];
+  CNNSCOPE_UNROLL
+  for (int v = 0; v < V; ++v) {
+    sums[v] = taps.empty() ? zeros() : splat(taps[0].weight) * read(taps[0], v);
   }
-  const float* first = source + taps[0].index * stride;
-  const Vec first_weight = splat(taps[0].weight);
-  taps = taps.subspan(1);
-  constexpr int V = 4;
-  int64_t i = 0;
-  for (; i + V * kLanes <= count; i += V * kLanes) {
-    Vec sums[V];
+  for (size_t tap = 1; tap < taps.size(); ++tap) {
     CNNSCOPE_UNROLL
-    for (int v = 0; v < V; ++v) sums[v] = first_weight * load(first + i + v * kLanes);
-    for (const Tap& tap : taps) {
-      const float* from = source + tap.index * stride + i;
-      CNNSCOPE_UNROLL
-      for (int v = 0; v < V; ++v) {
-        sums[v] = hn::MulAdd(splat(tap.weight), load(from + v * kLanes), sums[v]);
-      }
+    for (int v = 0; v < V; ++v) {
+      sums[v] = hn::MulAdd(splat(taps[tap].weight), read(taps[tap], v), sums[v]);
     }
-    CNNSCOPE_UNROLL
-    for (int v = 0; v < V; ++v) store(sums[v], out + i + v * kLanes);
   }
-  for (; i < count; i += kLanes) {
-    Vec sum = first_weight * load_up_to(first + i, count - i);
-    for (const Tap& tap : taps) {
-      sum = hn::MulAdd(splat(tap.weight), load_up_to(source + tap.index * stride + i, count - i),
-                       sum);
-    }
-    store_up_to(sum, count - i, out + i);
-  }
+  CNNSCOPE_UNROLL
+  for (int v = 0; v < V; ++v) store_up_to(sums[v], kFew ? few : kLanes, out + v * kLanes);
 }
 
 void run_blend(const float* source, int64_t stride, std::span<const Tap> taps, int64_t count,
                float* out) {
-  blend(source, stride, taps, count, out);
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes)
+    blend_vectors<4>(source + i, stride, taps, out + i);
+  for (; i < count; i += kLanes)
+    blend_vectors<1, true>(source + i, stride, taps, out + i, count - i);
+}
+
+/// For positions of at most a few vectors, where a loop over them would cost more than the sums.
+template <int V, bool kFew = false>
+void resample_narrow(const float* source, const TapTable& table, int64_t width, float* out) {
+  for (int64_t i = 0, outputs = table.outputs(); i < outputs; ++i, out += width) {
+    blend_vectors<V, kFew>(source, kFew ? width : V * kLanes, table[i], out, width);
+  }
 }
 
 void run_resample(const float* source, const TapTable& table, int64_t width, float* out) {
+  if (width == 8 * kLanes) return resample_narrow<8>(source, table, width, out);
+  if (width == 4 * kLanes) return resample_narrow<4>(source, table, width, out);
+  if (width == 2 * kLanes) return resample_narrow<2>(source, table, width, out);
+  if (width > 1 && width <= kLanes) return resample_narrow<1, true>(source, table, width, out);
   const int64_t outputs = table.outputs();
   if (width > 1) {
-    for (int64_t i = 0; i < outputs; ++i) blend(source, width, table[i], width, out + i * width);
+    for (int64_t i = 0; i < outputs; ++i)
+      run_blend(source, width, table[i], width, out + i * width);
     return;
   }
   for (int64_t i = 0; i < outputs; ++i) {

@@ -13,37 +13,42 @@ namespace {
 /// output line blends, with their offsets as indices.
 class LineTaps {
  public:
-  LineTaps(std::span<const AxisMap> maps, const Shape& input, const Shape& output)
-      : tables_(maps.back().axis),
-        input_strides_(strides_of(input)),
-        line_strides_(strides_of({output.begin(), output.begin() + maps.back().axis})) {
-    for (const AxisMap& map : maps.first(maps.size() - 1)) tables_[map.axis] = &map.table;
+  LineTaps(std::span<const AxisMap> maps, const Site& site) {
+    const Shape strides = strides_of(site.inputs[0]);
+    for (int axis = maps.back().axis - 1; axis >= 0; --axis) {
+      const auto map = std::ranges::find(maps, axis, &AxisMap::axis);
+      if (map == maps.end() && site.output[axis] == 1) continue;
+      axes_.push_back(
+          {site.output[axis], strides[axis], map == maps.end() ? nullptr : &map->table});
+    }
   }
 
-  std::span<const kernels::Tap> of(int64_t line) {
-    taps_.assign(1, {0, 1});
-    for (size_t axis = 0; axis < tables_.size(); ++axis) {
-      const kernels::Tap unmapped{line / line_strides_[axis], 1};
-      line %= line_strides_[axis];
-      outer_.swap(taps_);
-      taps_.clear();
-      for (const kernels::Tap& outer : outer_) {
-        for (const kernels::Tap& tap :
-             tables_[axis] ? (*tables_[axis])[unmapped.index] : std::span(&unmapped, 1)) {
-          taps_.push_back(
-              {outer.index + tap.index * input_strides_[axis], outer.weight * tap.weight});
+  void find(int64_t line, std::vector<kernels::Tap>& taps) const {
+    taps.assign(1, {0, 1});
+    for (const Axis& axis : axes_) {
+      const kernels::Tap unmapped{line % axis.extent, 1};
+      line /= axis.extent;
+      const auto along = axis.table ? (*axis.table)[unmapped.index] : std::span(&unmapped, 1);
+      const size_t inner = taps.size();
+      taps.resize(inner * along.size());
+      // Backwards, because the first run is also the source.
+      for (size_t i = along.size(); i-- > 0;) {
+        for (size_t j = 0; j < inner; ++j) {
+          taps[i * inner + j] = {taps[j].index + along[i].index * axis.stride,
+                                 taps[j].weight * along[i].weight};
         }
       }
     }
-    return taps_;
   }
 
  private:
-  std::vector<const kernels::TapTable*> tables_;
-  Shape input_strides_;
-  Shape line_strides_;
-  std::vector<kernels::Tap> taps_;
-  std::vector<kernels::Tap> outer_;
+  struct Axis {
+    int64_t extent;
+    int64_t stride;
+    const kernels::TapTable* table;
+  };
+  /// From the last to the first.
+  std::vector<Axis> axes_;
 };
 
 }  // namespace
@@ -67,8 +72,8 @@ Shape Resample::output_shape(std::span<const Shape> inputs) const {
   return output;
 }
 
-Kernel Resample::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
-  return [this](auto inputs, auto, Tensor& out) {
+Kernel Resample::prepare(const Site& site, std::span<const ConstantPtr>, Usage) const {
+  return [this, line_taps = LineTaps(maps_, site)](auto inputs, auto, Tensor& out) {
     const Tensor& x = inputs[0];
     const AxisMap& last = maps_.back();
     const int64_t width = element_count(x.shape(), last.axis + 1, x.rank());
@@ -76,13 +81,16 @@ Kernel Resample::prepare(const Site&, std::span<const ConstantPtr>, Usage) const
     const int64_t out_length = last.output_extent() * width;
     const int64_t lines = out.size() / out_length;
     parallel_ranges(lines, std::max(x.size(), out.size()) / lines, [&](int64_t begin, int64_t end) {
-      LineTaps line_taps(maps_, x.shape(), out.shape());
+      std::vector<kernels::Tap> taps;
       Tensor blended;
       int64_t previous = -1;
       for (int64_t line = begin; line < end; ++line) {
-        const auto taps = line_taps.of(line);
+        line_taps.find(line, taps);
         float* to = out.data() + line * out_length;
-        if (taps.size() != 1 || taps[0].weight != 1) {
+        if (taps.empty()) {
+          std::fill_n(to, out_length, 0.F);
+          previous = -1;
+        } else if (taps.size() != 1 || taps[0].weight != 1) {
           if (!blended) blended = Tensor(Shape{in_length});
           kernels::blend_rows(x.data(), 1, taps, in_length, blended.data());
           kernels::resample_row(blended.data(), last.table, width, to);
