@@ -8,6 +8,7 @@
 #include "core/shape.h"
 #include "core/threads.h"
 #include "graph/sampling.h"
+#include "ops/pooling.h"
 #include "runtime/function.h"
 
 namespace cnnscope::ops {
@@ -41,20 +42,16 @@ class OperatorCall {
 
   /// `define` may depend only on the operands' shapes and on what was passed to with().
   template <class Define>
-  std::vector<Tensor> results(const Define& define) const {
+  Tensor result(const Define& define) const {
     return within(name_, [&] {
       const ThreadScope scope(threads_);
-      std::vector<Tensor> results = plans().get(key_, [&] { return plan(define); })->run(operands_);
+      const auto make = [&] { return plan([&](Operands in) { return std::vector{define(in)}; }); };
+      Tensor result;
+      plans().get(key_, make)->stream(operands_, [&](size_t, const Tensor& y) { result = y; });
       // With factors of 1 the result is the input itself, which the caller may go on to change.
-      Tensor& first = results[0];
-      if (first.data() == operands_[0].data()) first = Tensor(first.shape(), first.values());
-      return results;
+      return result.data() == operands_[0].data() ? Tensor(result.shape(), result.values())
+                                                  : std::move(result);
     });
-  }
-
-  template <class Define>
-  Tensor result(const Define& define) const {
-    return std::move(results([&](Operands in) { return std::vector{define(in)}; })[0]);
   }
 
  private:
@@ -209,12 +206,17 @@ Tensor max_pool(const Tensor& x, const PoolOptions& options) {
 
 Pooled max_pool_with_switches(const Tensor& x, const PoolOptions& options) {
   OperatorCall call("max_pool_with_switches", options.threads, {&x});
-  std::vector<Tensor> results = call.with(options).results([&](Operands in) {
-    const Window window = pool_window(x.shape(), options);
-    return std::vector{build::max_pool(in[0], window),
-                       build::max_pool_switches(in[0], window, build::plane_numbering(x.shape()))};
-  });
-  return {std::move(results[0]), std::move(results[1])};
+  const auto both = std::make_shared<Tensor>(call.with(options).result([&](Operands in) {
+    const prim::Switching switching{pool_window(x.shape(), options), x.shape(),
+                                    prim::plane_numbering(x.shape())};
+    Graph& graph = *in[0].graph;
+    const ValueId id =
+        graph.add(std::make_shared<prim::MaxPoolSwitches>(switching, true), {in[0].view.value});
+    return Expr{&graph, {id, identity_order(x.rank() + 1), x.rank()}};
+  }));
+  const Shape shape(both->shape().begin() + 1, both->shape().end());
+  return {Tensor::borrow(shape, both->data() + both->size() / 2, both),
+          Tensor::borrow(shape, both->data(), both, DType::int32)};
 }
 
 Tensor average_pool(const Tensor& x, const PoolOptions& options) {

@@ -41,11 +41,10 @@ HWY_INLINE void fold_tile(const GridWalk& walk, int64_t channel, int64_t width, 
 template <class Combine>
 void fold_windows(const Grid& grid, int64_t channels, const float* input, float start,
                   const Combine& combine, Epilogue epilogue) {
-  const std::vector<float> padding(channels, start);
   const int64_t positions = grid.positions();
   const auto run = [&](int64_t first_tile, int64_t last_tile) HWY_ATTR {
     const Combine local = combine;
-    GridWalk walk(grid, input, channels, channels, padding.data(), false);
+    GridWalk walk(grid, input, channels, channels, {.fill = start});
     walk.seek(first_tile * kTileRows);
     for (int64_t tile = first_tile; tile < last_tile; ++tile) {
       walk.next_tile(std::min<int64_t>(kTileRows, positions - tile * kTileRows));
@@ -78,13 +77,45 @@ void run_max_pool(const Grid& grid, int64_t channels, const float* input, Epilog
   fold_windows(grid, channels, input, kLowest, keep_larger, epilogue);
 }
 
-void run_switches(const Grid& grid, int64_t channels, const float* input,
-                  const SwitchNumbering& numbering, int32_t* switches) {
+/// One position of a window, and its switch in the first channel.
+struct Candidate {
+  const float* values;
+  int32_t number;
+};
+
+/// V vectors of channels from `first` on. With kFew, they may pass the `left` that there are.
+template <int V, bool kFew>
+HWY_INLINE void pick_maxima(std::span<const Candidate> window, int64_t first, int64_t left,
+                            const int32_t* channel_numbers, int32_t* switches, float* maxima) {
   const hn::RebindToSigned<Floats> ints;
-  struct Candidate {
-    const float* values;
-    int32_t number;
-  };
+  const int64_t width = kFew ? left : kLanes;
+  Vec best[V];
+  hn::Vec<decltype(ints)> numbers[V];
+  CNNSCOPE_UNROLL
+  for (int v = 0; v < V; ++v) {
+    best[v] = splat(kLowest);
+    numbers[v] = hn::Set(ints, window.empty() ? 0 : window[0].number);
+  }
+  for (const Candidate& tap : window) {
+    CNNSCOPE_UNROLL
+    for (int v = 0; v < V; ++v) {
+      const Vec value = load_up_to(tap.values + first + v * kLanes, width);
+      const auto wins = hn::Or(value > best[v], hn::IsNaN(value));
+      best[v] = hn::IfThenElse(wins, value, best[v]);
+      numbers[v] =
+          hn::IfThenElse(hn::RebindMask(ints, wins), hn::Set(ints, tap.number), numbers[v]);
+    }
+  }
+  CNNSCOPE_UNROLL
+  for (int v = 0; v < V; ++v, first += kLanes) {
+    const auto number = hn::Add(numbers[v], hn::LoadU(ints, channel_numbers + first));
+    store_up_to(hn::BitCast(kFloats, number), width, reinterpret_cast<float*>(switches + first));
+    if (maxima) store_up_to(best[v], width, maxima + first);
+  }
+}
+
+void run_switches(const Grid& grid, int64_t channels, const float* input,
+                  const SwitchNumbering& numbering, int32_t* switches, float* maxima) {
   const GridAxis& z = grid.axes[0];
   const GridAxis& y = grid.axes[1];
   const GridAxis& x = grid.axes[2];
@@ -115,19 +146,16 @@ void run_switches(const Grid& grid, int64_t channels, const float* input,
                            static_cast<int32_t>(source.number + in_x * numbering[3])};
         }
       }
-      auto* out = reinterpret_cast<float*>(switches + (line * x.count + at) * channels);
-      for (int64_t c = 0; c < channels; c += kLanes) {
-        Vec best = splat(kLowest);
-        auto number = hn::Set(ints, count > 0 ? taps[0].number : 0);
-        for (size_t tap = 0; tap < count; ++tap) {
-          const Vec value = load_up_to(taps[tap].values + c, channels - c);
-          const auto wins = hn::Or(value > best, hn::IsNaN(value));
-          best = hn::IfThenElse(wins, value, best);
-          number =
-              hn::IfThenElse(hn::RebindMask(ints, wins), hn::Set(ints, taps[tap].number), number);
-        }
-        number = hn::Add(number, hn::LoadU(ints, channel_numbers.data() + c));
-        store_up_to(hn::BitCast(kFloats, number), channels - c, out + c);
+      const int64_t row = (line * x.count + at) * channels;
+      const std::span<const Candidate> window(taps.data(), count);
+      float* const largest = maxima ? maxima + row : nullptr;
+      int64_t c = 0;
+      for (; c + 2 * kLanes <= channels; c += 2 * kLanes) {
+        pick_maxima<2, false>(window, c, 0, channel_numbers.data(), switches + row, largest);
+      }
+      for (; c < channels; c += kLanes) {
+        pick_maxima<1, true>(window, c, channels - c, channel_numbers.data(), switches + row,
+                             largest);
       }
     }
   };
@@ -169,8 +197,8 @@ void max_pool(const Grid& grid, int64_t channels, const float* input, Epilogue e
 }
 
 void max_pool_switches(const Grid& grid, int64_t channels, const float* input,
-                       const SwitchNumbering& numbering, int32_t* switches) {
-  HWY_DYNAMIC_DISPATCH(run_switches)(grid, channels, input, numbering, switches);
+                       const SwitchNumbering& numbering, int32_t* switches, float* maxima) {
+  HWY_DYNAMIC_DISPATCH(run_switches)(grid, channels, input, numbering, switches, maxima);
 }
 
 }  // namespace cnnscope::kernels

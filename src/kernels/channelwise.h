@@ -20,8 +20,8 @@ void max_pool(const Grid& grid, int64_t channels, const float* input, Epilogue e
 /// What a step along the batch, each of the grid's axes and the channels adds to a switch.
 using SwitchNumbering = std::array<int64_t, 5>;
 
-/// The number of the input position that holds each window's first maximum.
+/// The number of the input position that holds each window's first maximum. `maxima` may be null.
 void max_pool_switches(const Grid& grid, int64_t channels, const float* input,
-                       const SwitchNumbering& numbering, int32_t* switches);
+                       const SwitchNumbering& numbering, int32_t* switches, float* maxima);
 
 }  // namespace cnnscope::kernels

@@ -50,7 +50,6 @@ class DirectConvolution {
         input_(input),
         panels_(panels),
         epilogue_(epilogue),
-        padding_(c_.groups * c_.inputs),
         group_panels_(ceil_div(c_.outputs, kPanelWidth)),
         group_values_(c_.depth() * round_up(c_.outputs, kLanes)) {}
 
@@ -111,8 +110,8 @@ class DirectConvolution {
     const int64_t first_group = first / group_panels_;
     const int64_t first_output = first % group_panels_ * kPanelWidth;
 
-    GridWalk walk(c_.grid, input_, c_.groups * c_.inputs, c_.groups * c_.outputs, padding_.data(),
-                  c_.groups == 1);
+    GridWalk walk(c_.grid, input_, c_.groups * c_.inputs, c_.groups * c_.outputs,
+                  {.join = c_.groups == 1});
     walk.seek(begin);
     for (int rows = 0; begin < end; begin += rows) {
       rows = next_tile_rows(end - begin);
@@ -142,7 +141,6 @@ class DirectConvolution {
   const float* input_;
   const float* panels_;
   Epilogue epilogue_;
-  std::vector<float> padding_;
   int64_t group_panels_;
   int64_t group_values_;
 };
@@ -161,10 +159,10 @@ namespace cnnscope::kernels {
 HWY_EXPORT(target_vector_shape);
 HWY_EXPORT(run_convolution);
 
-int useful_threads(const Convolution& c) {
+int useful_threads(const Convolution& c, int64_t count) {
   // Fewer vector multiply-adds than this take less time than moving the inputs to another core.
   constexpr int64_t kSmallestSharedWork = 100'000;
-  const int64_t vectors = c.groups * ceil_div(c.outputs, vector_shape().lanes);
+  const int64_t vectors = count * c.groups * ceil_div(c.outputs, vector_shape().lanes);
   return c.grid.positions() * c.depth() * vectors < kSmallestSharedWork ? 1 : thread_count();
 }
 

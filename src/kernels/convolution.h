@@ -42,8 +42,8 @@ struct VectorShape {
 };
 VectorShape vector_shape();
 
-/// All of the current threads, or one where sharing would not pay.
-int useful_threads(const Convolution& convolution);
+/// All of the current threads, or one where sharing `count` such convolutions would not pay.
+int useful_threads(const Convolution& convolution, int64_t count = 1);
 
 /// Weights as panels: for each group and each panel_width outputs, one row for every term.
 Tensor pack_panels(const Convolution& convolution, const WeightView& weights);

@@ -5,6 +5,12 @@
 #include "core/shape.h"
 
 namespace cnnscope::kernels {
+namespace {
+
+/// With so few channels, copying a window's line to join it costs less than a loop for each tap.
+constexpr int64_t kMostCopiedChannels = 4;
+
+}  // namespace
 
 bool Grid::is_pointwise() const {
   return std::all_of(axes.begin(), axes.end(), [](const GridAxis& axis) {
@@ -14,10 +20,10 @@ bool Grid::is_pointwise() const {
 }
 
 GridWalk::GridWalk(const Grid& grid, const float* input, int64_t in_channels, int64_t out_channels,
-                   const float* padding, bool join)
+                   Options options)
     : grid_(grid),
       input_(input),
-      padding_(padding),
+      fill_(options.fill),
       in_channels_(in_channels),
       out_channels_(out_channels),
       lines_(grid.axes[0].taps() * grid.axes[1].taps()),
@@ -26,7 +32,7 @@ GridWalk::GridWalk(const Grid& grid, const float* input, int64_t in_channels, in
   if (x.offsets.empty()) return;
   inside_begin_ = ceil_div(-x.offsets.front(), x.stride);
   inside_end_ = std::min(x.count, ceil_div(x.input - x.offsets.back(), x.stride));
-  if (join && x.offsets.back() - x.offsets.front() + 1 == x.taps()) joinable_ = x.taps();
+  if (options.join && x.offsets.back() - x.offsets.front() + 1 == x.taps()) joinable_ = x.taps();
 }
 
 void GridWalk::seek(int64_t position) {
@@ -42,14 +48,12 @@ void GridWalk::enter_line() {
   const int64_t image = line_ / y.count / z.count;
   line_output_ = (image * z.output + z.first + at_z * z.step) * y.output + y.first + at_y * y.step;
   line_output_ = line_output_ * x.output + x.first;
-  line_inside_ = true;
   auto line = lines_.begin();
   for (const int64_t dz : z.offsets) {
     for (const int64_t dy : y.offsets) {
       const int64_t in_z = at_z * z.stride + dz;
       const int64_t in_y = at_y * y.stride + dy;
       const bool inside = in_z >= 0 && in_z < z.input && in_y >= 0 && in_y < y.input;
-      line_inside_ &= inside;
       *line++ = inside
                     ? input_ + ((image * z.input + in_z) * y.input + in_y) * x.input * in_channels_
                     : nullptr;
@@ -66,45 +70,79 @@ void GridWalk::advance(int count) {
 
 void GridWalk::point_row(int row) {
   const GridAxis& x = grid_.axes[2];
-  rows_[row] = (line_output_ + x_ * x.step) * out_channels_;
   int64_t slot = row;
   for (const float* line : lines_) {
     for (const int64_t dx : x.offsets) {
       const int64_t in_x = x_ * x.stride + dx;
-      pointers_[slot] = line && in_x >= 0 && in_x < x.input ? line + in_x * in_channels_ : padding_;
+      pointers_[slot] =
+          line && in_x >= 0 && in_x < x.input ? line + in_x * in_channels_ : padding();
       slot += kTileRows;
     }
   }
 }
 
+void GridWalk::point_joined_row(int row) {
+  const GridAxis& x = grid_.axes[2];
+  const int64_t run = joined_ * in_channels_;
+  const int64_t first = (x_ * x.stride + x.offsets[0]) * in_channels_;
+  const int64_t length = x.input * in_channels_;
+  int64_t slot = row;
+  for (const float* line : lines_) {
+    if (line && first >= 0 && first + run <= length) {
+      pointers_[slot] = line + first;
+    } else if (pointers_[slot] = padding(); line) {
+      float* const copy = border_.data() + (slot + 1) * run;
+      for (int64_t i = 0; i < run; ++i) {
+        copy[i] = first + i >= 0 && first + i < length ? line[first + i] : fill_;
+      }
+      pointers_[slot] = copy;
+    }
+    slot += kTileRows;
+  }
+}
+
+void GridWalk::point_inside() {
+  const GridAxis& x = grid_.axes[2];
+  const int64_t along = joined_ > 1 ? 1 : x.taps();
+  const float** pointer = pointers_.data();
+  for (const float* line : lines_) {
+    const int64_t row_step = line ? x.stride * in_channels_ : 0;
+    for (int64_t tap = 0; tap < along; ++tap, pointer += kTileRows) {
+      const float* first = line ? line + x_ * row_step + x.offsets[tap] * in_channels_ : padding();
+#pragma GCC unroll 8
+      for (int row = 0; row < kTileRows; ++row) pointer[row] = first + row * row_step;
+    }
+  }
+  const int64_t first_row = (line_output_ + x_ * x.step) * out_channels_;
+  const int64_t out_step = x.step * out_channels_;
+#pragma GCC unroll 8
+  for (int row = 0; row < kTileRows; ++row) rows_[row] = first_row + row * out_step;
+}
+
 void GridWalk::next_tile(int count) {
   const GridAxis& x = grid_.axes[2];
-  if (count == kTileRows && line_inside_ && x_ >= inside_begin_ && x_ + count <= inside_end_) {
-    joined_ = joinable_;
-    const int64_t along = joined_ > 1 ? 1 : x.taps();
-    taps_ = std::ssize(lines_) * along;
-    const int64_t row_step = x.stride * in_channels_;
-    const float** pointer = pointers_.data();
-    for (const float* line : lines_) {
-      for (int64_t tap = 0; tap < along; ++tap, pointer += kTileRows) {
-        const float* first = line + x_ * row_step + x.offsets[tap] * in_channels_;
-#pragma GCC unroll 8
-        for (int row = 0; row < kTileRows; ++row) pointer[row] = first + row * row_step;
-      }
-    }
-    const int64_t first_row = (line_output_ + x_ * x.step) * out_channels_;
-    const int64_t out_step = x.step * out_channels_;
-#pragma GCC unroll 8
-    for (int row = 0; row < kTileRows; ++row) rows_[row] = first_row + row * out_step;
+  const bool inside = count == kTileRows && x_ >= inside_begin_ && x_ + count <= inside_end_;
+  joined_ = inside || in_channels_ <= kMostCopiedChannels ? joinable_ : 1;
+  taps_ = std::ssize(lines_) * (joined_ > 1 ? 1 : x.taps());
+  if (inside) {
+    point_inside();
     return advance(count);
   }
-  joined_ = 1;
-  taps_ = std::ssize(lines_) * x.taps();
   for (int row = 0; row < kTileRows; ++row) {
-    point_row(row);
+    rows_[row] = (line_output_ + x_ * x.step) * out_channels_;
+    joined_ > 1 ? point_joined_row(row) : point_row(row);
     if (row + 1 < count) advance(1);
   }
   advance(1);
+}
+
+const float* GridWalk::padding() {
+  if (border_.empty()) {
+    const bool copies = joinable_ > 1 && in_channels_ <= kMostCopiedChannels;
+    border_.assign((1 + (copies ? lines_.size() * kTileRows : 0)) * joinable_ * in_channels_,
+                   fill_);
+  }
+  return border_.data();
 }
 
 }  // namespace cnnscope::kernels

@@ -50,10 +50,15 @@ struct Grid {
 /// that no patch is ever copied.
 class GridWalk {
  public:
-  /// Taps in the padding point at `padding`, which holds `in_channels` values. With `join`, taps
-  /// that lie side by side in memory become one longer tap wherever none is padding.
+  struct Options {
+    /// What the padding reads as.
+    float fill = 0;
+    /// Taps that lie side by side in memory may become one longer tap.
+    bool join = false;
+  };
+
   GridWalk(const Grid& grid, const float* input, int64_t in_channels, int64_t out_channels,
-           const float* padding, bool join);
+           Options options);
 
   void seek(int64_t position);
   /// Moves on by `count` positions, at most kTileRows. The rest of the tile repeats the last.
@@ -71,15 +76,19 @@ class GridWalk {
   const std::vector<const float*>& lines() const { return lines_; }
   /// The output position of the start of the next position's line.
   int64_t line_output() const { return line_output_; }
+  /// What one tap in the padding reads.
+  const float* padding();
 
  private:
   void enter_line();
   void advance(int count);
+  void point_inside();
   void point_row(int row);
+  void point_joined_row(int row);
 
   const Grid& grid_;
   const float* input_;
-  const float* padding_;
+  float fill_;
   int64_t in_channels_;
   int64_t out_channels_;
   int64_t joinable_ = 1;
@@ -92,11 +101,12 @@ class GridWalk {
   int64_t line_output_ = 0;
   std::vector<const float*> lines_;
 
+  /// Made when the padding is first met: one joined tap of it, and then room for a tile's copies.
+  std::vector<float> border_;
   std::vector<const float*> pointers_;
   std::array<int64_t, kTileRows> rows_{};
   int64_t taps_ = 0;
   int64_t joined_ = 1;
-  bool line_inside_ = false;
 };
 
 }  // namespace cnnscope::kernels

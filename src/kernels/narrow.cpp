@@ -1,7 +1,6 @@
 #include "kernels/narrow.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "core/shape.h"
 #include "core/threads.h"
@@ -44,12 +43,11 @@ HWY_NOINLINE void dot_tile(const GridWalk& walk, int first_row, int64_t run, con
 }
 
 void run_narrow(const Convolution& c, const float* input, const float* packed, Epilogue epilogue) {
-  const std::vector<float> padding(c.inputs);
   const int64_t positions = c.grid.positions();
   const int64_t depth = c.depth();
   const auto run = [&](int64_t first_tile, int64_t last_tile) HWY_ATTR {
     // Joined taps would be summed in another order than those at the border.
-    GridWalk walk(c.grid, input, c.inputs, c.outputs, padding.data(), false);
+    GridWalk walk(c.grid, input, c.inputs, c.outputs, {});
     walk.seek(first_tile * kTileRows);
     float results[kTileRows * kMostNarrowOutputs] = {};
     for (int64_t tile = first_tile; tile < last_tile; ++tile) {

@@ -94,23 +94,26 @@ void slide_lines(const Convolution& convolution, const float* input, const float
   const int64_t channels = convolution.groups;
   const int64_t tiles = ceil_div(x.count, kSlidingRows);
   const auto run = [&](int64_t begin, int64_t end) HWY_ATTR {
-    const std::vector<float> padding(channels);
-    GridWalk walk(grid, input, channels, channels, padding.data(), false);
+    GridWalk walk(grid, input, channels, channels, {});
     const auto lines = std::ssize(walk.lines());
     std::vector<const float*> pixels(lines * kSpan);
     for (int64_t tile = begin, at = tile % tiles * kSlidingRows; tile < end; ++tile) {
       if (at == 0 || tile == begin) walk.seek(tile / tiles * x.count);
       const int64_t first = at * kStride + x.offsets[0];
-      const bool inside = first >= 0 && first + kSpan <= x.input;
       const float** pixel = pixels.data();
+      const bool inside = first >= 0 && first + kSpan <= x.input;
       for (const float* line : walk.lines()) {
         if (inside && line) {
           CNNSCOPE_UNROLL
           for (int i = 0; i < kSpan; ++i) *pixel++ = line + (first + i) * channels;
           continue;
         }
-        for (int64_t i = first; i < first + kSpan; ++i) {
-          *pixel++ = line && i >= 0 && i < x.input ? line + i * channels : padding.data();
+        const float* const padding = walk.padding();
+        const uint64_t length = line ? x.input : 0;
+        CNNSCOPE_UNROLL
+        for (int i = 0; i < kSpan; ++i) {
+          *pixel++ =
+              static_cast<uint64_t>(first + i) < length ? line + (first + i) * channels : padding;
         }
       }
       const int64_t count = std::min<int64_t>(kSlidingRows, x.count - at);

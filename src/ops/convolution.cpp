@@ -12,7 +12,7 @@
 namespace cnnscope::prim {
 namespace {
 
-/// One PreparedConvolution for each phase.
+/// One PreparedConvolution for each phase. `kernel` is null where it is computed.
 std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p, const Site& site,
                                                 const ConstantPtr& kernel, Usage usage) {
   const Shape& input = site.inputs[0];
@@ -24,7 +24,7 @@ std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p
   kernels::Convolution convolution{
       {}, p.groups, input.back() / p.groups, site.output.back() / p.groups};
   kernels::WeightView weights;
-  weights.data = kernel->bytes();
+  if (kernel) weights.data = kernel->bytes();
   weights.input_stride = strides[p.transposed ? spatial + 1 : spatial];
   weights.output_stride = strides[p.transposed ? spatial : spatial + 1];
   weights.group_stride =
@@ -42,7 +42,7 @@ std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p
         }
       }
     }
-    prepared.emplace_back(convolution, weights, kernel, usage, p.method);
+    prepared.emplace_back(convolution, weights, kernel, kernel ? usage : Usage::once, p.method);
   }
   return prepared;
 }
@@ -109,17 +109,20 @@ Shape Convolution::output_shape(std::span<const Shape> inputs) const {
 
 Kernel Convolution::prepare(const Site& site, std::span<const ConstantPtr> constants,
                             Usage usage) const {
-  const auto run = [](const std::vector<PreparedConvolution>& phases, const Tensor& input,
-                      kernels::Epilogue epilogue) {
-    for (const PreparedConvolution& phase : phases) phase.run(input.data(), epilogue);
-  };
-  if (!constants[1]) {
-    return [this, site, run](auto inputs, auto epilogue, Tensor&) {
-      run(prepare_phases(p_, site, Constant::of(inputs[1]), Usage::once), inputs[0], epilogue);
+  return [phases = prepare_phases(p_, site, constants[1], usage), computed = !constants[1]](
+             auto inputs, auto epilogue, Tensor&) {
+    const auto run = [&](int64_t i) {
+      if (computed) return phases[i].run_with(inputs[1].data(), inputs[0].data(), epilogue);
+      phases[i].run(inputs[0].data(), epilogue);
     };
-  }
-  return [run, phases = prepare_phases(p_, site, constants[1], usage)](
-             auto inputs, auto epilogue, Tensor&) { run(phases, inputs[0], epilogue); };
+    // Phases that are too small to share out may be worth a thread each.
+    const int64_t count = std::ssize(phases);
+    if (count > 1 && kernels::useful_threads(phases[0].convolution()) <
+                         kernels::useful_threads(phases[0].convolution(), count)) {
+      return parallel_for(count, run);
+    }
+    for (int64_t i = 0; i < count; ++i) run(i);
+  };
 }
 
 std::optional<ValueId> Convolution::gradient(Backward& backward, int input) const {
@@ -166,16 +169,13 @@ Kernel MatMul::prepare(const Site& site, std::span<const ConstantPtr>, Usage) co
   const int64_t m = site.output.end()[-2];
   const int64_t k = site.inputs[0].back();
   const int64_t n = site.output.back();
-  const kernels::Convolution product{forward_phase({}, {m, k}, {m, n}).grid, 1, k, n};
+  if (k == 0) return [](auto, auto, Tensor& out) { fill(out, 0); };
+  const PreparedConvolution product({forward_phase({}, {m, k}, {m, n}).grid, 1, k, n},
+                                    {.input_stride = n}, nullptr, Usage::once);
   return [=](auto inputs, auto, Tensor& out) {
-    if (k == 0) return fill(out, 0);
     parallel_for(out.size() / (m * n), [&](int64_t i) {
-      const kernels::WeightView b{
-          .data = reinterpret_cast<const std::byte*>(inputs[1].data() + i * k * n),
-          .input_stride = n};
       const kernels::Stage store{.target = out.data() + i * m * n};
-      PreparedConvolution(product, b, nullptr, Usage::once)
-          .run(inputs[0].data() + i * m * k, {&store, 1});
+      product.run_with(inputs[1].data() + i * k * n, inputs[0].data() + i * m * k, {&store, 1});
     });
   };
 }

@@ -9,6 +9,7 @@
 #include "kernels/dense.h"
 #include "kernels/narrow.h"
 #include "kernels/sliding.h"
+#include "kernels/sparse.h"
 #include "kernels/winograd.h"
 
 namespace cnnscope::prim {
@@ -102,9 +103,9 @@ PreparedConvolution::PreparedConvolution(kernels::Convolution convolution,
       weights_(std::move(weights)),
       owner_(std::move(owner)),
       method_(choose_method(convolution_, weights_, usage, method)) {
+  if (!weights_.data) return;
   if (usage == Usage::once) {
-    // Winograd's weights are large, so for one run they are made as they are needed.
-    if (winograd_side(method_) == 0) packed_ = pack();
+    packed_ = pack_for_one_run(weights_);
     return;
   }
   const std::string layout =
@@ -112,43 +113,64 @@ PreparedConvolution::PreparedConvolution(kernels::Convolution convolution,
                   to_string(weights_.taps),
                   to_string({convolution_.groups, convolution_.inputs, weights_.input_stride,
                              weights_.output_stride}));
-  packed_ = owner_->derived(layout, [this] { return pack(); });
+  packed_ = owner_->derived(layout, [this] { return pack(weights_); });
 }
 
-Tensor PreparedConvolution::pack() const {
+Tensor PreparedConvolution::pack(const kernels::WeightView& weights) const {
   switch (method_) {
     case Method::direct:
-      return kernels::pack_panels(convolution_, weights_);
+      return kernels::pack_panels(convolution_, weights);
     case Method::depthwise:
-      return kernels::pack_depthwise(convolution_, weights_);
+      return kernels::pack_depthwise(convolution_, weights);
     case Method::narrow:
-      return kernels::pack_narrow(convolution_, weights_);
+      return kernels::pack_narrow(convolution_, weights);
     case Method::winograd2:
     case Method::winograd4:
-      return kernels::pack_winograd(convolution_, weights_, winograd_side(method_));
+      return kernels::pack_winograd(convolution_, weights, winograd_side(method_));
     case Method::unpacked:
       break;
   }
   return {};
 }
 
+Tensor PreparedConvolution::pack_for_one_run(const kernels::WeightView& weights) const {
+  // Winograd's weights are large, so they are made as they are needed.
+  return winograd_side(method_) == 0 ? pack(weights) : Tensor();
+}
+
 void PreparedConvolution::run(const float* input, kernels::Epilogue epilogue) const {
+  run(input, weights_, packed_.data(), epilogue);
+}
+
+void PreparedConvolution::run_with(const float* weights, const float* input,
+                                   kernels::Epilogue epilogue) const {
+  kernels::WeightView view = weights_;
+  view.data = reinterpret_cast<const std::byte*>(weights);
+  run(input, view, pack_for_one_run(view).data(), epilogue);
+}
+
+void PreparedConvolution::run(const float* input, const kernels::WeightView& weights,
+                              const float* packed, kernels::Epilogue epilogue) const {
   switch (method_) {
     case Method::direct:
-      return kernels::convolve(convolution_, input, packed_.data(), epilogue);
+      if (kernels::sparse_pays(convolution_, input) &&
+          kernels::convolve_sparse(convolution_, input, packed, epilogue)) {
+        return;
+      }
+      return kernels::convolve(convolution_, input, packed, epilogue);
     case Method::depthwise:
       return (kernels::sliding_applies(convolution_)
                   ? kernels::convolve_sliding
-                  : kernels::convolve_depthwise)(convolution_, input, packed_.data(), epilogue);
+                  : kernels::convolve_depthwise)(convolution_, input, packed, epilogue);
     case Method::narrow:
-      return kernels::convolve_narrow(convolution_, input, packed_.data(), epilogue);
+      return kernels::convolve_narrow(convolution_, input, packed, epilogue);
     case Method::unpacked:
-      return kernels::multiply_unpacked(convolution_, input, weights_, epilogue);
+      return kernels::multiply_unpacked(convolution_, input, weights, epilogue);
     case Method::winograd2:
     case Method::winograd4:
-      if (!kernels::convolve_winograd(convolution_, winograd_side(method_), input, weights_,
-                                      packed_.data(), epilogue)) {
-        PreparedConvolution(convolution_, weights_, owner_, Usage::once, Method::direct)
+      if (!kernels::convolve_winograd(convolution_, winograd_side(method_), input, weights, packed,
+                                      epilogue)) {
+        PreparedConvolution(convolution_, weights, owner_, Usage::once, Method::direct)
             .run(input, epilogue);
       }
   }

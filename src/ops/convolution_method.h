@@ -18,9 +18,15 @@ class PreparedConvolution {
   PreparedConvolution(kernels::Convolution convolution, kernels::WeightView weights,
                       ConstantPtr owner, Usage usage, std::optional<ConvolutionMethod> method = {});
   void run(const float* input, kernels::Epilogue epilogue) const;
+  /// For weights that are computed, so that it was prepared with their layout and no data.
+  void run_with(const float* weights, const float* input, kernels::Epilogue epilogue) const;
+  const kernels::Convolution& convolution() const { return convolution_; }
 
  private:
-  Tensor pack() const;
+  Tensor pack(const kernels::WeightView& weights) const;
+  Tensor pack_for_one_run(const kernels::WeightView& weights) const;
+  void run(const float* input, const kernels::WeightView& weights, const float* packed,
+           kernels::Epilogue epilogue) const;
 
   kernels::Convolution convolution_;
   kernels::WeightView weights_;

@@ -143,23 +143,26 @@ Box MaxPool::reads(const Site&, int, const Box& box) const { return windowed_rea
 
 Shape MaxPoolSwitches::output_shape(std::span<const Shape> inputs) const {
   switch_limit(s_);
-  return pooled_shape(s_.window, inputs[0]);
+  Shape output = pooled_shape(s_.window, inputs[0]);
+  if (with_maxima_) output.insert(output.begin(), 2);
+  return output;
 }
 
 Kernel MaxPoolSwitches::prepare(const Site& site, std::span<const ConstantPtr>, Usage) const {
   kernels::SwitchNumbering numbering = {s_.numbering[0]};
   std::copy_backward(s_.numbering.begin() + 1, s_.numbering.end(), numbering.end());
-  return [numbering, grid = forward_phase(s_.window, site.inputs[0], site.output).grid](
+  const Shape pooled = pooled_shape(s_.window, site.inputs[0]);
+  return [this, numbering, grid = forward_phase(s_.window, site.inputs[0], pooled).grid](
              auto inputs, auto, Tensor& out) {
-    kernels::max_pool_switches(grid, out.shape().back(), inputs[0].data(), numbering,
-                               out.indices());
+    kernels::max_pool_switches(grid, out.shape().back(), inputs[0].data(), numbering, out.indices(),
+                               with_maxima_ ? out.data() + out.size() / 2 : nullptr);
   };
 }
 
 std::optional<ValueId> MaxPoolSwitches::gradient(Backward&, int) const { return {}; }
 
 Box MaxPoolSwitches::reads(const Site&, int, const Box& box) const {
-  return windowed_reads(s_.window, box);
+  return windowed_reads(s_.window, {box.begin() + (with_maxima_ ? 1 : 0), box.end()});
 }
 
 Shape Unpool::output_shape(std::span<const Shape> inputs) const {

@@ -29,12 +29,16 @@ class MaxPool final : public Primitive {
 
 class MaxPoolSwitches final : public Primitive {
  public:
-  explicit MaxPoolSwitches(Switching switching) : s_(std::move(switching)) {}
+  /// `with_maxima` adds a leading axis of 2: the switches, and then the bits of the maxima, which
+  /// saves reading the input twice.
+  explicit MaxPoolSwitches(Switching switching, bool with_maxima = false)
+      : s_(std::move(switching)), with_maxima_(with_maxima) {}
   CNNSCOPE_PRIMITIVE("max pool switches");
   DType output_type() const override { return DType::int32; }
 
  private:
   Switching s_;
+  bool with_maxima_;
 };
 
 /// Puts each value of its first input where the second, the switches, says.

@@ -71,6 +71,7 @@ ConvolutionCase random_convolution(Random& random, ConvolutionMethod method) {
                                                                 : random.between(1, 3);
   ConvolutionCase c{{.transposed = random.chance(), .method = method}};
   int64_t inputs = random.between(winograd ? 16 : 1, spatial == 3 ? 18 : 40);
+  if (!winograd && random.between(0, 3) == 0) inputs = random.between(1, 4);
   int64_t outputs = random.between(1, random.chance() ? 9 : spatial == 3 ? 20 : 150);
   if (method == ConvolutionMethod::depthwise) {
     c.p.groups = random.between(2, 70);
@@ -163,6 +164,48 @@ TEST(Convolution, WorkLargerThanTheCacheIsSplitRightly) {
   check_convolution({{{}, 1, false, {0, 1}}, random.tensor({500, 430}), random.tensor({430, 420})});
 }
 
+/// Wide enough for the kernel that passes over zeros, with a fifth of the input left.
+ConvolutionCase mostly_zeros(Random& random) {
+  const int64_t inputs = random.between(32, 140);
+  const int64_t outputs = 16 * (random.chance() ? random.between(4, 11) : 4 * random.between(2, 5));
+  const WindowAxis across{random.between(1, 3), random.between(1, 2), 1, random.between(0, 1), 0};
+  const bool adjoint = random.chance();
+  ConvolutionCase c{
+      {{across}, 1, adjoint, identity_order(3), ConvolutionMethod::direct},
+      random.tensor({1, random.between(36, random.chance() ? 50 : 130), inputs}),
+      random.tensor({across.size, adjoint ? outputs : inputs, adjoint ? inputs : outputs})};
+  for (float& value : c.x.values()) value = value > 1.2F ? value : 0;
+  return c;
+}
+
+TEST(Convolution, PassingOverZerosChangesNoBit) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const ConvolutionCase c = mostly_zeros(random);
+    check_convolution(c);
+    // With dense items after it, the same input goes through the ordinary kernel.
+    ConvolutionCase mixed = c;
+    mixed.x = random.tensor({4, c.x.shape()[1], c.x.shape()[2]});
+    std::ranges::copy(c.x.values(), mixed.x.data());
+    const Tensor alone = run_convolution(c, Usage::repeated, 2);
+    const Tensor batch = run_convolution(mixed, Usage::repeated, 2);
+    ASSERT_TRUE(close_to(Tensor::borrow(alone.shape(), batch.data()), alone, 0));
+  }
+}
+
+TEST(Convolution, PassingOverZerosKeepsWhatIsNotFinite) {
+  Random random(1);
+  ConvolutionCase c = mostly_zeros(random);
+  c.p = {{WindowAxis{1}}, 1, false, identity_order(3), ConvolutionMethod::direct};
+  c.kernel = random.tensor({1, c.x.shape()[2], 128});
+  c.x.data()[c.x.size() / 2] = std::nanf("");
+  check_convolution(c);
+  // Zero times this is NaN.
+  c.kernel.values().back() = std::numeric_limits<float>::infinity();
+  check_convolution(c);
+}
+
 TEST(MaxPool, ValuesAndSwitchesMatchPlainLoops) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
@@ -195,6 +238,10 @@ TEST(MaxPool, ValuesAndSwitchesMatchPlainLoops) {
       const Tensor got =
           evaluate(prim::MaxPoolSwitches({window, shape, strides_of(shape)}), {&x, 1});
       ASSERT_EQ(std::vector(got.indices(), got.indices() + got.size()), switches);
+      const Tensor both =
+          evaluate(prim::MaxPoolSwitches({window, shape, strides_of(shape)}, true), {&x, 1});
+      ASSERT_EQ(std::vector(both.indices(), both.indices() + got.size()), switches);
+      ASSERT_TRUE(close_to(Tensor::borrow(got.shape(), both.data() + got.size()), values, 0));
     });
   }
 }

@@ -1,0 +1,266 @@
+#include "kernels/sparse.h"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <vector>
+
+#include "core/memory.h"
+#include "core/shape.h"
+#include "core/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/sparse.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace cnnscope::kernels::HWY_NAMESPACE {
+
+// Each multiply-add loads its own weights, which only x86's wide vectors can keep up with.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+
+/// A tile is one position by eight vectors or more, which hides the multiply-add's latency.
+constexpr int kFewestPanels = 8 / kTileVectors;
+/// Input channels in a slice. Its weights for a tile take half of the first-level cache.
+constexpr int64_t kSlice = 512 / kLanes;
+
+/// One position's inputs in one slice, with a bit for each that is not zero.
+struct Terms {
+  const float* values;
+  uint64_t present;
+};
+
+HWY_INLINE Terms find_terms(const float* values, int64_t count) {
+  uint64_t present = 0;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    uint64_t bits = 0;
+    const auto is_term = hn::Not(load_up_to(values + i, count - i) == zeros());
+    hn::StoreMaskBits(kFloats, is_term, reinterpret_cast<uint8_t*>(&bits));
+    present |= bits << i;
+  }
+  return {values, present};
+}
+
+/// One slice of the inputs against P panels, for a block of positions.
+struct SlicePass {
+  const Terms* terms;
+  const int64_t* rows;
+  int64_t count;
+  const float* weights;
+  int64_t panel_stride;
+  int64_t depth;
+  /// The next pass's weights, which are fetched under this one's arithmetic.
+  const float* next_weights;
+  /// Each position's sums between passes.
+  float* sums;
+  bool is_first;
+  bool is_last;
+  int64_t channel;
+};
+
+/// Also brings the weights into the first-level cache.
+template <int P>
+HWY_INLINE bool weights_are_finite(const SlicePass& pass) {
+  Vec poison[P * kTileVectors];
+  CNNSCOPE_UNROLL
+  for (Vec& sum : poison) sum = zeros();
+  for (int64_t k = 0; k < pass.depth * kPanelWidth; k += kPanelWidth) {
+    CNNSCOPE_UNROLL
+    for (int v = 0; v < P * kTileVectors; ++v) {
+      const float* panel = pass.weights + v / kTileVectors * pass.panel_stride;
+      poison[v] = hn::MulAdd(zeros(), load(panel + k + v % kTileVectors * kLanes), poison[v]);
+    }
+  }
+  CNNSCOPE_UNROLL
+  for (int v = 1; v < P * kTileVectors; ++v) poison[0] = poison[0] + poison[v];
+  return hn::AllFalse(kFloats, hn::IsNaN(poison[0]));
+}
+
+template <int P>
+HWY_NOINLINE bool run_pass(const SlicePass pass, Epilogue epilogue) {
+  constexpr int R = 1;
+  constexpr int V = P * kTileVectors;
+  constexpr int64_t kRowsAhead = 4;
+  if (!weights_are_finite<P>(pass)) return false;
+  const float* panels[P];
+  CNNSCOPE_UNROLL
+  for (int p = 0; p < P; ++p) {
+    panels[p] = pass.weights + p * pass.panel_stride;
+    // Otherwise the compiler works each address out from the last, inside the loop.
+    asm("" : "+r"(panels[p]));
+  }
+  const int64_t fetched_each = round_up(ceil_div(kSlice * kPanelWidth, pass.count), 16);
+  for (int64_t row = 0, fetched = 0; row < pass.count; ++row) {
+    for (; fetched < std::min((row + 1) * fetched_each, kSlice * kPanelWidth); fetched += 16) {
+      CNNSCOPE_UNROLL
+      for (int p = 0; p < P; ++p) {
+        prefetch(reinterpret_cast<uintptr_t>(pass.next_weights) +
+                 (p * pass.panel_stride + fetched) * 4);
+      }
+    }
+    if (pass.is_last && row + kRowsAhead < pass.count) {
+      prefetch_results<V>(epilogue, pass.rows[row + kRowsAhead] + pass.channel);
+    }
+    if (row + 1 < pass.count) {
+      CNNSCOPE_UNROLL
+      for (int64_t i = 0; i < kSlice; i += 16) hwy::Prefetch(pass.terms[row + 1].values + i);
+    }
+    float* const kept = pass.sums + row * V * kLanes;
+    Vec tile[R][V];
+    if (pass.is_first) {
+      CNNSCOPE_EACH_VECTOR tile[r][v] = zeros();
+    } else {
+      CNNSCOPE_EACH_VECTOR tile[r][v] = load(kept + v * kLanes);
+    }
+    const float* const values = pass.terms[row].values;
+    for (uint64_t left = pass.terms[row].present; left != 0; left &= left - 1) {
+      const uint64_t k = std::countr_zero(left);
+      const Vec value = splat(values[k]);
+      CNNSCOPE_EACH_VECTOR {
+        const float* weights = panels[v / kTileVectors] + k * kPanelWidth;
+        tile[r][v] = hn::MulAdd(value, load(weights + v % kTileVectors * kLanes), tile[r][v]);
+      }
+    }
+    if (pass.is_last) {
+      finish_vectors(tile, pass.rows + row, pass.channel, epilogue);
+    } else {
+      CNNSCOPE_EACH_VECTOR store(tile[r][v], kept + v * kLanes);
+    }
+  }
+  return true;
+}
+
+template <int P = kFewestPanels>
+bool run_pass_of(int64_t panels, const SlicePass& pass, Epilogue epilogue) {
+  if constexpr (P + 1 < 2 * kFewestPanels) {
+    if (panels > P) return run_pass_of<P + 1>(panels, pass, epilogue);
+  }
+  return run_pass<P>(pass, epilogue);
+}
+
+/// Positions [begin, end) by tiles [first_tile, last_tile) of the `tiles` across the outputs.
+bool run_sparse_block(const Convolution& c, const float* input, const float* panels,
+                      Epilogue epilogue, int64_t begin, int64_t end, int64_t first_tile,
+                      int64_t last_tile, int64_t tiles) {
+  const int64_t count = end - begin;
+  const int64_t slices = ceil_div(c.inputs, kSlice);
+  const int64_t passes = c.grid.taps() * slices;
+  thread_local std::vector<Terms> terms;
+  thread_local std::vector<int64_t> rows;
+  terms.resize(passes * count);
+  rows.resize(count);
+  GridWalk walk(c.grid, input, c.inputs, c.outputs, {});
+  walk.seek(begin);
+  for (int64_t row = 0; row < count; ++row) {
+    const int64_t place = row % kTileRows;
+    if (place == 0) walk.next_tile(std::min<int64_t>(kTileRows, count - row));
+    rows[row] = walk.rows()[place];
+    Terms* to = terms.data() + row;
+    for (int64_t tap = 0; tap < walk.taps(); ++tap) {
+      const float* values = walk.pointers()[tap * kTileRows + place];
+      for (int64_t i = 0; i < c.inputs; i += kSlice, to += count) {
+        *to = i + kSlice <= c.inputs ? find_terms(values + i, kSlice)
+                                     : find_terms(values + i, c.inputs - i);
+      }
+    }
+  }
+
+  thread_local Scratch scratch;
+  SlicePass pass{.rows = rows.data(),
+                 .count = count,
+                 .panel_stride = c.depth() * kPanelWidth,
+                 .sums = scratch.floats(count * 2 * kFewestPanels * kPanelWidth)};
+  const auto first_panel = [&](int64_t tile) { return c.outputs / kPanelWidth * tile / tiles; };
+  for (int64_t tile = first_tile; tile < last_tile; ++tile) {
+    pass.channel = first_panel(tile) * kPanelWidth;
+    pass.next_weights = panels + first_panel(tile) * pass.panel_stride;
+    for (int64_t i = 0; i < passes; ++i) {
+      pass.terms = terms.data() + i * count;
+      pass.depth = std::min(kSlice, c.inputs - i % slices * kSlice);
+      pass.is_first = i == 0;
+      pass.is_last = i + 1 == passes;
+      pass.weights = pass.next_weights;
+      pass.next_weights = pass.is_last
+                              ? panels + first_panel((tile + 1) % tiles) * pass.panel_stride
+                              : pass.weights + pass.depth * kPanelWidth;
+      if (!run_pass_of(first_panel(tile + 1) - first_panel(tile), pass, epilogue)) return false;
+    }
+  }
+  return true;
+}
+
+bool run_sparse(const Convolution& c, const float* input, const float* panels, Epilogue epilogue) {
+  // A block reads all the weights once, and its inputs once for each tile.
+  constexpr int64_t kFewestPositions = 48;
+  constexpr int64_t kMostPositions = 112;
+  const int64_t positions = c.grid.positions();
+  const int64_t threads = useful_threads(c);
+  const int64_t tiles = c.outputs / kPanelWidth / kFewestPanels;
+  const bool shares_weights = positions < threads * kFewestPositions && tiles >= threads;
+  const int64_t bands = shares_weights ? std::min(tiles, threads * (positions < 64 ? 2 : 1)) : 1;
+  const int64_t blocks = std::min(
+      positions, round_up(ceil_div(positions, kMostPositions), shares_weights ? 1 : threads));
+  std::atomic<bool> finite = true;
+  parallel_for(bands * blocks, [&](int64_t task) {
+    const int64_t band = task / blocks;
+    const int64_t block = task % blocks;
+    if (!run_sparse_block(c, input, panels, epilogue, positions * block / blocks,
+                          positions * (block + 1) / blocks, tiles * band / bands,
+                          tiles * (band + 1) / bands, tiles)) {
+      finite = false;
+    }
+  });
+  return finite;
+}
+
+bool has_enough_zeros(const Convolution& c, const float* input) {
+  if (c.groups != 1 || c.grid.taps() == 0 || c.inputs < 32 || c.outputs % kPanelWidth != 0 ||
+      c.outputs < kFewestPanels * kPanelWidth || c.grid.positions() < 16 ||
+      c.grid.input_positions() == 0) {
+    return false;
+  }
+  constexpr int64_t kSamples = 24;
+  const int64_t last = c.grid.input_positions() * c.inputs - 32;
+  int64_t present = 0;
+  for (int64_t i = 0; i < kSamples; ++i) {
+    // Steps of the golden ratio fall evenly over both positions and channels.
+    const double share = std::fmod(0.6180339887 * (i + 1), 1.0);
+    present += std::popcount(find_terms(input + static_cast<int64_t>(share * last), 32).present);
+  }
+  // A term costs about 1.3 times what it does in a full tile, and more in shorter slices.
+  constexpr double kMostPresent = kSlice >= 64 ? 0.66 : 0.5;
+  return present < kMostPresent * kSamples * 32;
+}
+
+#else
+
+bool run_sparse(const Convolution&, const float*, const float*, Epilogue) { return false; }
+bool has_enough_zeros(const Convolution&, const float*) { return false; }
+
+#endif
+
+}  // namespace cnnscope::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cnnscope::kernels {
+
+HWY_EXPORT(has_enough_zeros);
+HWY_EXPORT(run_sparse);
+
+bool sparse_pays(const Convolution& convolution, const float* input) {
+  return HWY_DYNAMIC_DISPATCH(has_enough_zeros)(convolution, input);
+}
+
+bool convolve_sparse(const Convolution& convolution, const float* input, const float* panels,
+                     Epilogue epilogue) {
+  return HWY_DYNAMIC_DISPATCH(run_sparse)(convolution, input, panels, epilogue);
+}
+
+}  // namespace cnnscope::kernels
+#endif
