@@ -20,6 +20,7 @@ void bind_sheet(nb::module_& module);
 void bind_viewer(nb::module_& module);
 void bind_summary(nb::module_& module);
 void bind_onnx(nb::module_& module);
+void bind_diff(nb::module_& module);
 void bind_ops(nb::module_& module);
 
 }  // namespace cnnscope::python

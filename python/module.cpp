@@ -49,5 +49,6 @@ NB_MODULE(_core, module) {
   bind_viewer(module);
   bind_summary(module);
   bind_onnx(module);
+  bind_diff(module);
   bind_ops(module);
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "cnnscope/tensor.h"
 
@@ -13,6 +14,16 @@ bool is_npy(const std::filesystem::path& path);
 /// Reads booleans, integers or floats of any byte order and axis order as float32.
 Tensor read_npy(const std::filesystem::path& path);
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+struct NamedArray {
+  std::string name;
+  /// Empty for an entry that is not an array of numbers, and `problem` then says why.
+  Tensor values;
+  std::string problem = {};
+};
+
+/// The entries of a .npz file, compressed or not, in the file's order. Pickles are never loaded.
+std::vector<NamedArray> read_npz(const std::filesystem::path& path);
 
 /// Writes a .npz file one array at a time. The file appears only on commit().
 class NpzWriter {

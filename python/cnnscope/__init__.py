@@ -2,6 +2,7 @@
 
 from . import ops
 from ._core import Error, Preprocessing, UsageError, __version__
+from ._diff import Diff, diff
 from ._explain import Explanation, Filters, Inversion, Unit
 from ._layers import Layers
 from ._model import Model, load
@@ -11,6 +12,7 @@ from ._sheet import Sheet
 from ._summary import Summary
 
 __all__ = [
+    "Diff",
     "Error",
     "Explanation",
     "Filters",
@@ -25,6 +27,7 @@ __all__ = [
     "Unit",
     "UsageError",
     "__version__",
+    "diff",
     "load",
     "ops",
 ]

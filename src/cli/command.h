@@ -47,5 +47,6 @@ Command explain_command();
 Command invert_command();
 Command summary_command();
 Command layer_command();
+Command diff_command();
 
 }  // namespace cnnscope::cli

@@ -43,7 +43,7 @@ Argument ModelArguments::for_layers() {
   return {"--layers", &layers_, "Only these layers", "GLOB,..."};
 }
 
-Model ModelArguments::load() const {
+LoadOptions ModelArguments::load_options() const {
   LoadOptions options{weights_};
   for (const std::string& replacement : replacements_) {
     const size_t equals = replacement.find('=');
@@ -54,15 +54,15 @@ Model ModelArguments::load() const {
     }
     options.replace[replacement.substr(0, equals)] = replacement.substr(equals + 1);
   }
-  return Model::load(model_, options);
+  return options;
 }
 
-std::vector<Input> ModelArguments::inputs(const Model& model) const {
+std::vector<Input> ModelArguments::inputs(const std::vector<LayerInfo>& declared) const {
   std::vector<Input> inputs;
   for (const std::string& typed : inputs_) {
     std::error_code ignored;
     size_t equals = typed.find('=');
-    for (const LayerInfo& input : model.inputs()) {
+    for (const LayerInfo& input : declared) {
       if (typed.starts_with(input.name + "=")) equals = input.name.size();
     }
     if (equals == std::string::npos || std::filesystem::exists(typed, ignored)) {

@@ -21,9 +21,12 @@ class ModelArguments {
   /// --layers
   Argument for_layers();
 
-  Model load() const;
+  const std::string& path() const { return model_; }
+  LoadOptions load_options() const;
+  Model load() const { return Model::load(model_, load_options()); }
   /// NAME=FILE addresses one of the model's inputs, unless a file has that very name.
-  std::vector<Input> inputs(const Model& model) const;
+  std::vector<Input> inputs(const Model& model) const { return inputs(model.inputs()); }
+  std::vector<Input> inputs(const std::vector<LayerInfo>& declared) const;
   /// For a single run.
   RunOptions run_options() const;
   std::vector<std::string> layer_patterns() const;

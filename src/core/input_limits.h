@@ -20,6 +20,8 @@ inline constexpr int64_t kConfigValues = 4'000'000;
 inline constexpr int64_t kUploadBytes = int64_t{64} << 20;
 inline constexpr int kGraphNodes = 1'000'000;
 inline constexpr int kLayers = 100'000;
+/// On each side of a diff, which weighs every layer against every other.
+inline constexpr int kComparedLayers = 10'000;
 inline constexpr int kModelInputs = 1024;
 inline constexpr int kModelNesting = 64;
 

@@ -6,6 +6,7 @@
 
 #include "cnnscope/summary.h"
 #include "core/text.h"
+#include "render/table_text.h"
 
 namespace cnnscope {
 namespace {
@@ -26,13 +27,6 @@ std::string with_prefix(double value, std::string_view unit = "") {
   if (prefixes[0] == ' ') return fmt::format("{:.0f}{}{}", value, unit.empty() ? "" : " ", unit);
   const int decimals = value < 9.995 ? 2 : value < 99.95 ? 1 : 0;
   return fmt::format("{:.{}f} {}{}", value, decimals, prefixes[0], unit);
-}
-
-/// A batch of one goes without saying.
-std::string shape_cell(const Shape& shape) {
-  if (shape.empty()) return "scalar";
-  const bool one = shape.size() > 1 && shape[0] == 1;
-  return fmt::to_string(fmt::join(shape.begin() + (one ? 1 : 0), shape.end(), "×"));
 }
 
 /// One number where all axes agree.
@@ -162,24 +156,6 @@ void add_legend(std::vector<std::string>& lines, const Summary& summary) {
     lines.emplace_back(
         "saving: times fewer weights and multiply-adds than a standard convolution of that reach");
   }
-}
-
-/// The columns that `text` takes in a terminal, which fmt works out in order to pad it.
-int shown_width(const std::string& text) {
-  const size_t room = 2 * text.size();
-  return static_cast<int>(room - (fmt::formatted_size("{:{}}", text, room) - text.size()));
-}
-
-/// Breaks a line between words, and indents what it carries over.
-std::string wrapped(std::string line, int width) {
-  std::string text;
-  while (shown_width(line) > width) {
-    const size_t space = line.rfind(' ', width);
-    if (space == std::string::npos || space < 2) break;
-    text += line.substr(0, space) + "\n";
-    line.replace(0, space, " ");
-  }
-  return text + line + "\n";
 }
 
 }  // namespace

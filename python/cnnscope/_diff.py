@@ -1,0 +1,153 @@
+"""Where two models part."""
+
+from __future__ import annotations
+
+import base64
+import html
+import json
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options, float_array
+from ._model import Model, load
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Diff:
+    """What `diff` returns. It shows itself in a terminal, and with its figure in a notebook."""
+
+    def __init__(self, core: _core.Diff, threads: int) -> None:
+        self._core = core
+        self._threads = threads
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """Everything that `cnnscope diff --json` prints."""
+        return dict(json.loads(self._core.json()))
+
+    @property
+    def first_difference(self) -> str | None:
+        """The name in A of the first pair that is beyond the tolerance."""
+        name: str | None = self.data["first_difference"]
+        return name
+
+    @property
+    def largest_jump(self) -> str | None:
+        """The name in A of the pair that adds most to the error before it."""
+        name: str | None = self.data["largest_jump"]
+        return name
+
+    @property
+    def pairs(self) -> list[dict[str, Any]]:
+        """A record for each pair, with the names "a" and "b", "error" and "agrees"."""
+        return list(self.data["pairs"])
+
+    @property
+    def unpaired(self) -> dict[str, dict[str, str]]:
+        """For "a" and for "b", the layers that have no twin, each with the reason."""
+        return {
+            side: {layer["name"]: layer["reason"] for layer in layers}
+            for side, layers in self.data["unpaired"].items()
+        }
+
+    @property
+    def clues(self) -> list[str]:
+        """What the weights, windows and values show about the first difference."""
+        return list(self.data["clues"])
+
+    @property
+    def preprocessing(self) -> _core.Preprocessing:
+        """How the picture was scaled, and why."""
+        return self._core.preprocessing
+
+    def difference(self) -> NDArray[np.float32]:
+        """B less A for the pair that is drawn, with its channels last."""
+        return self._core.difference()
+
+    def png(self) -> bytes:
+        """The error against depth and one pair's difference maps, as a PNG file's contents."""
+        return self._core.png(self._threads)
+
+    def save(self, path: FilePath) -> None:
+        """Writes that figure to a .png file, or `difference()` to a .npy file."""
+        self._core.save(path, self._threads)
+
+    def __repr__(self) -> str:
+        text = self._core.text(shutil.get_terminal_size((120, 0)).columns)
+        return "\n".join([*self._core.notes(), text.rstrip("\n")])
+
+    def _repr_html_(self) -> str:
+        table = self._core.table()
+        rows = "".join(_row("td", row) for row in table.rows)
+        picture = base64.b64encode(self.png()).decode()
+        return (
+            f"{_lines([*table.heading, *self._core.notes()])}{_lines(table.verdict)}"
+            f'<img alt="The error against depth, and difference maps" style="max-width:100%" '
+            f'src="data:image/png;base64,{picture}">'
+            f"<details><summary>Every pair, and the layers left unpaired</summary><table><thead>"
+            f"{_row('th', table.columns)}</thead><tbody>{rows}</tbody></table>"
+            f"{_lines(table.unpaired)}</details>"
+        )
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return f'<p style="white-space:pre-wrap">{html.escape(chr(10).join(lines))}</p>'
+
+
+def _row(tag: str, cells: Iterable[str]) -> str:
+    start = f'<{tag} style="text-align:left">'
+    return f"<tr>{''.join(f'{start}{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+
+def diff(
+    a: object,
+    b: object,
+    inputs: Inputs = (),
+    *,
+    tolerance: float = _core.DIFF_TOLERANCE,
+    layer: str = "",
+    preprocess_b: str = "",
+    example: object = None,
+    **options: Unpack[RunOptions],
+) -> Diff:
+    """Runs two models on the same pixels, pairs their layers and finds the first that differs.
+
+    Each of `a` and `b` is a model's path, a `Model`, a live Keras model or PyTorch module, the
+    path of a .npz of layers from another runtime, or a dictionary of such arrays. A PyTorch module
+    is traced on `example`, or else on `inputs` if that is a tensor or an array.
+
+    A pair agrees if |a - b| / max(|a|, |b|) is within `tolerance`. `layer` chooses the pair to draw
+    in place of the first difference. `preprocess_b` gives B a pixel range of its own. `inputs` and
+    the other options are those of `Model.run`.
+    """
+    if example is None and hasattr(inputs, "shape"):
+        example = inputs if hasattr(inputs, "detach") else float_array(inputs)
+    subjects = _subject(a, example), _subject(b, example)
+    core = _core.Diff(
+        *subjects, core_inputs(inputs), core_options(options), tolerance, preprocess_b, layer
+    )
+    return Diff(core, options.get("threads", 0))
+
+
+def _subject(given: object, example: object) -> _core.DiffSubject:
+    if isinstance(given, str | os.PathLike):
+        return _core.DiffSubject.file(given)
+    if isinstance(given, Mapping):
+        arrays = [
+            (str(name), float_array(value.detach().cpu() if hasattr(value, "detach") else value))
+            for name, value in given.items()
+        ]
+        return _core.DiffSubject.arrays("arrays", arrays)
+    if not isinstance(given, Model):
+        is_keras = hasattr(given, "get_config")
+        given = load(given, None if is_keras else example)
+    return _core.DiffSubject.model(given._core)

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cnnscope/diff.h"
+
+namespace cnnscope {
+
+/// Two models' jobs on the same input values, each in its own layout.
+struct TwinJobs {
+  Job a;
+  Job b;
+  /// A's. It is B's too, unless the options give B its own.
+  Preprocessing preprocessing;
+  std::vector<std::string> notes;
+};
+
+TwinJobs prepare_twins(const Model& a, const Model& b, std::span<const Input> inputs,
+                       const DiffOptions& options);
+
+}  // namespace cnnscope

@@ -1,0 +1,85 @@
+#include "cnnscope/diff.h"
+
+#include <memory>
+#include <sstream>
+
+#include "cli/model_arguments.h"
+#include "cli/terminal.h"
+#include "core/threads.h"
+
+namespace cnnscope::cli {
+namespace {
+
+struct DiffArguments {
+  ModelArguments a;
+  ModelArguments b;
+  DiffOptions diff;
+  std::string output;
+  bool json = false;
+};
+
+/// The arguments that load a model, for one of the two.
+std::vector<Argument> for_side(ModelArguments& side, const std::string& letter) {
+  std::vector<Argument> arguments = side.for_loading();
+  for (Argument& argument : arguments) {
+    if (argument.required) {
+      argument.names = letter;
+      argument.help += ", or a .npz of layers";
+    } else {
+      argument.names += letter == "B" ? "-b" : "";
+      argument.help += ", in " + letter;
+    }
+  }
+  return arguments;
+}
+
+int run_diff(DiffArguments& given) {
+  if (!given.output.empty()) check_figure_path(given.output);
+  const DiffSubject a = load_diff_subject(given.a.path(), given.a.load_options());
+  const DiffSubject b = load_diff_subject(given.b.path(), given.b.load_options());
+  const Model* models[] = {std::get_if<Model>(&a), std::get_if<Model>(&b)};
+  const Model* model = models[0] ? models[0] : models[1];
+  const std::vector<Input> inputs =
+      given.a.inputs(model ? model->inputs() : std::vector<LayerInfo>());
+  if (model) given.a.protect_inputs(*model, given.output);
+  if (model) given.b.protect_inputs(*model, given.output);
+  given.diff.run = given.a.run_options();
+
+  const ThreadScope threads(given.diff.run.threads);
+  const Diff result = diff(a, b, inputs, given.diff);
+  for (const std::string& line : result.notes) note(line);
+  std::istringstream lines(given.json ? result.json() : result.text(terminal_width()));
+  for (std::string line; std::getline(lines, line);) print_line(line);
+  if (!given.output.empty()) save(result, given.output);
+  int status = kDone;
+  if (models[0]) status = report_skipped(*models[0], result.a.skipped);
+  if (models[1]) status = std::max(status, report_skipped(*models[1], result.b.skipped));
+  return result.first_difference ? kDifferent : status;
+}
+
+}  // namespace
+
+Command diff_command() {
+  const auto given = std::make_shared<DiffArguments>();
+  Command command{"diff", "Find the first layer at which two models part",
+                  "cnnscope diff model.keras model.onnx cat.jpg -o diff.png"};
+  command.add(for_side(given->a, "A"));
+  command.add(for_side(given->b, "B"));
+  Argument inputs = given->a.for_inputs();
+  inputs.required = false;
+  command.add(
+      {inputs,
+       {"--json", &given->json, "Print JSON"},
+       {"-o,--output", &given->output, "Draw a .png, or write one pair's B less A as a .npy",
+        "FILE"},
+       {"--tolerance", &given->diff.tolerance,
+        "The largest error that is no difference. Default: 1e-4", "X"},
+       {"--layer", &given->diff.layer, "The pair for -o. Default: the first difference", "NAME"}});
+  command.add(given->a.for_running());
+  command.add(
+      {{"--preprocess-b", &given->diff.preprocess_b, "Another pixel range for B alone", "RANGE"}});
+  command.run = [given] { return run_diff(*given); };
+  return command;
+}
+
+}  // namespace cnnscope::cli

@@ -1,0 +1,66 @@
+// A diff as JSON.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cnnscope/diff.h"
+
+namespace cnnscope {
+namespace {
+
+using DiffRecord = nlohmann::ordered_json;
+
+/// Numbers that are not finite become null.
+DiffRecord pair_record(const LayerPair& pair) {
+  const Discrepancy& found = pair.discrepancy;
+  DiffRecord record;
+  record["a"] = pair.a.name;
+  record["b"] = pair.b.name;
+  record["agrees"] = pair.agrees;
+  record["error"] = found.error;
+  record["error_before"] = pair.error_before;
+  record["largest_difference"] = found.comparable ? found.largest : NAN;
+  record["peak"] = found.comparable ? found.peak : NAN;
+  record["not_finite"] = found.not_finite;
+  record["comparable"] = found.comparable;
+  record["output"] = pair.is_output;
+  record["type_a"] = pair.a.type;
+  record["type_b"] = pair.b.type;
+  record["shape_a"] = pair.a.shape;
+  record["shape_b"] = pair.b.shape;
+  return record;
+}
+
+DiffRecord unpaired_records(const DiffParty& party) {
+  DiffRecord records = DiffRecord::array();
+  for (const UnpairedLayer& layer : party.unpaired) {
+    DiffRecord& record = records.emplace_back();
+    record["name"] = layer.name;
+    record["type"] = layer.type;
+    record["reason"] = layer.reason;
+  }
+  return records;
+}
+
+}  // namespace
+
+std::string Diff::json() const {
+  const auto name_at = [&](const std::optional<size_t>& place) {
+    return place ? DiffRecord(pairs[*place].a.name) : DiffRecord();
+  };
+  DiffRecord record;
+  record["first_difference"] = name_at(first_difference);
+  record["suspects"]["a"] = a.suspects;
+  record["suspects"]["b"] = b.suspects;
+  record["clues"] = clues;
+  record["largest_jump"] = name_at(largest_jump);
+  record["tolerance"] = tolerance;
+  record["preprocess"] = preprocessing.name;
+  record["a"] = a.name;
+  record["b"] = b.name;
+  for (const LayerPair& pair : pairs) record["pairs"].push_back(pair_record(pair));
+  record["unpaired"]["a"] = unpaired_records(a);
+  record["unpaired"]["b"] = unpaired_records(b);
+  return record.dump(2, ' ', true, DiffRecord::error_handler_t::replace) + "\n";
+}
+
+}  // namespace cnnscope

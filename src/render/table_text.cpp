@@ -1,0 +1,29 @@
+#include "render/table_text.h"
+
+#include <fmt/format.h>
+
+namespace cnnscope {
+
+std::string shape_cell(const Shape& shape) {
+  if (shape.empty()) return "scalar";
+  const bool one = shape.size() > 1 && shape[0] == 1;
+  return fmt::to_string(fmt::join(shape.begin() + (one ? 1 : 0), shape.end(), "×"));
+}
+
+int shown_width(const std::string& text) {
+  const size_t room = 2 * text.size();
+  return static_cast<int>(room - (fmt::formatted_size("{:{}}", text, room) - text.size()));
+}
+
+std::string wrapped(std::string line, int width) {
+  std::string text;
+  while (shown_width(line) > width) {
+    const size_t space = line.rfind(' ', width);
+    if (space == std::string::npos || space < 2) break;
+    text += line.substr(0, space) + "\n";
+    line.replace(0, space, " ");
+  }
+  return text + line + "\n";
+}
+
+}  // namespace cnnscope
