@@ -17,7 +17,7 @@ struct BoundSubject {
 };
 
 BoundSubject subject_of_arrays(const std::string& name,
-                               const std::vector<std::pair<std::string, FloatArray>>& arrays) {
+                               const std::vector<std::pair<std::string, nb::object>>& arrays) {
   Recording recording{name};
   for (const auto& [key, array] : arrays) recording.arrays.push_back({key, to_tensor(array)});
   return {recording};

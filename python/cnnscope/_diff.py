@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options, float_array
+from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
 from ._model import Model, load
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def diff(
     the other options are those of `Model.run`.
     """
     if example is None and hasattr(inputs, "shape"):
-        example = inputs if hasattr(inputs, "detach") else float_array(inputs)
+        example = inputs if hasattr(inputs, "detach") else np.asarray(inputs, np.float32)
     subjects = _subject(a, example), _subject(b, example)
     core = _core.Diff(
         *subjects, core_inputs(inputs), core_options(options), tolerance, preprocess_b, layer
@@ -143,7 +143,7 @@ def _subject(given: object, example: object) -> _core.DiffSubject:
         return _core.DiffSubject.file(given)
     if isinstance(given, Mapping):
         arrays = [
-            (str(name), float_array(value.detach().cpu() if hasattr(value, "detach") else value))
+            (str(name), value.detach().cpu() if hasattr(value, "detach") else value)
             for name, value in given.items()
         ]
         return _core.DiffSubject.arrays("arrays", arrays)
