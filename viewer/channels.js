@@ -90,7 +90,7 @@ function nominalField(run, { field }, at) {
 export class Channels {
   /**
    * @param {Run[]} runs @param {number} index @param {Maps[]} maps One for each run.
-   * @param {number} room @param {import("./paint.js").LazyCanvases} canvases
+   * @param {number} room @param {import("./lazy.js").LazyCanvases} canvases
    */
   constructor(runs, index, maps, room, canvases) {
     this.runs = runs;

@@ -57,7 +57,8 @@ const themeValues = {};
 export function themeValue(name) {
   const root = document.documentElement;
   const key = `${root.dataset.theme} ${name}`;
-  themeValues[key] ??= getComputedStyle(root).getPropertyValue(`--${name}`).trim();
+  if (!themeValues[key])
+    themeValues[key] = getComputedStyle(root).getPropertyValue(`--${name}`).trim();
   return themeValues[key];
 }
 

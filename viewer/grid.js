@@ -17,7 +17,7 @@ export class Grid {
   /**
    * @param {Contents} contents
    * @param {number} room
-   * @param {import("./paint.js").LazyCanvases} canvases
+   * @param {import("./lazy.js").LazyCanvases} canvases
    */
   constructor(contents, room, canvases) {
     const { count, parts, size } = contents;

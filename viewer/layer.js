@@ -5,7 +5,7 @@ import { Grid } from "./grid.js";
 import { describeKernels, kernelContents } from "./kernels.js";
 import { colourMap, colourMaps, cssColour } from "./paint.js";
 import { live } from "./protocol.js";
-import { isVector, shapeText, shortName } from "./structure.js";
+import { isVector, nameWithin, shapeText, shortName } from "./structure.js";
 import { changeDetector, update, view } from "./view.js";
 
 /**
@@ -78,7 +78,7 @@ function showHead({ layers, macs }, index, maps) {
           class: "chip clipped",
           click: () => update({ layer: layers[source].name }),
         },
-        shortName(layers[source].name),
+        nameWithin(layers[source].name, layer.name.split("/")),
       ),
     );
   setChildren(
@@ -89,7 +89,7 @@ function showHead({ layers, macs }, index, maps) {
       button("Overview", () => update({ layer: "" })),
       step("‹", "Previous layer", layers[index - 1]),
       step("›", "Next layer", layers[index + 1]),
-      html("h2", { class: "clipped", title: layer.name }, shortName(layer.name)),
+      html("h2", { class: "clipped", title: layer.name }, html("bdi", {}, shortName(layer.name))),
       html("span", { class: "line muted sources" }, sources.length > 0 && "reads", ...sources),
     ),
     facts({
@@ -165,7 +165,7 @@ function describeMaps(layer, { tiles, slice, slices }) {
  * Returns the channels, unless kernels are shown.
  * @param {HTMLElement} scroller @param {Run[]} runs @param {number} index @param {Maps[]} maps
  * @param {import("./protocol.js").Kernels | undefined} kernels
- * @param {import("./paint.js").LazyCanvases} canvases
+ * @param {import("./lazy.js").LazyCanvases} canvases
  */
 export function showLayer(scroller, runs, index, maps, kernels, canvases) {
   const layer = runs[0].layers[index];

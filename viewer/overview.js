@@ -5,11 +5,12 @@ import { page } from "./protocol.js";
 import {
   findBlocks,
   findSkips,
+  halvings,
   isVector,
   matches,
+  nameWithin,
   resolutionColour,
   shapeText,
-  shortName,
   sideOf,
 } from "./structure.js";
 import { update, view } from "./view.js";
@@ -18,8 +19,8 @@ import { update, view } from "./view.js";
  * @typedef {import("./protocol.js").Run} Run
  * @typedef {import("./protocol.js").Layer} Layer
  * @typedef {import("./structure.js").Block} Block
- * @typedef {import("./paint.js").LazyCanvases} LazyCanvases
- * @typedef {{first: number, last: number, depth: number, block?: Block, open?: boolean}} Row
+ * @typedef {import("./lazy.js").LazyCanvases} LazyCanvases
+ * @typedef {{first: number, last: number, around: string[], block?: Block, open?: boolean}} Row
  */
 
 const MOST_ROWS_UNFOLDED = 64;
@@ -29,15 +30,16 @@ const NARROW = 640;
 /**
  * @param {(Block | number)[]} parts
  * @param {(block: Block, depth: number) => boolean} isOpen
+ * @param {string[]} around The names of the blocks that they lie in.
  * @returns {Row[]}
  */
-function listRows(parts, isOpen, depth = 0) {
+function listRows(parts, isOpen, around = []) {
   return parts.flatMap((part) => {
-    if (typeof part === "number") return [{ first: part, last: part, depth }];
-    const open = isOpen(part, depth);
+    if (typeof part === "number") return [{ first: part, last: part, around }];
+    const open = isOpen(part, around.length);
     return [
-      { first: part.first, last: part.last, depth, block: part, open },
-      ...(open ? listRows(part.parts, isOpen, depth + 1) : []),
+      { first: part.first, last: part.last, around, block: part, open },
+      ...(open ? listRows(part.parts, isOpen, [...around, part.name]) : []),
     ];
   });
 }
@@ -50,7 +52,7 @@ function flippedBlocks() {
 function visibleRows(layers) {
   if (view.search)
     return layers.flatMap((layer, i) =>
-      matches(layer, view.search) ? [{ first: i, last: i, depth: 0 }] : [],
+      matches(layer, view.search) ? [{ first: i, last: i, around: [] }] : [],
     );
   const blocks = findBlocks(layers);
   const fits = (/** @type {number} */ levels) =>
@@ -80,7 +82,7 @@ function thumbnails(runs, index, room, canvases) {
   if (!layer.thumbnails) return html("span", { class: "muted" }, "no values");
   const share = (room - 16 * (runs.length - 1)) / runs.length;
   const aspect = layer.thumbnails.width / layer.thumbnails.height;
-  const side = Math.max(34, Math.min(92, 92 + 12 * Math.log2(sideOf(layer) / sideOf(runs[0]))));
+  const side = Math.max(34, Math.min(92, 92 - 12 * halvings(layer, runs[0])));
   const height = isVector(layer)
     ? 34
     : Math.round(Math.max(20, side / Math.max(1, Math.sqrt(aspect))));
@@ -119,7 +121,12 @@ function rowChips(run, { first, last }) {
   const layer = run.layers[last];
   const before = run.layers[run.layers[first].sources[0]] ?? run;
   const ratio = isVector(layer) || isVector(before) ? 1 : sideOf(layer) / sideOf(before);
+  const { sources, inputs } = run.layers[first];
+  const entering = inputs.filter((i) => !sources.some((s) => run.layers[s]?.inputs.includes(i)));
   return [
+    ...(run.inputs.length > 1 ? entering : []).map((i) =>
+      html("span", { class: "chip clipped", title: "An input" }, `← ${run.inputs[i]}`),
+    ),
     Math.abs(Math.log2(ratio)) > 0.4 &&
       html(
         "span",
@@ -135,9 +142,9 @@ function rowChips(run, { first, last }) {
 
 /** @param {Run[]} runs @param {Row} row @param {number} room @param {LazyCanvases} canvases */
 function rowElement(runs, row, room, canvases) {
-  const { block, open, first, last, depth } = row;
+  const { block, open, first, last, around } = row;
   const layer = runs[0].layers[last];
-  const style = `--depth: ${Math.min(depth, 4)}`;
+  const style = `--depth: ${Math.min(around.length, 4)}`;
   const size = counted(last - first + 1, "layer");
   const fold =
     block &&
@@ -172,7 +179,7 @@ function rowElement(runs, row, room, canvases) {
           html(
             "button",
             { class: "name clipped", title: layer.name, click },
-            shortName(layer.name),
+            nameWithin(layer.name, around),
           ),
         ...rowChips(runs[0], row),
       ),
@@ -244,17 +251,31 @@ function notices({ skipped }) {
   const causes = skipped.filter(({ isCause }) => isCause);
   return [
     ...causes.map(({ reason }) => html("p", { class: "notice warning" }, reason)),
-    skipped.length > 0 &&
-      html("p", { class: "notice" }, `Left out: ${skipped.map(({ name }) => name).join(", ")}`),
     page.thinned &&
       html("p", { class: "notice" }, `To stay small, this report holds ${page.thinned}.`),
   ];
+}
+
+/** @param {Run["skipped"][number]} layer */
+function skippedRow({ name, type, reason, isCause }) {
+  return html(
+    "div",
+    { class: "row skipped muted", style: "--depth: 0" },
+    html(
+      "div",
+      { class: "about" },
+      html("div", { class: "clipped", title: name }, nameWithin(name, [])),
+      html("div", { class: "clipped details" }, type),
+    ),
+    html("span", { class: "clipped" }, isCause ? "cannot run" : `left out: ${reason}`),
+  );
 }
 
 /** @param {HTMLElement} scroller @param {Run[]} runs @param {LazyCanvases} canvases */
 export function showOverview(scroller, runs, canvases) {
   const [run] = runs;
   const rows = visibleRows(run.layers);
+  const skipped = run.skipped.filter((layer) => matches(layer, view.search));
   const narrow = scroller.clientWidth < NARROW;
   const gutter = narrow ? 44 : 72;
   const about = narrow ? 0 : Math.min(310, Math.round(scroller.clientWidth * 0.3));
@@ -264,7 +285,9 @@ export function showOverview(scroller, runs, canvases) {
     "div",
     { class: narrow ? "rows narrow" : "rows", style: `--gutter: ${gutter}px; --about: ${about}px` },
     ...elements,
+    ...skipped.map(skippedRow),
   );
+  const found = rows.length + skipped.length;
   const foldable = rows.some(({ block }) => block);
   scroller.replaceChildren(
     html(
@@ -273,7 +296,7 @@ export function showOverview(scroller, runs, canvases) {
       html(
         "div",
         { class: "line" },
-        html("h2", {}, view.search ? `${counted(rows.length, "layer")} found` : "Overview"),
+        html("h2", {}, view.search ? `${counted(found, "layer")} found` : "Overview"),
         html(
           "span",
           { class: "muted grows clipped" },

@@ -11,6 +11,8 @@ import { fromBase64, page } from "./protocol.js";
 const STEPS = 254;
 const NAN_COLOUR = 0xffff00ff;
 const INFINITY_COLOUR = 0xffffff00;
+/** Each shows on both themes. */
+const CURVE_COLOURS = ["#7a68f0", "#12a594", "#e8883a", "#d9518c", "#3d9be0", "#8f9a2e"];
 const scratch = html("canvas");
 
 /**
@@ -99,14 +101,6 @@ export function tileImage(tiles, tile, colours, [low, high] = tileRange(tiles, t
   });
 }
 
-/** @param {import("./protocol.js").Picture} picture */
-export function pictureImage({ width, height, rgb }) {
-  return makeImage(width, height, (pixels) => {
-    for (let i = 0; i < pixels.length; ++i)
-      pixels[i] = packColour(rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]);
-  });
-}
-
 /** @param {HTMLCanvasElement} canvas */
 export function contextOf(canvas) {
   return /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
@@ -132,10 +126,53 @@ export function showImage(canvas, image) {
 }
 
 /**
+ * All curves share one scale.
+ * @param {HTMLCanvasElement} canvas @param {import("./protocol.js").Signal} signal
+ * @param {number} width @param {number} height
+ */
+function showCurves(canvas, { curves, points }, width, height) {
+  const context = freshContext(canvas, width, height);
+  const finite = points.filter(Number.isFinite);
+  const [low, high] = [Math.min(...finite), Math.max(...finite)];
+  const length = points.length / curves;
+  context.lineJoin = context.lineCap = "round";
+  context.lineWidth = 1.25;
+  for (let curve = curves - 1; curve >= 0; --curve) {
+    context.beginPath();
+    points.subarray(curve * length, (curve + 1) * length).forEach((value, i) => {
+      const y = height * (high > low ? 0.92 - (0.84 * (value - low)) / (high - low) : 0.5);
+      if (length === 1) context.moveTo(0, y);
+      context.lineTo(length === 1 ? width : ((i + 0.5) / length) * width, y);
+    });
+    context.strokeStyle = CURVE_COLOURS[curve];
+    context.stroke();
+  }
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas @param {import("./protocol.js").Picture} picture
+ * @param {number} width @param {number} height About the room that curves will have.
+ */
+export function showPicture(canvas, picture, width, height) {
+  canvas.classList.toggle("curves", "curves" in picture);
+  canvas.classList.toggle("pixels", "rgb" in picture && picture.width < 128);
+  if ("curves" in picture) {
+    showCurves(canvas, picture, width, height);
+    return canvas;
+  }
+  const { rgb } = picture;
+  const fill = (/** @type {Uint32Array} */ pixels) => {
+    for (let i = 0; i < pixels.length; ++i)
+      pixels[i] = packColour(rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]);
+  };
+  return showImage(canvas, makeImage(picture.width, picture.height, fill));
+}
+
+/**
  * Clears a canvas, to be drawn on in CSS pixels.
  * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
  */
-function freshContext(canvas, width, height) {
+export function freshContext(canvas, width, height) {
   resize(canvas, Math.round(width * devicePixelRatio), Math.round(height * devicePixelRatio));
   const context = contextOf(canvas);
   context.resetTransform();
@@ -180,78 +217,4 @@ export function drawBars(context, tiles, channels, { x, width, height }) {
       -tiles.ranges[2 * i] * gain,
     );
   });
-}
-
-/** Paints canvases only while they are near the screen, and frees their pixels afterwards. */
-export class LazyCanvases {
-  /** @param {HTMLElement} scroller */
-  constructor(scroller) {
-    /** @type {Map<HTMLCanvasElement, () => void>} */
-    this.painters = new Map();
-    /** @type {Set<HTMLCanvasElement>} */
-    this.painted = new Set();
-    /**
-     * Those from before the last `clear`, to be used again where the layout is the same.
-     * @type {HTMLCanvasElement[]}
-     */
-    this.earlier = [];
-    this.observer = new IntersectionObserver(
-      (entries) => {
-        for (const { target, isIntersecting } of entries) {
-          const canvas = /** @type {HTMLCanvasElement} */ (target);
-          if (isIntersecting) this.paint(canvas);
-          else this.free(canvas);
-        }
-      },
-      { root: scroller, rootMargin: "300px" },
-    );
-    this.scroller = scroller;
-  }
-
-  /**
-   * @param {number} width
-   * @param {number} height
-   * @param {(context: CanvasRenderingContext2D) => void} paint
-   */
-  add(width, height, paint) {
-    const style = `width: ${width}px; height: ${height}px`;
-    const earlier = this.earlier[this.painters.size];
-    const canvas =
-      earlier?.getAttribute("style") === style ? earlier : html("canvas", { width: 0, style });
-    this.painters.set(canvas, () => paint(freshContext(canvas, width, height)));
-    this.observer.observe(canvas);
-    return canvas;
-  }
-
-  /** Paints those on the screen now, without the blank frame that waiting for the observer leaves. */
-  paintVisible() {
-    const { top, bottom } = this.scroller.getBoundingClientRect();
-    // They lie in order down the page.
-    const visible = [];
-    for (const canvas of this.painters.keys()) {
-      const box = canvas.getBoundingClientRect();
-      if (box.top > bottom) break;
-      if (box.bottom >= top) visible.push(canvas);
-    }
-    for (const canvas of visible) this.paint(canvas);
-  }
-
-  /** @param {HTMLCanvasElement} canvas */
-  paint(canvas) {
-    if (!this.painted.has(canvas)) this.painters.get(canvas)?.();
-    this.painted.add(canvas);
-  }
-
-  /** @param {HTMLCanvasElement} canvas */
-  free(canvas) {
-    resize(canvas, 0, canvas.height);
-    this.painted.delete(canvas);
-  }
-
-  clear() {
-    this.observer.disconnect();
-    this.earlier = [...this.painters.keys()];
-    this.painters.clear();
-    this.painted.clear();
-  }
 }

@@ -1,6 +1,6 @@
 // The input pictures, and what is drawn over them.
 import { html, setChildren } from "./dom.js";
-import { colourMap, pictureImage, showImage, tileImage } from "./paint.js";
+import { colourMap, showImage, showPicture, tileImage } from "./paint.js";
 import { update } from "./view.js";
 
 /**
@@ -28,7 +28,9 @@ class Frame {
     this.pinned = undefined;
     /** @type {import("./protocol.js").Picture | undefined} */
     this.shown = undefined;
-    const aspect = Math.max(0.5, Math.min(6, run.picture.width / run.picture.height));
+    const aspect =
+      "rgb" in run.picture ? Math.max(0.5, Math.min(6, run.picture.width / run.picture.height)) : 2;
+    const invitation = run.preprocess === "none" ? "Drop a .npy array" : "Drop or paste a picture";
     this.element = html(
       "figure",
       { class: "stack" },
@@ -38,13 +40,13 @@ class Frame {
         this.picture,
         this.overlay,
         this.outline,
-        !run.name && html("p", { class: "invitation" }, "Drop or paste a picture"),
+        !run.name && html("p", { class: "invitation" }, invitation),
       ),
       html(
         "figcaption",
         { class: "line" },
         html("span", { class: "clipped grows" }, run.name || "blank input"),
-        html("span", { class: "muted extents" }, run.extents.join("×")),
+        html("span", { class: "muted extents" }, run.extents.join("×") || String(run.channels)),
         closable &&
           html(
             "button",
@@ -57,11 +59,7 @@ class Frame {
 
   /** @param {import("./protocol.js").Picture} picture */
   showPicture(picture) {
-    if (picture !== this.shown)
-      showImage(this.picture, pictureImage(picture)).classList.toggle(
-        "pixels",
-        picture.width < 128,
-      );
+    if (picture !== this.shown) showPicture(this.picture, picture, 288, 144);
     this.shown = picture;
   }
 
@@ -72,7 +70,7 @@ class Frame {
   }
 
   showField(field = this.pinned) {
-    this.outline.hidden = !field || field.size.some((size) => size <= 0);
+    this.outline.hidden = !field?.size.length || field.size.some((size) => size <= 0);
     if (!field) return;
     const [height, width] = [1, 1, ...this.run.extents].slice(-2);
     const [top, left] = [0, 0, ...field.first].slice(-2);

@@ -4,11 +4,12 @@ import { pageData } from "./dom.js";
 /**
  * @typedef {{height: number, width: number, step: number, channels: Int32Array,
  *   ranges: Float32Array, levels: Uint8Array}} Tiles
- * @typedef {{height: number, width: number, rgb: Uint8Array}} Picture
+ * @typedef {{curves: number, points: Float32Array}} Signal
+ * @typedef {{height: number, width: number, rgb: Uint8Array} | Signal} Picture
  * @typedef {{first: number[], size: number[]}} Region
  * @typedef {{name: string, type: string, shape: number[], extents: number[], channels: number,
  *   sources: number[], params: number, macs: number, hasValues: boolean, hasKernels: boolean,
- *   dead?: number, nonFinite?: number, thumbnails?: Tiles,
+ *   inputs: number[], dead?: number, nonFinite?: number, thumbnails?: Tiles,
  *   field?: {size: number[], stride: number[], padding: number[]}}} Layer
  * @typedef {{layer: number, index: number, name: string, probability: number}} Prediction
  * @typedef {{id: number, name: string, model: string, format: string, params: number, macs: number,

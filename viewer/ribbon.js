@@ -16,24 +16,38 @@ export const ribbon = html("nav", {
 const marker = html("div", { class: "ribbon-marker" });
 const needsDrawing = changeDetector();
 
+/** @param {import("./protocol.js").Layer[]} layers */
+function usualSize(layers) {
+  /** @type {Record<string, number>} */
+  const counts = { "": 0 };
+  let usual = "";
+  for (const { extents } of layers.filter((layer) => !isVector(layer))) {
+    const size = extents.join("×");
+    counts[size] = (counts[size] ?? 0) + 1;
+    if (counts[size] > counts[usual]) usual = size;
+  }
+  return usual;
+}
+
 /**
  * Each run of layers with one resolution, named where there is room.
  * @param {Run} run
  */
 function resolutionLabels({ layers }) {
-  /** @type {{text: string, count: number}[]} */
+  /** @type {import("./protocol.js").Layer[][]} */
   const runs = [];
   for (const layer of layers) {
-    const text = isVector(layer) ? "" : layer.extents.join("×");
-    if (runs.length && [runs[runs.length - 1].text, ""].includes(text))
-      ++runs[runs.length - 1].count;
-    else runs.push({ text, count: 1 });
+    const last = runs[runs.length - 1];
+    // Padding, or a window without any, changes the size only a little.
+    const same = last && Math.abs(Math.log2(sideOf(layer) / sideOf(last[0]))) < 0.4;
+    if (same || (last && isVector(layer))) last.push(layer);
+    else runs.push([layer]);
   }
   return html(
     "div",
     { class: "ribbon-labels" },
-    ...runs.map(({ text, count }) =>
-      html("div", { style: `flex: ${count}` }, html("i"), html("span", {}, text)),
+    ...runs.map((run) =>
+      html("div", { style: `flex: ${run.length}` }, html("i"), html("span", {}, usualSize(run))),
     ),
   );
 }
@@ -93,8 +107,10 @@ function drawing(run) {
 
 /** @param {Run} run @param {number} current -1 for none. */
 export function showRibbon(run, current) {
-  if (needsDrawing(run.extents, run.layers.map(({ extents }) => extents).join(), view.search))
+  const sizes = run.layers.map(({ extents }) => extents);
+  if (needsDrawing(run.extents, sizes, view.search))
     setChildren(ribbon, html("div", {}, marker, drawing(run)), resolutionLabels(run));
+  ribbon.hidden = !sizes.length;
   marker.hidden = current < 0;
   marker.style.left = `${(100 * current) / run.layers.length}%`;
   marker.style.width = `${100 / run.layers.length}%`;

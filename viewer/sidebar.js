@@ -1,7 +1,7 @@
 // Beside the layers: the pictures, what the model makes of them, and the way back to their pixels.
 import { coordinates, samePlace } from "./channels.js";
 import { button, decimal, html, menu, segments, setChildren } from "./dom.js";
-import { pictureImage, showImage } from "./paint.js";
+import { showPicture } from "./paint.js";
 import { pictures, showFrames } from "./pictures.js";
 import { ask, live } from "./protocol.js";
 import { isVector, shortName } from "./structure.js";
@@ -10,16 +10,17 @@ import { changeDetector, update, view } from "./view.js";
 
 /**
  * @typedef {import("./protocol.js").Run} Run
+ * @typedef {import("./protocol.js").Layer} Layer
  * @typedef {import("./protocol.js").Maps} Maps
  * @typedef {import("./protocol.js").Projection} Projection
  */
 
 const PREPROCESSINGS = ["auto", "unit", "raw", "signed", "caffe", "torch"];
 
-const unit = html("section", { class: "stack unit" });
+const unit = html("section", { class: "stack unit", hidden: true });
 const predictions = html("section", { class: "stack predictions" });
 const settings = html("section", { class: "stack settings" });
-const caption = html("p", { class: "muted overlay-caption" });
+const caption = html("p", { class: "muted overlay-caption", hidden: true });
 export const sidebar = html(
   "aside",
   {},
@@ -71,8 +72,9 @@ function showPredictions(runs) {
   );
 }
 
-/** @param {Run} run */
-function showSettings(run) {
+/** @param {Run} run @param {number[]} reaching The inputs that the layer in view depends on. */
+function showSettings(run, reaching) {
+  const inputs = run.inputs.filter((_, i) => i === run.input || reaching.includes(i));
   const choices = [...new Set([...PREPROCESSINGS, run.preprocess])];
   const note = (/** @type {string} */ text) =>
     html("p", { class: run.guessed ? "notice warning" : "notice" }, text);
@@ -81,13 +83,15 @@ function showSettings(run) {
     html("h3", {}, "Input"),
     run.inputs.length > 1 &&
       (live
-        ? menu("Shown", run.inputs, run.inputs[run.input], (input) => runAgain({ input }))
+        ? menu("Shown", inputs, run.inputs[run.input], (input) => runAgain({ input }))
         : note(`'${run.inputs[run.input]}' is shown, of ${run.inputs.length} inputs.`)),
     live &&
       html(
         "div",
         { class: "halves" },
-        button("Open a picture…", () => chooseFile("run")),
+        button(run.preprocess === "none" ? "Open a file…" : "Open a picture…", () =>
+          chooseFile("run"),
+        ),
         button("Compare with…", () => chooseFile("beside")),
       ),
     live &&
@@ -108,10 +112,7 @@ function projectionPair({ patch, projection, allZero, value }) {
     html(
       "figure",
       {},
-      showImage(
-        html("canvas", { class: picture.width < 100 ? "pixels" : "" }),
-        pictureImage(picture),
-      ),
+      showPicture(html("canvas"), picture, 140, 140),
       html("figcaption", { class: "muted" }, text),
     );
   return html(
@@ -125,8 +126,13 @@ function projectionPair({ patch, projection, allZero, value }) {
   );
 }
 
-/** @param {import("./protocol.js").Layer} layer @param {Projection[]} projections */
-function showUnit(layer, projections) {
+/** @param {Run} run @param {Layer} layer */
+function canOverlay(run, layer) {
+  return !isVector(layer) && !isVector(run) && layer.inputs.includes(run.input);
+}
+
+/** @param {Run} run @param {Layer} layer @param {Projection[]} projections */
+function showUnit(run, layer, projections) {
   const at =
     view.at >= 0 && layer.extents.length
       ? ` at ${coordinates(layer.extents, view.at).join(", ")}`
@@ -138,7 +144,7 @@ function showUnit(layer, projections) {
       "div",
       { class: "line wraps" },
       live && segments(["guided", "deconvnet"], view.method, (method) => update({ method })),
-      !isVector(layer) &&
+      canOverlay(run, layer) &&
         button("Overlay", () => update({ overlay: 1 - view.overlay, gradcam: "" }), {
           "aria-pressed": String(view.overlay === 1),
         }),
@@ -171,9 +177,10 @@ export async function showSidebar(runs, index, maps, isCurrent) {
   const frames = showFrames(runs);
   const ids = runs.map(({ id }) => id);
   if (predictionsChanged(ids, view.gradcam)) showPredictions(runs);
-  if (settingsChanged(ids)) showSettings(runs[0]);
-
   const layer = runs[0].layers[index];
+  const reaching = layer?.inputs ?? [...runs[0].inputs.keys()];
+  if (settingsChanged(ids, reaching)) showSettings(runs[0], reaching);
+
   const chosen = maps.length > 0 && view.channel >= 0;
   const [scores, classIndex] = view.gradcam.split(":");
   const [projections, classMaps, slices] = await Promise.all([
@@ -199,7 +206,7 @@ export async function showSidebar(runs, index, maps, isCurrent) {
   ]);
   if (!isCurrent()) return;
 
-  const overlaid = chosen && view.overlay === 1 && !isVector(layer);
+  const overlaid = chosen && view.overlay === 1 && canOverlay(runs[0], layer);
   frames.forEach((frame, i) => {
     const tiles = classMaps[i]?.tiles ?? (overlaid ? maps[i].tiles : undefined);
     frame.showPicture(slices[i]);
@@ -214,5 +221,5 @@ export async function showSidebar(runs, index, maps, isCurrent) {
   caption.hidden = !classMap;
   unit.hidden = !chosen;
   if (unitChanged(ids, index, view.channel, view.at, view.method, view.overlay) && chosen)
-    showUnit(layer, projections);
+    showUnit(runs[0], layer, projections);
 }

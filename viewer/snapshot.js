@@ -33,7 +33,7 @@ function frozenPage(width, height) {
   );
 }
 
-/** @param {string} name @param {import("./paint.js").LazyCanvases} canvases */
+/** @param {string} name @param {import("./lazy.js").LazyCanvases} canvases */
 export async function saveSnapshot(name, canvases) {
   const scrolled = canvases.scroller.scrollTop;
   document.body.classList.add("whole");

@@ -66,10 +66,6 @@ export function findBlocks(layers) {
     return parts;
   }
   const paths = layers.map(({ name }) => blockPath(name));
-  // A nested model's own entry follows its layers, and belongs with them.
-  layers.forEach(({ name }, i) => {
-    if (layers[i - 1]?.name.startsWith(`${name}/`)) paths[i] = name.split("/").filter(Boolean);
-  });
   const named = split(paths, 0, layers.length - 1, 0);
   return id ? named : split(pathsFromSkips(layers), 0, layers.length - 1, 0);
 }
@@ -111,12 +107,21 @@ export function isVector(layer) {
 }
 
 /**
- * One colour for each halving of the input.
- * @param {Layer} layer @param {{extents: number[]}} input
+ * How many times the input's side is halved in a layer. A generator has only its output to go by.
+ * @param {Layer} layer @param {import("./protocol.js").Run} run
  */
-export function resolutionColour(layer, input) {
+export function halvings(layer, run) {
+  const full = isVector(run) ? run.layers[run.layers.length - 1] : run;
+  return Math.log2(sideOf(full) / sideOf(layer));
+}
+
+/**
+ * One colour for each halving.
+ * @param {Layer} layer @param {import("./protocol.js").Run} run
+ */
+export function resolutionColour(layer, run) {
   if (isVector(layer)) return "var(--faint)";
-  return `hsl(${(268 - 44 * Math.round(Math.log2(sideOf(input) / sideOf(layer)))) % 360} 62% 54%)`;
+  return `hsl(${(268 - 44 * Math.round(halvings(layer, run))) % 360} 62% 54%)`;
 }
 
 /**
@@ -135,7 +140,17 @@ export function shortName(name) {
   return name.replace(/^\/(.+?)(_output_0)?$/, "$1");
 }
 
-/** @param {Layer} layer @param {string} search */
+/**
+ * The short name, without the folders up to the last of these.
+ * @param {string} name @param {string[]} folders
+ */
+export function nameWithin(name, folders) {
+  const parts = shortName(name).split("/");
+  const known = parts.slice(0, -1).map((part) => folders.includes(part));
+  return parts.slice(known.lastIndexOf(true) + 1).join("/") || name;
+}
+
+/** @param {{name: string, type: string}} layer @param {string} search */
 export function matches({ name, type }, search) {
   return search
     .toLowerCase()

@@ -12,14 +12,14 @@ import {
 } from "./dom.js";
 import { listenToKeys } from "./keys.js";
 import { showLayer } from "./layer.js";
+import { LazyCanvases } from "./lazy.js";
 import { showOverview } from "./overview.js";
-import { LazyCanvases } from "./paint.js";
 import { ask, findRun, live } from "./protocol.js";
 import { ribbon, showRibbon } from "./ribbon.js";
 import { showSidebar, sidebar } from "./sidebar.js";
 import { saveSnapshot } from "./snapshot.js";
 import { matches, shortName } from "./structure.js";
-import { dropTargets } from "./uploads.js";
+import { dropTargets, runAgain } from "./uploads.js";
 import { changeDetector, update, view, watchView } from "./view.js";
 
 /** @typedef {import("./protocol.js").Run} Run */
@@ -134,12 +134,17 @@ async function render(isCurrent) {
   runs = loaded;
   const [run] = runs;
   const index = layerIndex();
-  if (view.layer && index < 0) showError(`There is no layer '${view.layer}'`);
+  if (view.layer && index < 0) showError(`There is no layer '${view.layer}' that can be computed`);
   title.textContent = run.model;
   totals.textContent = `${run.format} · ${counted(run.layers.length, "layer")} · ${compact(run.params)} weights · ${compact(run.macs)} multiply-adds`;
   showRibbon(run, index);
 
   const layer = run.layers[index];
+  // Fields and projections lie in the picture, so it must be one that reaches the layer.
+  if (live && layer?.inputs.length && !layer.inputs.includes(run.input)) {
+    runAgain({ input: run.inputs[layer.inputs[0]] });
+    return;
+  }
   const slice = view.slice >= 0 ? { slice: view.slice } : undefined;
   const [maps, kernels] = await Promise.all([
     Promise.all(

@@ -10,4 +10,8 @@ namespace cnnscope {
 /// model's inputs that no layer names.
 std::vector<std::vector<int>> layer_sources(const Graph& graph);
 
+/// The same as the model's file has it. A convolution takes a layer of zero padding into its own
+/// window, and here reads that layer again.
+std::vector<std::vector<int>> written_sources(const Graph& graph);
+
 }  // namespace cnnscope

@@ -5,12 +5,14 @@
 #include "analysis/layer_sources.h"
 #include "api/specimen_of.h"
 #include "api/state.h"
+#include "api/viewer_inputs.h"
 #include "api/viewer_packet.h"
 #include "api/viewer_slices.h"
 #include "cnnscope/summary.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/threads.h"
+#include "graph/gradient.h"
 
 namespace cnnscope {
 namespace {
@@ -18,32 +20,11 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int64_t kThumbnailSide = 64;
+/// Of a map with one spatial axis.
+constexpr int64_t kThumbnailLength = 256;
 constexpr int64_t kThumbnails = 8;
 /// The strongest values of a layer with one position, drawn as bars.
 constexpr int64_t kThumbnailBars = 256;
-constexpr int64_t kPictureSide = 560;
-
-/// The input as the model saw it, but from the original's pixels where it has more of them.
-Picture shown_picture(const Backdrop& backdrop, int64_t slice) {
-  Tensor pixels = Slices(backdrop.pixels)[slice];
-  const Shape shape = pixels.shape();
-  const int64_t side = std::max(shape[0], shape[1]);
-  if (const Picture& original = backdrop.picture; original.samples) {
-    const int64_t shown = std::min(kPictureSide, std::max({side, original.height, original.width}));
-    pixels = picture_values(original, shape[2] < 3 ? 1 : 3, ceil_div(shape[0] * shown, side),
-                            ceil_div(shape[1] * shown, side));
-  }
-  Picture rgb(pixels.shape()[0], pixels.shape()[1], 3);
-  const int64_t channels = pixels.shape()[2];
-  uint8_t* sample = rgb.row(0);
-  for (int64_t first = 0; first < pixels.size(); first += channels) {
-    for (int64_t c = 0; c < 3; ++c) {
-      const float value = pixels.data()[first + (channels < 3 ? 0 : c)];
-      *sample++ = value > 0 ? static_cast<uint8_t>(std::min(value + 0.5F, 255.0F)) : 0;
-    }
-  }
-  return rgb;
-}
 
 void add_thumbnails(const MapLayout& layout, const LayerValues& layer, Packet& packet,
                     Json& entry) {
@@ -51,15 +32,20 @@ void add_thumbnails(const MapLayout& layout, const LayerValues& layer, Packet& p
   const LayerStatistics statistics = measure_channels(slices.values);
   const bool is_vector = layout.positions == 1;
   entry.update(describe_faults(layout, statistics));
+  const int64_t side = slices.shape[0] == 1 ? kThumbnailLength : kThumbnailSide;
   entry["thumbnails"] = packet.add(make_tiles(
       slices.middle(), strongest_channels(statistics, is_vector ? kThumbnailBars : kThumbnails),
-      ceil_div(std::max(slices.shape[0], slices.shape[1]), kThumbnailSide)));
+      std::max<int64_t>(1, (std::max(slices.shape[0], slices.shape[1]) + side / 2) / side)));
 }
 
 Json describe_layers(const ViewerRun& run, const Summary& summary) {
   const Graph& graph = *run.job().state().graph;
   const std::string& input = graph.inputs[run.input()].name;
-  const std::vector<std::vector<int>> sources = layer_sources(graph);
+  const std::vector<std::vector<int>> sources = written_sources(graph);
+  std::vector<std::vector<bool>> reached;
+  reached.reserve(graph.inputs.size());
+  for (const NamedView& each : graph.inputs)
+    reached.push_back(dependents_of(graph, each.view.value));
   Json layers = Json::array();
   for (const LayerSummary& layer : summary.layers) {
     const Layer& named = graph.layers[layers.size()];
@@ -74,6 +60,10 @@ Json describe_layers(const ViewerRun& run, const Summary& summary) {
                   {"macs", layer.macs},
                   {"hasValues", element_count(layer.shape) > 0},
                   {"hasKernels", run.has_kernels(std::ssize(layers))}};
+    Json& inputs = entry["inputs"] = Json::array();
+    for (size_t i = 0; i < reached.size(); ++i) {
+      if (reached[i][named.view.value]) inputs.push_back(i);
+    }
     if (const auto& field = layer.receptive_field; field && field->input == input) {
       entry["field"] = {
           {"size", field->size}, {"stride", field->stride}, {"padding", field->padding}};
@@ -149,7 +139,7 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
                        {"isCause", layer.is_cause}});
   }
   const Shape& pixels = backdrop_.pixels.shape();
-  const Json picture = packet.add(shown_picture(backdrop_, Slices(backdrop_.pixels).count / 2));
+  const Json picture = add_input(packet, backdrop_, Slices(backdrop_.pixels).count / 2);
   return packet.finish({{"id", origin_.id},
                         {"name", origin_.names[input_]},
                         {"model", summary.model},
@@ -173,7 +163,7 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
 
 std::string ViewerRun::picture(int64_t slice) const {
   Packet packet;
-  return packet.finish(packet.add(shown_picture(backdrop_, slice)));
+  return packet.finish(add_input(packet, backdrop_, slice));
 }
 
 LayerValues ViewerRun::values(int64_t layer) const {

@@ -1,10 +1,10 @@
 // The viewer's answers about one position or class.
 #include "api/specimen_of.h"
 #include "api/state.h"
+#include "api/viewer_inputs.h"
 #include "api/viewer_packet.h"
 #include "api/viewer_run.h"
 #include "api/viewer_slices.h"
-#include "cnnscope/figure.h"
 #include "core/error.h"
 #include "core/threads.h"
 
@@ -87,11 +87,11 @@ std::string ViewerRun::projection(const std::string& method, int64_t layer, int6
   if (!layout.extents.empty()) options.at = {layout.position(position)};
   const Explanation explanation = explain(traced_job(), options);
   Packet packet;
-  return packet.finish({{"projection", packet.add(map_picture(explanation))},
-                        {"patch", packet.add(input_picture(explanation))},
-                        {"value", fmt::format("{}", explanation.units.at(0).activation)},
-                        {"field", describe_unit_field(explanation.units.at(0).field)},
-                        {"allZero", explanation.all_zero}});
+  nlohmann::json answer = add_projection(packet, explanation);
+  answer["value"] = fmt::format("{}", explanation.units.at(0).activation);
+  answer["field"] = describe_unit_field(explanation.units.at(0).field);
+  answer["allZero"] = explanation.all_zero;
+  return packet.finish(answer);
 }
 
 std::string ViewerRun::class_map(int64_t scores, int64_t class_index) const {

@@ -74,7 +74,7 @@ def names(page):
 
 def test_overview_shows_order_skips_and_sampling(viewer):
     page = viewer.page
-    assert names(page)[:5] == [net.STEM, net.RELU, net.POOL, "block", "block/conv"]
+    assert names(page)[:5] == [net.STEM, net.RELU, net.POOL, "block", "conv"]
     expect(page.locator(".wiring .skip")).to_have_count(1)
     assert page.locator(".row .chip").all_inner_texts()[:3] == ["1 dead", "↓ 2×", "1 dead"]
     expect(page.locator(".row", has_text="Resize")).to_contain_text("↑ 2×")
