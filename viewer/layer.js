@@ -70,7 +70,7 @@ function showHead({ layers, macs }, index, maps) {
     });
   const sources = layer.sources
     .filter((source) => source >= 0)
-    .slice(-4)
+    .slice(-3)
     .map((source) =>
       html(
         "button",
@@ -90,7 +90,6 @@ function showHead({ layers, macs }, index, maps) {
       step("‹", "Previous layer", layers[index - 1]),
       step("›", "Next layer", layers[index + 1]),
       html("h2", { class: "clipped", title: layer.name }, html("bdi", {}, shortName(layer.name))),
-      html("span", { class: "line muted sources" }, sources.length > 0 && "reads", ...sources),
     ),
     facts({
       Type: layer.type,
@@ -102,6 +101,7 @@ function showHead({ layers, macs }, index, maps) {
         layer.field &&
         `${layer.field.size.join("×")}, stride ${[...new Set(layer.field.stride.map((each) => decimal(each)))].join("×")}`,
       Dead: !isVector(layer) && `${dead} of ${layer.channels}`,
+      Reads: sources.length > 0 && html("span", { class: "line sources" }, ...sources),
       "Not finite": nonFinite > 0 && String(nonFinite),
     }),
     maps.length > 0 && histogram(layer, maps),

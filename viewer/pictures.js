@@ -1,6 +1,6 @@
 // The input pictures, and what is drawn over them.
 import { html, setChildren } from "./dom.js";
-import { colourMap, showImage, showPicture, tileImage } from "./paint.js";
+import { colourMap, packColour, showImage, showPicture, tileImage } from "./paint.js";
 import { update } from "./view.js";
 
 /**
@@ -12,6 +12,9 @@ import { update } from "./view.js";
 const HEAT = colourMap("inferno").map(
   (colour, level) => (colour & 0xffffff) | (Math.round(150 + 0.2 * level) << 24),
 );
+
+/** Behind curves, which must stay readable. */
+const GLOW = HEAT.map((_, level) => (packColour(255, 176, 32) & 0xffffff) | ((0.85 * level) << 24));
 
 class Frame {
   /** @param {Run} run @param {boolean} closable @param {HTMLCanvasElement} picture */
@@ -66,7 +69,8 @@ class Frame {
   /** @param {import("./protocol.js").Tiles | undefined} tiles @param {number} tile */
   showOverlay(tiles, tile) {
     this.overlay.hidden = !tiles || tile < 0;
-    if (tiles && tile >= 0) showImage(this.overlay, tileImage(tiles, tile, HEAT));
+    const colours = "curves" in this.run.picture ? GLOW : HEAT;
+    if (tiles && tile >= 0) showImage(this.overlay, tileImage(tiles, tile, colours));
   }
 
   showField(field = this.pinned) {

@@ -105,6 +105,7 @@ function showSettings(run, reaching) {
 
 /** @param {Projection} answer */
 function projectionPair({ patch, projection, allZero, value }) {
+  const silence = Number(value) === 0 ? "it does not fire here" : "nothing reaches the input";
   const figure = (
     /** @type {import("./protocol.js").Picture} */ picture,
     /** @type {string} */ text,
@@ -121,7 +122,7 @@ function projectionPair({ patch, projection, allZero, value }) {
     figure(patch, "what it sees"),
     figure(
       projection,
-      allZero ? "nothing reaches the input" : `what makes it ${decimal(Number(value))}`,
+      allZero ? silence : `what makes it ${decimal(Number(value))}`,
     ),
   );
 }

@@ -66,6 +66,10 @@ export function findBlocks(layers) {
     return parts;
   }
   const paths = layers.map(({ name }) => blockPath(name));
+  // The result of an ONNX function follows its layers, and belongs with them.
+  layers.forEach(({ name }, i) => {
+    if (layers[i - 1]?.name.startsWith(`${name}/`)) paths[i] = name.split("/").filter(Boolean);
+  });
   const named = split(paths, 0, layers.length - 1, 0);
   return id ? named : split(pathsFromSkips(layers), 0, layers.length - 1, 0);
 }

@@ -28,6 +28,7 @@ std::string unquoted_label(std::string_view text) {
 }
 
 std::optional<int64_t> class_number(std::string_view text) {
+  if (text.ends_with(".0")) text.remove_suffix(2);  // as pandas writes a column with gaps
   int64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size() || number < 0) return std::nullopt;
@@ -46,15 +47,24 @@ std::optional<Labels> in_numbered_order(NumberedLabels numbered) {
   return labels;
 }
 
-/// For lines such as "0 cat", "0: cat" and "0,cat".
-std::optional<Labels> from_numbered_lines(std::span<const std::string_view> lines) {
+constexpr std::string_view kColumnSeparators = "\t,;|";
+
+/// For lines such as "0 cat", "0: cat" and "0,cat", or with `name_first` "cat,0". There a space
+/// will not do, as "class 0" is a name.
+std::optional<Labels> from_numbered_lines(std::span<const std::string_view> lines,
+                                          bool name_first) {
   constexpr std::string_view kSeparators = " \t,;:|";
   NumberedLabels numbered;
   for (const std::string_view line : lines) {
-    const size_t cut = line.find_first_of(kSeparators);
-    const std::optional<int64_t> number = class_number(unquoted_label(line.substr(0, cut)));
-    if (cut == std::string_view::npos || !number) return std::nullopt;
-    numbered.emplace_back(*number, unquoted_label(without_edges(line.substr(cut), kSeparators)));
+    const size_t cut =
+        name_first ? line.find_last_of(kSeparators.substr(1)) : line.find_first_of(kSeparators);
+    if (cut == std::string_view::npos) return std::nullopt;
+    const std::string_view before = line.substr(0, cut);
+    const std::string_view after = line.substr(cut + 1);
+    const std::optional<int64_t> number = class_number(unquoted_label(name_first ? after : before));
+    if (!number) return std::nullopt;
+    numbered.emplace_back(*number,
+                          unquoted_label(without_edges(name_first ? before : after, kSeparators)));
   }
   return in_numbered_order(std::move(numbered));
 }
@@ -71,18 +81,32 @@ std::vector<std::string_view> label_pieces(std::string_view text, std::string_vi
   return pieces;
 }
 
+/// Numbers and names, under a heading and a few lines of title if it has them.
+std::optional<Labels> from_table(std::vector<std::string_view> lines) {
+  constexpr size_t kMostLinesAbove = 6;
+  // A spreadsheet saves an empty row as its separators. In a plain list, "," may be a class.
+  std::erase_if(lines, [](auto line) { return label_pieces(line, kColumnSeparators).empty(); });
+  for (size_t above = 0; above <= kMostLinesAbove && (above == 0 || above + 1 < lines.size());
+       ++above) {
+    const size_t columns =
+        above == 0 ? 0 : label_pieces(lines[above - 1], kColumnSeparators).size();
+    if (above > 1 && columns < 2) continue;
+    for (const bool name_first : {false, true}) {
+      std::optional<Labels> labels =
+          from_numbered_lines(std::span(lines).subspan(above), name_first);
+      if (labels && columns > 2) {
+        fail("this table has more than two columns. Keep only the classes' numbers and names");
+      }
+      if (labels) return labels;
+    }
+  }
+  return std::nullopt;
+}
+
 Labels from_lines(std::string_view text) {
   std::vector<std::string_view> lines = label_pieces(text, "\r\n");
   if (lines.size() == 1) lines = label_pieces(text, ",");
-  if (auto labels = from_numbered_lines(lines)) return *labels;
-  // A numbered table may have a heading.
-  if (lines.size() > 2) {
-    const std::optional<Labels> labels = from_numbered_lines(std::span(lines).subspan(1));
-    if (labels && label_pieces(lines[0], "\t,;|").size() > 2) {
-      fail("this table has more than two columns. Keep only the classes' numbers and names");
-    }
-    if (labels) return *labels;
-  }
+  if (auto labels = from_table(lines)) return *labels;
   Labels labels;
   for (const std::string_view line : lines) {
     const bool wordnet =

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "api/state.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "graph/pointwise.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reduction.h"
@@ -19,18 +20,17 @@ namespace {
 constexpr int64_t kTopClasses = 5;
 
 /// What gave a layer its values, looking back through changes of shape.
-const Primitive* last_primitive(const Graph& graph, int layer) {
+const Node& last_node(const Graph& graph, int layer) {
   const Node* node = &graph[graph.layers[layer].view.value];
   while (dynamic_cast<const prim::Reshape*>(node->primitive.get())) node = &graph[node->inputs[0]];
-  return node->primitive.get();
+  return *node;
 }
 
 /// Exporters keep the names that people gave to outputs, and these are not those of classes.
-bool is_named_as_quantity(std::string name) {
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  const auto mentions = [&](std::string_view word) { return name.find(word) != name.npos; };
+bool is_named_as_quantity(const std::string& name) {
   // A name such as "/features/classifier/Gemm" also says what lies around the output.
-  name.erase(0, name.rfind('/') + 1);
+  const std::string own = name.substr(name.rfind('/') + 1);
+  const auto mentions = [&](const char* word) { return strcasestr(own.c_str(), word) != nullptr; };
   return std::ranges::none_of(std::array{"class", "logit", "score", "prob"}, mentions) &&
          std::ranges::any_of(std::array{"box", "coord", "landmark", "keypoint", "angle", "steer",
                                         "regress", "embed", "feature", "latent", "z_mean"},
@@ -66,22 +66,22 @@ ClassOutputs::ClassOutputs(const Job& job, const Labels& labels,
     const LayerInfo& info = job.layers()[layer];
     Output output{vector_size(info.shape, job.batch())};
     if (output.size == 0) continue;
-    const Primitive* last = last_primitive(*job.state().graph, layer);
-    const auto* unary = dynamic_cast<const prim::Unary*>(last);
-    const auto function = unary ? std::optional(unary->function().op) : std::nullopt;
+    const Node& last = last_node(*job.state().graph, layer);
     const int64_t classes = std::max<int64_t>(output.size, 2);
     output.labels = labels_for(labels, classes).value_or(Labels());
     const bool regresses =
         job.state().model.state().network.info().regresses || is_named_as_quantity(info.name);
     // A softmax still chooses between classes, whatever it was trained with.
-    output.holds_quantities =
-        regresses && output.labels.empty() && !dynamic_cast<const prim::Softmax*>(last);
-    output.sigmoid = function == UnaryOp::sigmoid;
+    output.holds_quantities = regresses && output.labels.empty() &&
+                              !dynamic_cast<const prim::Softmax*>(last.primitive.get());
+    output.sigmoid = unary_function(last, UnaryOp::sigmoid) != nullptr;
     // Without names, a raw vector could as well be features, a code or one of several heads.
     const bool pooled_features = info.type.find("Pooling") != std::string::npos;
+    const bool activated = dynamic_cast<const prim::Unary*>(last.primitive.get()) &&
+                           !unary_function(last, UnaryOp::log);
     output.may_be_logits =
-        !output.labels.empty() || (job.outputs().size() == 1 && output.size > 1 &&
-                                   !pooled_features && (!function || function == UnaryOp::log));
+        !output.labels.empty() ||
+        (job.outputs().size() == 1 && output.size > 1 && !pooled_features && !activated);
     labelled |= !output.labels.empty();
     sizes += fmt::format("{}'{}' has {}", sizes.empty() ? "" : " and ", info.name, classes);
     outputs_[layer] = std::move(output);

@@ -74,6 +74,36 @@ def test_weights_are_found_unasked(saved, name, tmp_path):
     saved.check(tmp_path / "net.json")
 
 
+def test_an_architecture_that_json_dump_has_quoted(saved, tmp_path):
+    (tmp_path / "net.json").write_text(json.dumps(saved.model.to_json()))
+    saved.check(tmp_path / "net.json", weights=saved.folder / "listed.h5")
+
+
+def test_weights_found_unasked_are_never_overwritten(saved, tmp_path):
+    model = shutil.copy(saved.folder / "architecture.json", tmp_path / "net.json")
+    weights = shutil.copy(saved.folder / "listed.h5", tmp_path / "weights.npz")
+    (tmp_path / "net.h5").symlink_to(weights)
+    np.save(tmp_path / "x.npy", np.zeros((6, 6, 3)))
+    assert (
+        "inputs" in run_program("dump", model, tmp_path / "x.npy", "-o", weights, status=2).stderr
+    )
+    saved.check(model)
+
+
+@pytest.mark.parametrize("version", ["keras", "tf_keras"])
+@pytest.mark.parametrize("ending", ["keras", "h5"])
+def test_a_compiled_regressor_has_no_predictions(version, ending, tmp_path):
+    keras = framework(version)
+    model, path = randomized(small_model(keras)), tmp_path / f"model.{ending}"
+    np.save(tmp_path / "x.npy", np.ones((6, 6, 3)))
+    classes = keras.losses.CategoricalCrossentropy(from_logits=True)
+    for loss in ["mse", keras.losses.Huber(), keras.losses.mean_absolute_error, classes]:
+        model.compile("sgd", loss)
+        model.save(path)
+        done = run_program("maps", path, tmp_path / "x.npy", "-o", tmp_path / "maps")
+        assert ("read as logits" in done.stdout) == (loss is classes)
+
+
 def test_weights_saved_under_other_layer_names(saved, tmp_path):
     path = shutil.copy(saved.folder / "listed.h5", tmp_path)
     with h5py.File(path, "r+") as file:

@@ -6,6 +6,7 @@ import shutil
 import signal
 from html.parser import HTMLParser
 
+import h5py
 import numpy as np
 import pytest
 from keras_support import entry
@@ -97,6 +98,44 @@ def test_predictions(tmp_path, out, activation, logits, want):
     assert all(f"{100 * chance:.1f}%" in done.stdout for chance in want)
 
 
+@pytest.mark.parametrize(
+    ("activation", "loss", "predicts"),
+    [
+        ("linear", "mse", False),
+        ("sigmoid", {"scores": "mean_absolute_error"}, False),
+        ("linear", [{"class_name": "Huber", "config": {"delta": 1}}], False),
+        ("linear", {"class_name": "function", "config": "mean_squared_error"}, False),
+        ("softmax", "mse", True),
+        ("linear", {"class_name": "CategoricalCrossentropy", "config": {"from_logits": 1}}, True),
+        ("linear", "my_own_loss", True),
+    ],
+)
+def test_a_regressor_is_known_by_its_loss(tmp_path, out, activation, loss, predicts):
+    model = classifier(tmp_path / "m.h5", activation)
+    with h5py.File(model, "a") as file:
+        file.attrs["training_config"] = json.dumps({"loss": loss})
+    assert bool(run_program("maps", model, CAT, "-o", out).stdout) == predicts
+    notes = run_program("explain", model, CAT, "-o", tmp_path / "cam.png")
+    assert ("target: class" in notes.stdout + notes.stderr) == predicts
+    (tmp_path / "names").write_text("a\nb\nc")
+    assert run_program("maps", model, CAT, "-o", out, "--labels", tmp_path / "names").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "predicts"), [("BBox", False), ("box_scores", True), ("features/out", True)]
+)
+def test_a_regressor_is_known_by_its_name(tmp_path, out, name, predicts):
+    model = write_model(tmp_path / "m.h5", (8, 8, 3), entry("Flatten", name))
+    assert bool(run_program("maps", model, CAT, "-o", out).stdout) == predicts
+
+
+def test_summary_and_manifest_describe_preprocessing_alike(model, out):
+    run_program("maps", model, CAT, "-o", out, "--preprocess", "torch")
+    summary = json.loads(run_program("summary", model, "--json", "--preprocess", "torch").stdout)
+    assert summary["preprocess_details"] == manifest_of(out)["preprocess_details"]
+    assert summary["preprocess_details"]["mean"] == pytest.approx([123.675, 116.28, 103.53])
+
+
 NAMES = ["dog", "tabby, tabby cat", "potter's wheel"]
 LABEL_FILES = [
     "\n".join(NAMES),
@@ -105,6 +144,8 @@ LABEL_FILES = [
     "".join(f"{i}: {name}\n" for i, name in enumerate(NAMES, 1)),
     "id,name\n" + "".join(f'{i},"{name}"\n' for i, name in enumerate(NAMES)),
     "".join(f"n0144076{i} {name}\n" for i, name in enumerate(NAMES)),
+    "".join(f"{NAMES[i]},{i}\n" for i in (2, 0, 1)),
+    "Classes;\n;\nname;id\n" + "".join(f"{name};{i}.0\n;\n" for i, name in enumerate(NAMES)),
     json.dumps(NAMES),
     json.dumps({i: [f"n{i}", name] for i, name in enumerate(NAMES)}),
     json.dumps({name: i for i, name in enumerate(NAMES)}, indent=2),

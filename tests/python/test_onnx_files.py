@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx_support import model_of, node, noise, saved
+from support import run_program
 
 X = np.ones([1, 1], np.float32)
 INTEGERS = [f"{sign}INT{bits}" for bits in (2, 4, 8, 16, 32, 64) for sign in ("", "U")]
@@ -74,6 +75,15 @@ def test_external_data(folder, monkeypatch):
     monkeypatch.chdir(folder)
     for name in (path, path.name):
         np.testing.assert_array_equal(cnnscope.load(name).run(X)["y"][0], noise(5))
+
+
+def test_external_data_is_never_overwritten(folder):
+    weights = (folder / "weights").rename(folder / "weights.npz")
+    before = weights.read_bytes()
+    np.save(folder / "x.npy", X)
+    model = with_external_data(folder, weights.name)
+    assert "inputs" in run_program("dump", model, folder / "x.npy", "-o", weights, status=2).stderr
+    assert weights.read_bytes() == before
 
 
 def test_external_data_in_a_cache_of_links(folder, tmp_path):

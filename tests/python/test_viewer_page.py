@@ -1,6 +1,5 @@
 """Drives the viewer in Chromium. Values are checked against ONNX Runtime."""
 
-import shutil
 from types import SimpleNamespace
 
 import cnnscope
@@ -8,11 +7,10 @@ import numpy as np
 import pytest
 import viewer_support as net
 from matplotlib import colormaps
-from onnx import helper
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import run_program
-from viewer_support import Viewer, serving
+from viewer_support import serving
 
 
 @pytest.fixture(scope="module")
@@ -28,39 +26,6 @@ def files(tmp_path_factory):
 def address(files):
     with serving(files.model, files.first, "--preprocess", "unit", "--no-browser") as printed:
         yield printed
-
-
-@pytest.fixture(scope="module")
-def tab():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page()
-        page.set_default_timeout(20_000)
-        expect.set_options(timeout=20_000)
-        yield page
-
-
-@pytest.fixture
-def blank(tab):
-    """No test may leave an error in the console, or make the page ask another machine."""
-    faults = []
-    listeners = {
-        "console": lambda message: message.type == "error" and faults.append(message.text),
-        "pageerror": lambda error: faults.append(str(error)),
-        "request": lambda request: (
-            request.url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:"))
-            or faults.append(request.url)
-        ),
-    }
-    tab.goto("about:blank")
-    tab.set_viewport_size({"width": 1200, "height": 800})
-    tab.emulate_media(color_scheme="light")
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    yield Viewer(tab)
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert faults == []
 
 
 @pytest.fixture
@@ -300,22 +265,6 @@ def test_nothing_sticks_out_on_a_phone(viewer):
     viewer.open_layer(net.STEM)
     assert viewer.page.evaluate("document.documentElement.scrollWidth") == 390
     expect(viewer.page.locator(".frame")).to_be_in_viewport()
-
-
-def test_slices_of_a_volume_dropped_on_a_blank_start(blank, tmp_path):
-    nodes = [helper.make_node("Relu", ["x"], ["volume"])]
-    model = net.save_model(tmp_path / "volume.onnx", nodes, {}, [1, 2, 5, 8, 8])
-    volume = np.arange(640, dtype=np.float32).reshape(1, 2, 5, 8, 8)
-    np.save(tmp_path / "volume.npy", volume)
-    with serving(model, "--no-browser") as printed:
-        expect(blank.open(printed).page.locator(".invitation")).to_be_visible()
-        page = blank.send_file("drop", tmp_path / "volume.npy").open_layer("volume").page
-        assert blank.hover(1, 3, 4, 8) == (volume[0, 1, 2, 3, 4], "channel 1 at 2, 3, 4")
-        middle = blank.pixels(".input")
-        page.get_by_label("Slice").fill("4")
-        expect(page.locator(".caption")).to_have_text("Slice 4 of 5.")
-        assert blank.settle().hover(1, 3, 4, 8) == (volume[0, 1, 4, 3, 4], "channel 1 at 4, 3, 4")
-        assert blank.pixels(".input").sum() > middle.sum()
 
 
 def test_the_offline_report(blank, files, tmp_path):

@@ -179,7 +179,9 @@ def test_old_pictures_are_let_go_but_not_those_in_view(address):
     assert [ask(address, f"run?run={i}")["id"] for i in (0, kept, ids[-1])] == [0, kept, ids[-1]]
 
 
-def test_the_browser_gets_an_address_that_works_once(files, tmp_path):
+@pytest.fixture
+def launched(files, tmp_path):
+    """The address that is printed, and the one that the browser is given."""
     browser, log = tmp_path / "browser", tmp_path / "log"
     browser.write_text(f'#!/bin/sh\necho "$1" > {log}.new && mv {log}.new {log}\n')
     browser.chmod(0o700)
@@ -188,14 +190,34 @@ def test_the_browser_gets_an_address_that_works_once(files, tmp_path):
             if log.exists():
                 break
             time.sleep(0.02)
-        page, launch = urlsplit(printed), urlsplit(log.read_text().strip())
-        assert launch.netloc == page.netloc and page.path.strip("/") not in launch.path
-        assert request(page, launch.path + "/run?run=0")[0] == 404
-        assert request(page, launch.path[:-1] + "x")[0] == 403
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(launch.geturl()) as led:
-            assert (led.url, led.status) == (printed, 200)
-        status, body = request(page, launch.path)
-        assert status == 403 and b"only once" in body
+        yield urlsplit(printed), urlsplit(log.read_text().strip())
+
+
+def test_the_browser_gets_an_address_that_works_once(launched):
+    page, launch = launched
+    assert launch.netloc == page.netloc and page.path.strip("/") not in launch.path
+    assert request(page, launch.path + "/run?run=0")[0] == 404
+    assert request(page, launch.path[:-1] + "x")[0] == 403
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(launch.geturl()) as led:
+        assert (led.url, led.status) == (page.geturl(), 200)
+    status, body = request(page, launch.path)
+    assert status == 403 and b"only once" in body
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_that_address_does_not_work_for_another_user(launched):
+    page, launch = launched
+    os.seteuid(65534)
+    try:
+        connection = socket.socket()
+    finally:
+        os.seteuid(0)
+    with connection:
+        connection.connect((page.hostname, page.port))
+        connection.sendall(f"GET {launch.path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        answer = connection.makefile("rb").read().decode()
+    assert " 403 " in answer and page.path not in answer
+    assert request(page, launch.path)[0] == 303
 
 
 def test_usage_errors(files, address, tmp_path):

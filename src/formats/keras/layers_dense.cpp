@@ -4,6 +4,7 @@
 #include "core/input_limits.h"
 #include "core/shape.h"
 #include "formats/keras/tables.h"
+#include "graph/contraction.h"
 
 namespace cnnscope::keras {
 namespace {
@@ -53,30 +54,6 @@ struct Equation {
 
   std::string left, right, result;
   int elided = 0;
-};
-
-/// An operand of einsum.
-struct Labelled {
-  Shape extents(std::string_view wanted) const {
-    Shape shape;
-    for (const char label : wanted) shape.push_back(value.extent(labels.find(label)));
-    return shape;
-  }
-  Expr ordered(std::string_view wanted) const {
-    Axes order;
-    for (const char label : wanted) order.push_back(static_cast<int>(labels.find(label)));
-    return build::transpose(value, order);
-  }
-  /// As a matrix, or a stack of them where there are `stacked` labels.
-  Expr matrices(const std::string& stacked, const std::string& rows,
-                const std::string& columns) const {
-    Shape shape = {element_count(extents(rows)), element_count(extents(columns))};
-    if (!stacked.empty()) shape.insert(shape.begin(), element_count(extents(stacked)));
-    return build::reshape(ordered(stacked + rows + columns), shape);
-  }
-
-  std::string labels;
-  Expr value;
 };
 
 Forward read_einsum_dense(Setup& layer) {
@@ -197,28 +174,16 @@ Forward read_attention(Setup& layer) {
 Expr einsum(std::string_view text, const Expr& a, const Expr& b) {
   const Equation equation(text, a.rank());
   if (std::ssize(equation.right) != b.rank()) fail("cannot apply '{}' to {} axes", text, b.rank());
-  const Labelled left{equation.left, a};
-  const Labelled right{equation.right, b};
-  std::string stacked, rows, summed, columns;
-  for (const char label : left.labels) {
-    const bool kept = has_label(equation.result, label);
-    if (!kept && !has_label(right.labels, label)) Equation::reject(text);
-    (has_label(right.labels, label) ? (kept ? stacked : summed) : rows) += label;
+  const build::Labelled left{a, equation.left};
+  const build::Labelled right{b, equation.right};
+  for (const char label : left.labels + right.labels) {
+    if (!left.has(label) || !right.has(label)) {
+      if (!has_label(equation.result, label)) Equation::reject(text);
+    } else if (a.extent(left.axis(label)) != b.extent(right.axis(label))) {
+      fail("cannot apply '{}' to {} and {}", text, to_string(a.shape()), to_string(b.shape()));
+    }
   }
-  for (const char label : right.labels) {
-    if (has_label(left.labels, label)) continue;
-    if (!has_label(equation.result, label)) Equation::reject(text);
-    columns += label;
-  }
-  if (left.extents(stacked + summed) != right.extents(stacked + summed)) {
-    fail("cannot apply '{}' to {} and {}", text, to_string(a.shape()), to_string(b.shape()));
-  }
-  const Expr product =
-      build::matmul(left.matrices(stacked, rows, summed), right.matrices(stacked, summed, columns));
-  Shape shape = left.extents(stacked + rows);
-  for (const int64_t extent : right.extents(columns)) shape.push_back(extent);
-  Expr y =
-      Labelled{stacked + rows + columns, build::reshape(product, shape)}.ordered(equation.result);
+  Expr y = build::contracted(left, right, equation.result).arranged(equation.result);
   y.view.channel_axis = y.rank() - 1;
   return y;
 }

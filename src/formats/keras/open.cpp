@@ -13,6 +13,7 @@ bool is_zip(std::string_view contents) { return contents.starts_with("PK\x03\x04
 
 bool is_json(std::string_view contents) {
   if (contents.starts_with("\xEF\xBB\xBF")) contents.remove_prefix(3);
+  if (contents.starts_with("\"{")) return true;
   // An ONNX file may start with a line feed, but never with one that a brace and a quote follow.
   const size_t brace = contents.find_first_not_of(" \t\r\n");
   if (brace == contents.npos || contents[brace] != '{') return false;
@@ -133,6 +134,8 @@ Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
     if (needs_weights) saved.weights = weights_in_archive(*archive);
   } else if (is_json(bytes.text())) {
     saved.model = Json::parse(bytes.text());
+    // json.dump(model.to_json(), file) writes the description as one string.
+    if (saved.model.is_string()) saved.model = Json::parse(saved.model.text);
     saved.version = saved.model["keras_version"].text;
     saved.backend = saved.model["backend"].text;
     if (path.filename() == "config.json" && saved.model.has("module")) {

@@ -3,6 +3,7 @@
 
 #include "core/shape.h"
 #include "formats/onnx/operators.h"
+#include "graph/contraction.h"
 
 namespace cnnscope::onnx {
 namespace {
@@ -24,74 +25,38 @@ Results gemm(Call& call) {
   return product + times(call.input(2, WeightRole::bias), beta);
 }
 
-/// An Einsum operand, with a label for each axis. The axes of an ellipsis are digits, counted from
-/// its end so that they line up as broadcasting does.
-struct Labelled {
-  Expr x;
-  std::string labels;
+using build::Labelled;
 
-  bool has(char label) const { return labels.find(label) != std::string::npos; }
-  int axis(char label) const { return static_cast<int>(labels.find(label)); }
-  int64_t size(const std::string& of) const { return element_count(extents(of)); }
-  Shape extents(const std::string& of) const {
-    Shape shape;
-    for (const char label : of) shape.push_back(x.extent(axis(label)));
-    return shape;
+Labelled summed_but_for(Labelled operand, const std::string& needed) {
+  for (const char label : std::string(operand.labels)) {
+    if (needed.find(label) != std::string::npos) continue;
+    operand.x = reduced(ReduceOp::sum, operand.x, {operand.axis(label)}, false);
+    operand.labels.erase(operand.axis(label), 1);
   }
-  /// The axes in the order of `wanted`, which has just the same labels.
-  Expr arranged(const std::string& wanted) const {
-    Axes order;
-    for (const char label : wanted) order.push_back(axis(label));
-    return build::transpose(x, order);
-  }
-  void sum_all_but(const std::string& needed) {
-    for (const char label : std::string(labels)) {
-      if (needed.find(label) != std::string::npos) continue;
-      x = reduced(ReduceOp::sum, x, {axis(label)}, false);
-      labels.erase(axis(label), 1);
-    }
-  }
-  void take_diagonals() {
-    for (int i = 0; i < std::ssize(labels); ++i) {
-      const int first = axis(labels[i]);
-      if (first == i) continue;
-      const Expr same =
-          build::binary(BinaryOp::equal, positions_along(x, first), positions_along(x, i));
-      x = reduced(ReduceOp::sum, build::binary(BinaryOp::keep_if, x, same), {i}, false);
-      labels.erase(i--, 1);
-    }
-  }
-};
+  return operand;
+}
 
+/// Takes the diagonal of axes that have the same label.
+Labelled with_distinct_labels(Labelled operand) {
+  auto& [x, labels] = operand;
+  for (int i = 0; i < std::ssize(labels); ++i) {
+    const int first = operand.axis(labels[i]);
+    if (first == i) continue;
+    const Expr same =
+        build::binary(BinaryOp::equal, positions_along(x, first), positions_along(x, i));
+    x = reduced(ReduceOp::sum, build::binary(BinaryOp::keep_if, x, same), {i}, false);
+    labels.erase(i--, 1);
+  }
+  return operand;
+}
+
+/// The digits are counted from the ellipsis's end, so that they line up as broadcasting does.
 std::string with_ellipsis_as_digits(std::string term, int64_t axes) {
   const size_t at = term.find("...");
   if (at == std::string::npos) return term;
   std::string digits;
   while (axes-- > 0) digits += static_cast<char>('0' + axes);
   return term.replace(at, 3, digits);
-}
-
-/// One batched matrix product, which sums the labels that nothing later needs.
-Labelled contracted(Labelled a, Labelled b, const std::string& needed) {
-  a.sum_all_but(needed + b.labels);
-  b.sum_all_but(needed + a.labels);
-  std::string batch, inner, rows, columns;
-  for (const char label : a.labels) {
-    (!b.has(label) ? rows : needed.find(label) != std::string::npos ? batch : inner) += label;
-  }
-  std::ranges::copy_if(b.labels, std::back_inserter(columns), [&](char c) { return !a.has(c); });
-  const auto as_matrices = [&](const Labelled& x, const std::string& down,
-                               const std::string& across) {
-    Shape shape = x.extents(batch);
-    shape.insert(shape.end(), {x.size(down), x.size(across)});
-    return build::reshape(x.arranged(batch + down + across), shape);
-  };
-  const Expr product = build::matmul(as_matrices(a, rows, inner), as_matrices(b, inner, columns));
-  Shape shape = product.shape();
-  shape.resize(batch.size());
-  std::ranges::copy(a.extents(rows), std::back_inserter(shape));
-  std::ranges::copy(b.extents(columns), std::back_inserter(shape));
-  return {build::reshape(product, shape), batch + rows + columns};
 }
 
 Results einsum(Call& call) {
@@ -113,7 +78,7 @@ Results einsum(Call& call) {
     operands.push_back({x, with_ellipsis_as_digits(term, spare)});
     check_length("a term of the equation", operands.back().labels.size(), x.rank());
     all += operands.back().labels;
-    operands.back().take_diagonals();
+    operands.back() = with_distinct_labels(operands.back());
     begin = end + 1;
   }
   check_length("the equation", operands.size(), call.input_count());
@@ -127,9 +92,10 @@ Results einsum(Call& call) {
   for (size_t i = 1; i < operands.size(); ++i) {
     std::string needed = output;
     for (size_t later = i + 1; later < operands.size(); ++later) needed += operands[later].labels;
-    result = contracted(result, operands[i], needed);
+    result = summed_but_for(result, needed + operands[i].labels);
+    result = build::contracted(result, summed_but_for(operands[i], needed + result.labels), needed);
   }
-  result.sum_all_but(output);
+  result = summed_but_for(result, output);
   if (!std::ranges::is_permutation(result.labels, output))
     fail("the equation '{}' is malformed", equation);
   return result.arranged(output);
