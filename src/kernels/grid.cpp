@@ -70,14 +70,18 @@ void GridWalk::advance(int count) {
 
 void GridWalk::point_row(int row) {
   const GridAxis& x = grid_.axes[2];
-  int64_t slot = row;
-  for (const float* line : lines_) {
-    for (const int64_t dx : x.offsets) {
-      const int64_t in_x = x_ * x.stride + dx;
-      pointers_[slot] =
-          line && in_x >= 0 && in_x < x.input ? line + in_x * in_channels_ : padding();
-      slot += kTileRows;
+  const float** column = pointers_.data() + row;
+  const int64_t line_step = x.taps() * kTileRows;
+  for (const int64_t dx : x.offsets) {
+    const int64_t in_x = x_ * x.stride + dx;
+    const bool inside = in_x >= 0 && in_x < x.input;
+    const int64_t offset = in_x * in_channels_;
+    const float** pointer = column;
+    for (const float* line : lines_) {
+      *pointer = line && inside ? line + offset : padding();
+      pointer += line_step;
     }
+    column += kTileRows;
   }
 }
 
@@ -85,15 +89,15 @@ void GridWalk::point_joined_row(int row) {
   const GridAxis& x = grid_.axes[2];
   const int64_t run = joined_ * in_channels_;
   const int64_t first = (x_ * x.stride + x.offsets[0]) * in_channels_;
-  const int64_t length = x.input * in_channels_;
+  const uint64_t length = x.input * in_channels_;
+  const bool inside = x_ >= inside_begin_ && x_ < inside_end_;
   int64_t slot = row;
   for (const float* line : lines_) {
-    if (line && first >= 0 && first + run <= length) {
-      pointers_[slot] = line + first;
-    } else if (pointers_[slot] = padding(); line) {
+    pointers_[slot] = line && inside ? line + first : padding();
+    if (line && !inside) {
       float* const copy = border_.data() + (slot + 1) * run;
       for (int64_t i = 0; i < run; ++i) {
-        copy[i] = first + i >= 0 && first + i < length ? line[first + i] : fill_;
+        copy[i] = static_cast<uint64_t>(first + i) < length ? line[first + i] : fill_;
       }
       pointers_[slot] = copy;
     }
@@ -136,13 +140,9 @@ void GridWalk::next_tile(int count) {
   advance(1);
 }
 
-const float* GridWalk::padding() {
-  if (border_.empty()) {
-    const bool copies = joinable_ > 1 && in_channels_ <= kMostCopiedChannels;
-    border_.assign((1 + (copies ? lines_.size() * kTileRows : 0)) * joinable_ * in_channels_,
-                   fill_);
-  }
-  return border_.data();
+void GridWalk::make_border() {
+  const bool copies = joinable_ > 1 && in_channels_ <= kMostCopiedChannels;
+  border_.assign((1 + (copies ? lines_.size() * kTileRows : 0)) * joinable_ * in_channels_, fill_);
 }
 
 }  // namespace cnnscope::kernels

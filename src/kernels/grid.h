@@ -77,9 +77,13 @@ class GridWalk {
   /// The output position of the start of the next position's line.
   int64_t line_output() const { return line_output_; }
   /// What one tap in the padding reads.
-  const float* padding();
+  const float* padding() {
+    if (border_.empty()) make_border();
+    return border_.data();
+  }
 
  private:
+  void make_border();
   void enter_line();
   void advance(int count);
   void point_inside();

@@ -138,7 +138,7 @@ def test_the_example_unet():
     assert_same_gradient(got.values, tape_gradient(lambda v: model(v)[0, y, x_at, 0], x), "U-Net")
 
 
-def test_a_published_nested_model(shared):
+def test_a_published_nested_model(shared, monkeypatch):
     path = shared / "models/tfk_teachable_machine.h5"
     tf_keras = framework("tf_keras")
     model, ours = tf_keras.models.load_model(path, compile=False), cnnscope.load(path)
@@ -148,6 +148,19 @@ def test_a_published_nested_model(shared):
     assert got.class_index == model(x).numpy().argmax()
     want = tape_gradient(lambda v: model(v)[0, got.class_index], x)
     assert_same_gradient(got.values, want, path.name)
+
+    # What differs is ties alone: with each rectifier open where ours is, every value agrees.
+    tf, layers = framework("tensorflow"), ours.run(x)
+    by_name = {name.rpartition("/")[2]: layers[name] for name in layers}
+
+    def gated_as_ours(layer, value):
+        gate = (by_name[layer.name] > 0) & (by_name[layer.name] < 6)
+        own = tf.nn.relu6(value).numpy()
+        assert np.abs(own - by_name[layer.name])[gate != ((own > 0) & (own < 6))].sum() < 1e-3
+        return value * gate + tf.stop_gradient(own - value * gate)
+
+    monkeypatch.setattr(tf_keras.layers.ReLU, "call", gated_as_ours)
+    assert_close(got.values, tape_gradient(lambda v: model(v)[0, got.class_index], x), 5e-5)
 
 
 @pytest.mark.slow
