@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <numeric>
-#include <vector>
 
 #include "core/memory.h"
 #include "core/shape.h"
@@ -14,6 +13,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/product-inl.h"
+#include "kernels/winograd_inputs-inl.h"
 #include "kernels/winograd_weights-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -43,12 +43,9 @@ class Winograd {
   Winograd(const Convolution& convolution, const float* input, Epilogue epilogue)
       : c_(convolution),
         layout_(convolution),
-        input_(input),
+        inputs_(convolution, input),
         epilogue_(epilogue),
-        padding_(c_.inputs),
-        ys_(tile_origins(c_.grid.axes[1], M)),
-        xs_(tile_origins(c_.grid.axes[2], M)),
-        row_stride_(round_up(layout_.depth, kLanes)) {}
+        row_stride_(inputs_.row_stride()) {}
 
   bool run(const WeightView& weights, const float* packed) {
     const int64_t tiles = winograd_tiles(c_.grid, M);
@@ -75,9 +72,8 @@ class Winograd {
     parallel_for(bands * blocks, [&](int64_t task) {
       const int64_t band = task / blocks;
       const int64_t begin = pairs * (task % blocks) / blocks * 2;
-      Block block =
-          make_block(begin, std::min(tiles, pairs * (task % blocks + 1) / blocks * 2) - begin);
-      transform_inputs(block);
+      const Block block = inputs_.transformed(
+          begin, std::min(tiles, pairs * (task % blocks + 1) / blocks * 2) - begin);
       for (int64_t chunk = chunks * band / bands; chunk < chunks * (band + 1) / bands; ++chunk) {
         thread_local Scratch scratch;
         float* const part = packed ? nullptr : scratch.floats(layout_.chunk_stride());
@@ -93,132 +89,6 @@ class Winograd {
   static constexpr int kPoints = kSide * kSide;
   /// Weights beyond this many are likely to come from main memory on every pass.
   static constexpr int64_t kCachedWeights = 1 << 20;
-
-  /// What the first-level cache holds of the inputs between their two transforms.
-  static constexpr int64_t kStripValues = 6144;
-
-  /// Where a tile's outputs start, and how many of its rows and columns lie before the edges.
-  struct Target {
-    int64_t offset;
-    int64_t rows;
-    int64_t columns;
-  };
-
-  /// Transformed inputs of consecutive tiles, as [point][tile][term]. Points go column by column.
-  struct Block {
-    int64_t first;
-    int64_t count;
-    /// With the rows that the last register tile reads past `count`.
-    int64_t rows;
-    int64_t point_stride;
-    float* values = nullptr;
-    std::vector<Target> targets = {};
-  };
-
-  struct Place {
-    int64_t image;
-    int64_t z;
-    int64_t y;
-    int64_t x;
-  };
-
-  Place place_of(int64_t tile) const {
-    const int64_t plane = tile / std::ssize(xs_) / std::ssize(ys_);
-    const int64_t planes = c_.grid.axes[0].count;
-    return {plane / planes, plane % planes, ys_[tile / xs_.size() % ys_.size()],
-            xs_[tile % xs_.size()]};
-  }
-
-  Block make_block(int64_t first, int64_t count) const {
-    const int64_t rows = std::max<int64_t>(round_up(count, 2), kShortTileRows);
-    Block block{first, count, rows, rows * row_stride_ + 16};
-    block.targets.resize(count);
-    for (int64_t i = 0; i < count; ++i) block.targets[i] = target_of(place_of(first + i));
-    thread_local Scratch scratch;
-    block.values = scratch.floats(kPoints * block.point_stride);
-    // Stale memory there could be denormal, which some processors multiply slowly.
-    for (int point = 0; point < kPoints && rows > count; ++point) {
-      std::fill_n(block.values + point * block.point_stride + count * row_stride_,
-                  (rows - count) * row_stride_, 0.F);
-    }
-    return block;
-  }
-
-  /// Transforms the inputs of a block's tiles, a few neighbours at a time. Each pass
-  /// reads and writes only kSide runs of memory, which the processor's prefetchers can follow.
-  void transform_inputs(Block& block) const {
-    const int64_t most = std::clamp<int64_t>(kStripValues / (kSide * M * c_.inputs), 2, 16);
-    const int64_t line_stride = (most * M + 2) * c_.inputs + 16;
-    thread_local Scratch scratch;
-    float* const strip = scratch.floats(kSide * line_stride);
-    for (int64_t begin = 0, count = 0; begin < block.count; begin += count) {
-      const Place at = place_of(block.first + begin);
-      const int64_t column = (block.first + begin) % std::ssize(xs_);
-      const int64_t limit = std::min({most, block.count - begin, std::ssize(xs_) - column});
-      for (count = 1; count < limit && xs_[column + count] > xs_[column + count - 1];) ++count;
-      for (int64_t slice = 0; slice < c_.grid.axes[0].taps(); ++slice) {
-        transform_down(at, slice, count * M + 2, strip, line_stride);
-        for (int row = 0; row < kSide; ++row) {
-          transform_across(
-              strip + row * line_stride, count,
-              block.values + row * block.point_stride + begin * row_stride_ + slice * c_.inputs,
-              kSide * block.point_stride);
-        }
-      }
-    }
-  }
-
-  /// The input transform on every channel. A last part of a vector overlaps the one before it.
-  static HWY_INLINE void transform_channels(const float* const (&from)[kSide], int64_t channels,
-                                            float* to, int64_t stride) {
-    for (int64_t next = 0; next < channels; next += kLanes) {
-      const int64_t c = std::min(next, channels - kLanes);
-      transform_line<kSide, kSide, Transform<M>::input>(
-          [&](int i) HWY_ATTR { return load(from[i] + c); },
-          [&](int i, Vec v) HWY_ATTR { store(v, to + i * stride + c); });
-    }
-  }
-
-  void transform_down(const Place& at, int64_t slice, int64_t pixels, float* strip,
-                      int64_t line_stride) const {
-    const GridAxis& z = c_.grid.axes[0];
-    const GridAxis& y = c_.grid.axes[1];
-    const GridAxis& x = c_.grid.axes[2];
-    const int64_t channels = c_.inputs;
-    const int64_t step = dilation_of(x);
-    const int64_t start = at.x + x.offsets[0];
-    const int64_t first = std::clamp<int64_t>(ceil_div(-start, step), 0, pixels);
-    const int64_t last = std::clamp<int64_t>(ceil_div(x.input - start, step), first, pixels);
-    const int64_t in_z = at.z * z.stride + z.offsets[slice];
-    const float* from[kSide];
-    int64_t steps[kSide];
-    for (int row = 0; row < kSide; ++row) {
-      const int64_t in_y = at.y + y.offsets[0] + row * dilation_of(y);
-      const bool inside =
-          in_z >= 0 && in_z < z.input && in_y >= 0 && in_y < y.input && first < last;
-      const int64_t line = ((at.image * z.input + in_z) * y.input + in_y) * x.input;
-      from[row] = inside ? input_ + (line + start + first * step) * channels : padding_.data();
-      steps[row] = inside ? step * channels : 0;
-      float* const to = strip + row * line_stride;
-      std::fill(to, to + first * channels, 0.F);
-      std::fill(to + last * channels, to + pixels * channels, 0.F);
-    }
-    for (int64_t pixel = first; pixel < last; ++pixel) {
-      transform_channels(from, channels, strip + pixel * channels, line_stride);
-      CNNSCOPE_UNROLL
-      for (int row = 0; row < kSide; ++row) from[row] += steps[row];
-    }
-  }
-
-  void transform_across(const float* line, int64_t tiles, float* to, int64_t stride) const {
-    const int64_t channels = c_.inputs;
-    for (int64_t tile = 0; tile < tiles; ++tile, line += M * channels, to += row_stride_) {
-      const float* from[kSide];
-      CNNSCOPE_UNROLL
-      for (int i = 0; i < kSide; ++i) from[i] = line + i * channels;
-      transform_channels(from, channels, to, stride);
-    }
-  }
 
   /// Multiplies one point's inputs by its weights.
   void multiply(const Block& block, int point, int64_t chunk, const float* weights,
@@ -304,36 +174,10 @@ class Winograd {
     if (!hn::AllFalse(kFloats, hn::IsNaN(poison))) finite_ = false;
   }
 
-  Target target_of(const Place& at) const {
-    const GridAxis& z = c_.grid.axes[0];
-    const GridAxis& y = c_.grid.axes[1];
-    const GridAxis& x = c_.grid.axes[2];
-    const int64_t line =
-        (at.image * z.output + z.first + at.z * z.step) * y.output + y.first + at.y * y.step;
-    return {(line * x.output + x.first + at.x * x.step) * c_.outputs,
-            ceil_div(y.count - at.y, dilation_of(y)), ceil_div(x.count - at.x, dilation_of(x))};
-  }
-
-  static int64_t dilation_of(const GridAxis& axis) { return axis.offsets[1] - axis.offsets[0]; }
-
-  /// With dilation d, the outputs of each remainder by d form a dense convolution of their own.
-  /// Origins ascend within a remainder, and fall from one to the next.
-  static std::vector<int64_t> tile_origins(const GridAxis& axis, int m) {
-    const int64_t dilation = dilation_of(axis);
-    std::vector<int64_t> origins;
-    for (int64_t remainder = std::min(dilation, axis.count) - 1; remainder >= 0; --remainder) {
-      for (int64_t i = remainder; i < axis.count; i += m * dilation) origins.push_back(i);
-    }
-    return origins;
-  }
-
   const Convolution& c_;
   WinogradWeights<M> layout_;
-  const float* input_;
+  WinogradInputs<M> inputs_;
   Epilogue epilogue_;
-  std::vector<float> padding_;
-  std::vector<int64_t> ys_;
-  std::vector<int64_t> xs_;
   int64_t row_stride_;
   std::atomic<bool> finite_ = true;
 };
