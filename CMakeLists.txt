@@ -63,7 +63,7 @@ if(CNNSCOPE_TESTS)
 
   find_package(benchmark REQUIRED)
   add_executable(cnnscope_bench EXCLUDE_FROM_ALL bench/kernels.cpp)
-  target_link_libraries(cnnscope_bench PRIVATE cnnscope benchmark::benchmark)
+  target_link_libraries(cnnscope_bench PRIVATE cnnscope hdf5_shared benchmark::benchmark)
 endif()
 if(CNNSCOPE_FUZZ)
   add_subdirectory(tests/fuzz)

@@ -21,7 +21,7 @@ KERNELS = {
 def problem(name: str) -> tuple[ops.Array, ops.Array, ops.Array]:
     kernel = KERNELS[name].astype(np.float32)
     with Image.open(ROOT / "examples" / "cat.jpg") as picture:
-        x = np.asarray(picture, np.float32)[None, 20:276, 90:346] / 255
+        x = (np.asarray(picture)[None, 20:276, 90:346] / 255).astype(np.float32)
     return x, kernel, ops.conv(x, kernel, padding="same")
 
 

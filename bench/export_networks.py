@@ -13,7 +13,7 @@ from torch import nn
 from torchvision import models
 
 
-class UNet(nn.Module):
+class UNet(nn.Module):  # type: ignore[misc]
     def __init__(self, widths: Sequence[int], axes: int = 2) -> None:
         super().__init__()
         conv, up, pool = (

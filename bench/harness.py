@@ -110,6 +110,14 @@ def race_commands(
     return {name: statistics.median(values) for name, values in times.items()}
 
 
+def machine_limits() -> tuple[float, float]:
+    """The operations, and the bytes read and written, in a second on THREADS threads."""
+    flops, bandwidth = subprocess.check_output(
+        [PROGRAM.with_name("cnnscope_bench"), "--limits"], text=True
+    ).split()
+    return float(flops), float(bandwidth)
+
+
 def geometric_mean(values: Iterable[float]) -> float:
     return math.exp(statistics.fmean(map(math.log, values)))
 

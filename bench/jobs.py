@@ -8,7 +8,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -75,81 +76,44 @@ def peak_megabytes(command: Sequence[object]) -> float:
     return int(report.split()[-1]) / 1024
 
 
+COLUMNS = ("model", "--bare", "script", "ratio", "default sheets", "over --bare")
+
+
+def race_maps(
+    model: Path, script: Sequence[object], folder: Path, check: Callable[[], object] = dict
+) -> list[float]:
+    """The figures for COLUMNS."""
+    folder.mkdir()
+    commands = {
+        "bare": maps(model, folder / "bare", "--bare"),
+        "script": [sys.executable, *script, PHOTO, folder / "script"],
+        "sheets": maps(model, folder / "sheets"),
+    }
+    bare, peer, sheets = (1e3 * time for time in race_commands(commands, check=check).values())
+    return [bare, peer, peer / bare, sheets, sheets / bare]
+
+
+def check_strips(model: Path, folder: Path) -> None:
+    run(maps(model, folder / "strips", "--bare", "--layout", "strip"))
+    check_against_script(folder / "strips", folder / "script")
+
+
 def against_keras(scratch: Path) -> None:
-    heading(
-        "Against the usual Keras script (ms)",
-        "model",
-        "--bare",
-        "script",
-        "ratio",
-        "default sheets",
-        "over --bare",
-        "summary",
-    )
+    heading("Against the usual Keras script (ms)", *COLUMNS, "summary")
     for name in ("classifier", "MobileNetV2", "VGG16", "ResNet50"):
         model, folder = keras_file(name), scratch / name
-        folder.mkdir()
-        times = race_commands(
-            {
-                "bare": maps(model, folder / "bare", "--bare"),
-                "script": [
-                    sys.executable,
-                    PEERS / "usual_keras_maps.py",
-                    model,
-                    PHOTO,
-                    folder / "script",
-                ],
-                "sheets": maps(model, folder / "sheets"),
-                "summary": [PROGRAM, "summary", model],
-            },
-            check=lambda m=model, f=folder: (
-                run(maps(m, f / "strips", "--bare", "--layout", "strip")),
-                check_against_script(f / "strips", f / "script"),
-            ),
-        )
-        bare, script, sheets, summary = (1e3 * time for time in times.values())
-        row(name, bare, script, script / bare, sheets, sheets / bare, summary)
+        script = [PEERS / "usual_keras_maps.py", model]
+        figures = race_maps(model, script, folder, partial(check_strips, model, folder))
+        row(name, *figures, 1e3 * race_commands({"": [PROGRAM, "summary", model]})[""])
 
 
 def against_onnx_runtime(scratch: Path) -> None:
-    heading(
-        "Against the tuned ONNX Runtime script (ms)",
-        "model",
-        "--bare",
-        "script",
-        "ratio",
-        "default sheets",
-        "over --bare",
-        "peak MB",
-    )
+    heading("Against the tuned ONNX Runtime script (ms)", *COLUMNS, "peak MB")
     for model in exported(["mobilenet_v2", "unet", "resnet50", "vgg16_convolutions"]):
-        folder = scratch / model.stem
-        folder.mkdir()
-        opened = folder / "every_layer.onnx"
+        folder, opened = scratch / model.stem, scratch / "every_layer.onnx"
         opened.write_bytes(with_outputs(model, describe(model)[1]))
-        times = race_commands(
-            {
-                "bare": maps(model, folder / "bare", "--bare"),
-                "script": [
-                    sys.executable,
-                    PEERS / "tuned_onnx_maps.py",
-                    opened,
-                    PHOTO,
-                    folder / "script",
-                ],
-                "sheets": maps(model, folder / "sheets"),
-            }
-        )
-        bare, script, sheets = (1e3 * time for time in times.values())
-        row(
-            model.stem,
-            bare,
-            script,
-            script / bare,
-            sheets,
-            sheets / bare,
-            peak_megabytes(maps(model, folder / "sheets")),
-        )
+        figures = race_maps(model, [PEERS / "tuned_onnx_maps.py", opened], folder)
+        row(model.stem, *figures, peak_megabytes(maps(model, folder / "sheets")))
 
 
 if __name__ == "__main__":

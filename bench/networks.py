@@ -1,6 +1,9 @@
 """Whole networks, warm, through Python, beside ONNX Runtime and OpenVINO.
 
-usage: networks.py [main | wide | NAME | FILE]...
+`of peak` is the arithmetic of direct convolution as a share of the machine's peak, which the
+methods that multiply less can pass.
+
+usage: networks.py [main | wide | published | NAME | FILE]...
 """
 
 import subprocess
@@ -19,6 +22,7 @@ from harness import (
     check,
     geometric_mean,
     heading,
+    machine_limits,
     race,
     row,
     start,
@@ -120,10 +124,21 @@ def describe(path: Path) -> tuple[list[int], list[str], list[str]]:
     return shape, list(layers), layers.outputs
 
 
+def multiply_adds(path: Path, shape: Sequence[int]) -> int:
+    import cnnscope
+
+    model = cnnscope.load(path)
+    (declared,) = model.inputs.values()
+    opened = [extent for extent, fixed in zip(shape[1:], declared[1:], strict=True) if not fixed]
+    return int(model.summary(size=opened).macs)
+
+
 def compare(paths: Sequence[Path], every_layer: bool) -> None:
     title = "every layer kept" if every_layer else "output only"
-    heading(f"Warm, {title} (ms)", "network", "cnnscope", "ONNX Runtime", "OpenVINO", "ratio")
-    ratios = []
+    heading(
+        f"Warm, {title} (ms)", "network", "cnnscope", "ONNX Runtime", "OpenVINO", "ratio", "of peak"
+    )
+    ratios, (peak, _) = [], machine_limits()
     with ExitStack() as stack:
         sides = {name: start(stack) for name in ("ours", "onnx_runtime", "open_vino")}
         for path, peer_path in zip(paths, converted(paths), strict=True):
@@ -146,8 +161,14 @@ def compare(paths: Sequence[Path], every_layer: bool) -> None:
                     print(f"{path.stem}: {peer} is left out: {error}"[:200], file=sys.stderr)
             times = race(entered)
             ratios.append(min(t for side, t in times.items() if side != "ours") / times["ours"])
-            row(path.stem, *(times[s] * 1e3 if s in times else "-" for s in sides), ratios[-1])
-    row("geometric mean", "", "", "", geometric_mean(ratios))
+            share = f"{2 * multiply_adds(path, shape) / times['ours'] / peak:.0%}"
+            row(
+                path.stem,
+                *(times[s] * 1e3 if s in times else "-" for s in sides),
+                ratios[-1],
+                share,
+            )
+    row("geometric mean", "", "", "", geometric_mean(ratios), "")
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -6,14 +6,13 @@ machine's arithmetic or its memory would need, whichever is longer, as a share o
 usage: operators.py [NAME...]
 """
 
-import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from harness import PROGRAM, THREADS, TORCH_PYTHON, check, heading, race, row, start
+from harness import THREADS, TORCH_PYTHON, check, heading, machine_limits, race, row, start
 
 Call = Callable[[], Any]
 # The side of the input, and its channels.
@@ -21,7 +20,7 @@ SIZES = {"small": (16, 16), "medium": (56, 64), "large": (256, 64)}
 OPERATORS = [
     *("conv", "strided", "dilated", "depthwise", "pointwise", "separable", "conv_transpose"),
     *("max_pool", "switches", "average_pool", "nearest", "bilinear", "bed_of_nails"),
-    *("max_unpool", "pixel_shuffle"),
+    *("max_unpool", "pixel_shuffle", "pixel_unshuffle", "upsample_adjoint", "average_adjoint"),
 ]
 
 
@@ -69,6 +68,9 @@ def ours(name: str, side: int, channels: int) -> Call:
         "bed_of_nails": lambda: ops.bed_of_nails_unpool(a.x, threads=t),
         "max_unpool": lambda: ops.max_unpool(a.x, a.switches, threads=t),
         "pixel_shuffle": lambda: ops.pixel_shuffle(a.x, order="pytorch", threads=t),
+        "pixel_unshuffle": lambda: ops.pixel_unshuffle(a.x, order="pytorch", threads=t),
+        "upsample_adjoint": lambda: ops.upsample_adjoint(a.x, threads=t),
+        "average_adjoint": lambda: ops.average_pool_adjoint(a.x, threads=t),
     }
     return calls[name]
 
@@ -99,8 +101,10 @@ def pytorch(name: str, side: int, channels: int, channels_last: bool) -> Call:
     full, point, up = (turned(kernel, 3, 2, 0, 1) for kernel in (a.full, a.point, a.up))
     deep = turned(a.deep, 2, 3, 0, 1)
 
+    doubled = torch.empty(1, channels, 2 * side, 2 * side, memory_format=layout)
+
     def bed_of_nails() -> Any:
-        y = torch.empty(1, channels, 2 * side, 2 * side, memory_format=layout).zero_()
+        y = torch.zeros_like(doubled)
         y[..., ::2, ::2] = x
         return y
 
@@ -120,6 +124,11 @@ def pytorch(name: str, side: int, channels: int, channels_last: bool) -> Call:
         "bed_of_nails": bed_of_nails,
         "max_unpool": lambda: f.max_unpool2d(x, switches, 2),
         "pixel_shuffle": lambda: f.pixel_shuffle(x, 2),
+        "pixel_unshuffle": lambda: f.pixel_unshuffle(x, 2),
+        "upsample_adjoint": lambda: f.avg_pool2d(x, 2, divisor_override=1),
+        "average_adjoint": lambda: torch.ops.aten.avg_pool2d_backward(
+            x, doubled, [2, 2], [2, 2], [0, 0], False, True, None
+        ),
     }
     call = calls[name]
     return lambda: ChannelsFirst(call())
@@ -204,20 +213,16 @@ def least_seconds(name: str, side: int, channels: int, flops: float, bandwidth: 
         "depthwise": 9,
     }
     terms |= {"pointwise": channels, "separable": 9 + channels, "conv_transpose": 16 * channels}
-    moved = {
-        "strided": 1.25,
-        "max_pool": 1.25,
-        "switches": 1.5,
-        "average_pool": 1.25,
-        "max_unpool": 6.0,
-    }
-    moved |= dict.fromkeys(("conv_transpose", "nearest", "bilinear", "bed_of_nails"), 5)
+    moved = {"switches": 1.5, "max_unpool": 6.0}
+    moved |= dict.fromkeys(("strided", "max_pool", "average_pool", "upsample_adjoint"), 1.25)
+    moved |= dict.fromkeys(
+        ("conv_transpose", "nearest", "bilinear", "bed_of_nails", "average_adjoint"), 5
+    )
     return max(2 * values * terms.get(name, 0) / flops, 4 * values * moved.get(name, 2) / bandwidth)
 
 
 def main(names: list[str]) -> None:
-    limits = subprocess.check_output([PROGRAM.with_name("cnnscope_bench"), "--limits"], text=True)
-    flops, bandwidth = map(float, limits.split())
+    flops, bandwidth = machine_limits()
     heading(
         "Operators (µs)",
         "operator",

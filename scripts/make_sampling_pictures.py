@@ -14,7 +14,7 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parents[1]
 Row = dict[str, ops.Array]
 
-MATRIX = np.float32([[1, 3, 2, 1], [4, 2, 0, 5], [7, 1, 3, 2], [0, 6, 9, 4]]).reshape(1, 4, 4, 1)
+MATRIX = np.array([[1, 3, 2, 1], [4, 2, 0, 5], [7, 1, 3, 2], [0, 6, 9, 4]], "f")[None, ..., None]
 ONES = np.ones((3, 3, 1, 1), np.float32)
 SOBEL = np.outer([1, 2, 1], [-1, 0, 1])
 
@@ -22,7 +22,7 @@ SOBEL = np.outer([1, 2, 1], [-1, 0, 1])
 def photograph(extent: int) -> ops.Array:
     with Image.open(ROOT / "examples" / "cat.jpg") as picture:
         face = picture.crop((110, 30, 366, 286)).resize((extent, extent), Image.Resampling.LANCZOS)
-    return np.asarray(face, np.float32)[None] / 255
+    return np.asarray(np.asarray(face)[None] / 255, np.float32)
 
 
 def for_each_colour(weights: object) -> ops.Array:

@@ -259,7 +259,7 @@ def conv_matrix(
     threads: int = 0,
 ) -> Any:
     """The `scipy.sparse.csr_array` that takes `x.ravel()` to `conv(x).ravel()`. Needs SciPy."""
-    from scipy import sparse  # type: ignore[import-untyped, unused-ignore]
+    from scipy import sparse
 
     options = (strides, padding, dilation, groups, threads)
     values, indices, starts, rows, columns = _core.conv_matrix(kernel, input_shape, options)
