@@ -68,19 +68,14 @@ function showHead({ layers, macs }, index, maps) {
       title: target?.name,
       disabled: !target,
     });
-  const sources = layer.sources
-    .filter((source) => source >= 0)
-    .slice(-3)
-    .map((source) =>
-      html(
-        "button",
-        {
-          class: "chip clipped",
-          click: () => update({ layer: layers[source].name }),
-        },
-        nameWithin(layers[source].name, layer.name.split("/")),
-      ),
-    );
+  const read = layer.sources.filter((source) => source >= 0).map((source) => layers[source].name);
+  const sources = read.slice(-3).map((name) =>
+    html(
+      "button",
+      { class: "chip clipped", click: () => update({ layer: name }) },
+      nameWithin(name, layer.name.split("/")),
+    ),
+  );
   setChildren(
     head,
     html(
@@ -101,7 +96,8 @@ function showHead({ layers, macs }, index, maps) {
         layer.field &&
         `${layer.field.size.join("×")}, stride ${[...new Set(layer.field.stride.map((each) => decimal(each)))].join("×")}`,
       Dead: !isVector(layer) && `${dead} of ${layer.channels}`,
-      Reads: sources.length > 0 && html("span", { class: "line sources" }, ...sources),
+      [read.length > sources.length ? `Reads ${read.length}, lastly` : "Reads"]:
+        read.length > 0 && html("span", { class: "line sources" }, ...sources),
       "Not finite": nonFinite > 0 && String(nonFinite),
     }),
     maps.length > 0 && histogram(layer, maps),

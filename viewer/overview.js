@@ -1,19 +1,18 @@
 // Every layer in order, with its strongest channels and the paths between layers.
-import { button, compact, counted, decimal, html, svg, themeValue } from "./dom.js";
+import { button, compact, counted, decimal, html, themeValue } from "./dom.js";
 import { colourMap, drawBars, drawSprites, tileImage } from "./paint.js";
 import { page } from "./protocol.js";
 import {
   findBlocks,
-  findSkips,
   halvings,
   isVector,
   matches,
   nameWithin,
-  resolutionColour,
   shapeText,
   sideOf,
 } from "./structure.js";
 import { update, view } from "./view.js";
+import { wiring } from "./wiring.js";
 
 /**
  * @typedef {import("./protocol.js").Run} Run
@@ -190,59 +189,6 @@ function rowElement(runs, row, room, canvases) {
       { class: "strip", tabindex: -1, "aria-label": `Open ${layer.name}`, click },
       thumbnails(runs, last, room, canvases),
     ),
-  );
-}
-
-/**
- * The edges between these rows, none of which is a heading.
- * @param {Layer[]} layers @param {Row[]} rows
- */
-function rowEdges(layers, rows) {
-  const rowOf = new Int32Array(layers.length).fill(-1);
-  rows.forEach(({ first, last }, row) => rowOf.fill(row, first, last + 1));
-  return layers.flatMap(({ sources }, layer) =>
-    sources
-      .filter((source) => source >= 0 && rowOf[source] >= 0 && rowOf[source] < rowOf[layer])
-      .map((source) => /** @type {[number, number]} */ ([rowOf[source], rowOf[layer]])),
-  );
-}
-
-/** @param {Run} run @param {Row[]} rows @param {number[]} centres @param {number} width */
-function wiring(run, rows, centres, width) {
-  const edges = view.search ? [] : rowEdges(run.layers, rows);
-  const skips = findSkips(edges);
-  const trunk = width - 12;
-  const pitch = Math.min(12, (trunk - 12) / (1 + Math.max(0, ...skips.map(({ lane }) => lane))));
-  const steps = edges
-    .filter(([from, to]) => to === from + 1)
-    .map(([from, to]) => `M${trunk} ${centres[from]}V${centres[to]}`);
-  const bends = skips.flatMap(({ from, to, lane }) =>
-    to.map((end) => {
-      const x = trunk - 6 - (lane + 1) * pitch;
-      const [top, bottom] = [centres[from], centres[end]];
-      return svg("path", {
-        class: "skip",
-        stroke: resolutionColour(run.layers[rows[from].last], run),
-        d: `M${trunk} ${top}Q${x} ${top} ${x} ${top + 20}V${bottom - 20}Q${x} ${bottom} ${trunk} ${bottom}`,
-      });
-    }),
-  );
-  const nodes = rows.map(({ block, last }, i) =>
-    svg("rect", {
-      x: trunk - 6,
-      y: centres[i] - (block ? 10 : 6),
-      width: 12,
-      height: block ? 20 : 12,
-      rx: block ? 4 : 6,
-      fill: resolutionColour(run.layers[last], run),
-    }),
-  );
-  return svg(
-    "svg",
-    { class: "wiring", width, "aria-hidden": "true" },
-    svg("path", { class: "trunk", d: steps.join("") }),
-    ...bends,
-    ...nodes,
   );
 }
 
