@@ -63,7 +63,8 @@ function unpack(packet) {
       if (value[key] instanceof Object) value[key] = withArrays(value[key]);
     return value;
   };
-  const answer = withArrays(JSON.parse(new TextDecoder().decode(new Uint8Array(packet, 4, length))));
+  const head = new TextDecoder().decode(new Uint8Array(packet, 4, length));
+  const answer = withArrays(JSON.parse(head));
   if (answer.error) throw new Error(answer.error);
   return answer;
 }
@@ -140,6 +141,7 @@ export async function openRun(query, file) {
  * @returns {Promise<Run>}
  */
 export async function findRun(id, needsThumbnails, shown) {
-  const run = shown.find((each) => each.id === id) ?? (await kept.get(JSON.stringify(["open", id])));
+  const run =
+    shown.find((each) => each.id === id) ?? (await kept.get(JSON.stringify(["open", id])));
   return run && (run.hasThumbnails || !needsThumbnails) ? run : ask("run", { run: id });
 }

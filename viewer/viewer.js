@@ -182,8 +182,9 @@ async function render(isCurrent) {
 function prepareProjections(layer, isCurrent) {
   setTimeout(async () => {
     for (const { id } of runs) {
+      if (!isCurrent()) return;
       // Whatever fails here will fail again on a click, and is shown then.
-      if (isCurrent()) await ask("prepare", { run: id, layer, method: view.method }).catch(() => {});
+      await ask("prepare", { run: id, layer, method: view.method }).catch(() => {});
     }
   }, PAUSE_MS);
 }

@@ -42,7 +42,9 @@ int run_diff(DiffArguments& given) {
   const std::vector<Input> inputs =
       given.a.inputs(model ? model->inputs() : std::vector<LayerInfo>());
   if (model) given.a.protect_inputs(*model, given.output);
-  if (model) given.b.protect_inputs(*model, given.output);
+  if (models[1]) given.b.protect_inputs(*models[1], given.output);
+  protect_input(given.a.path(), given.output);
+  protect_input(given.b.path(), given.output);
   given.diff.run = given.a.run_options();
 
   const ThreadScope threads(given.diff.run.threads);
