@@ -22,5 +22,6 @@ void bind_summary(nb::module_& module);
 void bind_onnx(nb::module_& module);
 void bind_diff(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_scan(nb::module_& module);
 
 }  // namespace cnnscope::python

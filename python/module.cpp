@@ -51,4 +51,5 @@ NB_MODULE(_core, module) {
   bind_onnx(module);
   bind_diff(module);
   bind_ops(module);
+  bind_scan(module);
 }

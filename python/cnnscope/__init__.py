@@ -8,6 +8,8 @@ from ._layers import Layers
 from ._model import Model, load
 from ._picture import Picture
 from ._report import Report
+from ._scan import Scan
+from ._scan_parts import Finding, Hit, ScannedLayer, ScanSheet
 from ._sheet import Sheet
 from ._summary import Summary
 
@@ -16,12 +18,17 @@ __all__ = [
     "Error",
     "Explanation",
     "Filters",
+    "Finding",
+    "Hit",
     "Inversion",
     "Layers",
     "Model",
     "Picture",
     "Preprocessing",
     "Report",
+    "Scan",
+    "ScanSheet",
+    "ScannedLayer",
     "Sheet",
     "Summary",
     "Unit",

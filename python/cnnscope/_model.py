@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from ._explain import Explanation, Filters, Inversion
 from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
 from ._layers import Layers
 from ._report import Report
+from ._scan import Scan, finish_scan
+from ._scan_request import ScanRequest, data_set
 from ._summary import Summary
 
 if TYPE_CHECKING:
@@ -171,6 +173,39 @@ class Model:
         asked = _core.InvertOptions(_patterns(layer), input, steps, smoothness)
         job = self._core.prepare(core_inputs(inputs), core_options(options))
         return Inversion(_core.invert(job, asked, progress), options.get("threads", 0))
+
+    def scan(
+        self,
+        pictures: FilePath | Iterable[FilePath],
+        output: FilePath | None = None,
+        *,
+        layers: str | Sequence[str] | None = None,
+        classes: Iterable[object] | None = None,
+        top: int = 9,
+        checkpoint: FilePath | None = None,
+        checkpoint_every: float = 10,
+        restart: bool = False,
+        client: Any = None,
+        progress: Callable[[int, int], object] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Scan:
+        """Finds what each channel responds to in a data set, and which are wasted.
+
+        `pictures` is a folder whose subfolders are classes, or paths. A path's class is its entry
+        in `classes`, or else its folder's name. `layers` are names or globs; the default is every
+        activation layer. Each channel keeps its `top` pictures.
+
+        `output` is a folder for the sheets, tables, page and checkpoint. `checkpoint` is a file for
+        that alone. A scan resumes from it unless `restart` is set. A Dask `client` spreads the work
+        over workers, which must see the model and the pictures under the same paths.
+        `progress(done, total)` hears of the pictures.
+        """
+        if checkpoint is None and output is not None:
+            checkpoint = Path(output, _core.SCAN_FILE)
+        request = ScanRequest(_patterns(layers), top, options)
+        asked = request.core_options(checkpoint or "", checkpoint_every, restart)
+        scanner = _core.Scanner(self._core, data_set(pictures, classes), asked)
+        return finish_scan(self._core, scanner, request, output, client, progress)
 
     def filters(self, layer: str = "") -> Filters:
         """A layer's kernel. Without a name it is the first, which is drawn in colour."""

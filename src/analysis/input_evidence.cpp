@@ -60,12 +60,6 @@ struct Recorded {
   Tensor variance;
 };
 
-const Weight* weight_with_role(const Layer& layer, WeightRole role) {
-  const auto found = std::find_if(layer.weights.begin(), layer.weights.end(),
-                                  [&](const Weight& weight) { return weight.role == role; });
-  return found == layer.weights.end() ? nullptr : &*found;
-}
-
 /// The first BatchNormalization of a node that `suits`.
 std::optional<Recorded> find_recorded(const Graph& graph,
                                       const std::function<bool(ValueId)>& suits) {
@@ -203,6 +197,12 @@ std::optional<TrainingStatistics> statistics_after(const Graph& graph, ValueId c
 }
 
 }  // namespace
+
+const Weight* weight_with_role(const Layer& layer, WeightRole role) {
+  const auto found = std::find_if(layer.weights.begin(), layer.weights.end(),
+                                  [&](const Weight& weight) { return weight.role == role; });
+  return found == layer.weights.end() ? nullptr : &*found;
+}
 
 InputEvidence examine_input(const Graph& graph, int input) {
   std::vector<std::optional<OwnScaling>> scalings(graph.size());

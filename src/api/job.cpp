@@ -17,12 +17,6 @@ bool name_matches(const std::string& pattern, const std::string& name) {
   return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
-bool any_matches(std::span<const std::string> patterns, const std::string& name) {
-  return patterns.empty() ||
-         std::any_of(patterns.begin(), patterns.end(),
-                     [&](const auto& pattern) { return name_matches(pattern, name); });
-}
-
 void stream_layers(const Job::State& job, std::span<const int> layers, bool kept,
                    const std::function<void(LayerValues)>& sink) {
   const ThreadScope threads(job.options.threads);
@@ -52,6 +46,12 @@ void stream_layers(const Job::State& job, std::span<const int> layers, bool kept
 }
 
 }  // namespace
+
+bool any_matches(std::span<const std::string> patterns, const std::string& name) {
+  return patterns.empty() ||
+         std::any_of(patterns.begin(), patterns.end(),
+                     [&](const auto& pattern) { return name_matches(pattern, name); });
+}
 
 LayerValues layer_values(const Graph& graph, int layer, Tensor stored) {
   const Layer& named = graph.layers[layer];

@@ -20,13 +20,6 @@ std::string in_lower_case(std::string text) {
   return text;
 }
 
-/// A file that is named as a picture but is damaged or empty should be reported, not passed over.
-bool is_meant_as_picture(const fs::path& file) {
-  static const std::set<std::string> endings = {".png", ".jpg",  ".jpeg", ".bmp",
-                                                ".gif", ".webp", ".tif",  ".tiff"};
-  return endings.contains(in_lower_case(file.extension())) || is_picture(file);
-}
-
 std::vector<fs::path> files_below(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code error;
@@ -57,6 +50,12 @@ std::vector<fs::path> pictures_below(const fs::path& folder) {
 }
 
 }  // namespace
+
+bool is_meant_as_picture(const fs::path& file) {
+  static const std::set<std::string> endings = {".png", ".jpg",  ".jpeg", ".bmp",
+                                                ".gif", ".webp", ".tif",  ".tiff"};
+  return endings.contains(in_lower_case(file.extension())) || is_picture(file);
+}
 
 std::vector<FoundPicture> find_pictures(std::span<const fs::path> paths) {
   std::vector<FoundPicture> pictures;

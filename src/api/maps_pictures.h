@@ -14,6 +14,9 @@ struct FoundPicture {
   std::string name;
 };
 
+/// A file that is named as a picture but is damaged or empty should be reported, not passed over.
+bool is_meant_as_picture(const std::filesystem::path& file);
+
 /// The files among `paths`, and the pictures in and below the folders among them, in order of name.
 /// A folder with no pictures gives its .npy files. Hidden files, and the output of `maps`, are
 /// passed over.

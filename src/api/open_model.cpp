@@ -8,9 +8,10 @@ namespace cnnscope {
 namespace {
 
 std::shared_ptr<const ModelSource> open_source(const std::filesystem::path& path,
-                                               const LoadOptions& options) {
+                                               const LoadOptions& options,
+                                               std::shared_ptr<const MappedFile>& file) {
   const std::filesystem::path inner = keras::model_file(path);
-  const auto file = MappedFile::open(inner);
+  file = MappedFile::open(inner);
   if (keras::recognizes(*file)) return keras::open(inner, file, options.weights);
   if (onnx::recognizes(*file)) {
     if (!options.weights.empty())
@@ -30,9 +31,13 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
   StandIns stand_ins;
   for (const auto& [name, spec] : options.replace) stand_ins[name] = keras::stand_in(spec);
   const std::string name = options.name.empty() ? path.string() : options.name;
+  std::error_code ignored;
+  ModelOrigin origin{absolute(path, ignored), options};
+  if (!options.weights.empty()) origin.options.weights = absolute(options.weights, ignored);
+  auto source = within(name, [&] { return open_source(path, options, origin.file); });
   Model model;
-  model.state_ = std::make_shared<const State>(
-      name, within(name, [&] { return open_source(path, options); }), std::move(stand_ins));
+  model.state_ = std::make_shared<const State>(name, std::move(source), std::move(stand_ins),
+                                               std::move(origin));
   return model;
 }
 

@@ -48,5 +48,6 @@ Command invert_command();
 Command summary_command();
 Command layer_command();
 Command diff_command();
+Command scan_command();
 
 }  // namespace cnnscope::cli

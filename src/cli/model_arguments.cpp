@@ -80,9 +80,11 @@ RunOptions ModelArguments::run_options() const {
   return options;
 }
 
-std::vector<std::string> ModelArguments::layer_patterns() const {
+std::vector<std::string> ModelArguments::layer_patterns() const { return split_patterns(layers_); }
+
+std::vector<std::string> split_patterns(const std::vector<std::string>& lists) {
   std::vector<std::string> patterns;
-  for (const std::string& list : layers_) {
+  for (const std::string& list : lists) {
     std::istringstream parts(list);
     for (std::string part; std::getline(parts >> std::ws, part, ',');) patterns.push_back(part);
   }

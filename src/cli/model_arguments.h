@@ -45,6 +45,9 @@ class ModelArguments {
   RunOptions options_{.once = true};
 };
 
+/// The names or globs in lists that were typed with commas.
+std::vector<std::string> split_patterns(const std::vector<std::string>& lists);
+
 /// Throws UsageError if the two are one file.
 void protect_input(const std::filesystem::path& input, const std::filesystem::path& output);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/plural.h"
 #include "core/text.h"
 #include "render/table_text.h"
 
@@ -19,10 +20,6 @@ std::string error_bar(const LayerPair& pair) {
   std::string bar;
   for (int64_t i = std::llround(length); i > 0; --i) bar += pair.agrees ? "░" : "█";
   return bar;
-}
-
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string joined_names(const std::vector<std::string>& names) {

@@ -26,7 +26,7 @@ constexpr std::string_view kPageTemplate = R"(<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="referrer" content="no-referrer">
 <meta name="generator" content="cnnscope">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data: blob:{files}; connect-src 'self'; base-uri 'none'; form-action 'none'">
 <title>{title}</title>
 <link rel="icon" href="data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 2'%3E%3Cpath fill='%23440154' d='M0 0h2v2H0z'/%3E%3Cpath fill='%2321918c' d='M1 0h1v1H0v1h1z'/%3E%3Cpath fill='%23fde725' d='M1 1h1v1H1z'/%3E%3C/svg%3E">
 <style>
@@ -68,7 +68,8 @@ void collect_modules(const std::string& name, std::map<std::string, std::string>
 
 }  // namespace
 
-std::string web_page(std::string_view name, std::string_view title, std::string_view json) {
+std::string web_page(std::string_view name, std::string_view title, std::string_view json,
+                     bool shows_files) {
   std::map<std::string, std::string> modules;
   collect_modules(fmt::format("{}.js", name), modules);
   std::string imports;
@@ -83,6 +84,7 @@ std::string web_page(std::string_view name, std::string_view title, std::string_
                      fmt::arg("common", web_file("common.css")),
                      fmt::arg("style", web_file(fmt::format("{}.css", name))),
                      fmt::arg("imports", imports),
+                     fmt::arg("files", shows_files ? " 'self' file:" : ""),
                      fmt::arg("data", with_all_replaced(json, "<", "\\u003c")));
 }
 

@@ -8,8 +8,9 @@ namespace cnnscope {
 /// One HTML file that needs nothing else. It holds viewer/`name`.js with every module that it
 /// imports, viewer/common.css and viewer/`name`.css. The script gets `json` from dom.js's
 /// pageData(). The page may show data: and blob: pictures, and talk only to the server it came
-/// from.
-std::string web_page(std::string_view name, std::string_view title, std::string_view json);
+/// from. With `shows_files` it may also show pictures that lie on its own disk or server.
+std::string web_page(std::string_view name, std::string_view title, std::string_view json,
+                     bool shows_files = false);
 
 std::string base64(std::string_view bytes);
 

@@ -1,0 +1,1 @@
+"""What cnnscope is timed against."""

@@ -1,0 +1,227 @@
+"""What each channel responds to in a data set."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from . import _core
+from ._inputs import FilePath
+from ._scan_parts import Finding, Hit, ScannedLayer, ScanSheet
+from ._scan_request import ScanRequest
+
+if TYPE_CHECKING:
+    from ._model import Model
+
+
+class Scan(Mapping[str, ScannedLayer]):
+    """Made by `Model.scan`: each watched layer by name. It can be saved, pickled and merged."""
+
+    def __init__(self, core: _core.Scan, model: _core.Model | None = None) -> None:
+        self._core = core
+        self._model = model
+        self._numbers = {name: number for number, name in enumerate(core.names())}
+        self._layers: dict[str, ScannedLayer] = {}
+        self.skipped: dict[str, str] = {}
+        """The chosen layers that cannot be computed, and why."""
+
+    @staticmethod
+    def load(path: FilePath, model: Model | None = None) -> Scan:
+        """Opens a stored scan or an output folder. Only patches and projections need `model`."""
+        file = Path(path, _core.SCAN_FILE) if os.path.isdir(path) else path
+        return Scan(_core.Scan.load(file), None if model is None else model._core)
+
+    @staticmethod
+    def merge(parts: Iterable[Scan]) -> Scan:
+        """Joins scans of different pictures, made with one model and options, in any order."""
+        scans = list(parts)
+        model = next((scan._model for scan in scans if scan._model is not None), None)
+        return Scan(_core.Scan.merge([scan._core for scan in scans]), model)
+
+    def save(self, path: FilePath) -> None:
+        """Writes the stored form, which also serves as a checkpoint."""
+        self._core.save(path)
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Scan], tuple[bytes]]:
+        return _decoded, (self._core.encode(),)
+
+    def __getitem__(self, name: str) -> ScannedLayer:
+        if name not in self._layers:
+            found = self._core.layer(self._number(name))
+            count, top = len(found["mean"]), self._core.top
+            for key in ("extents", "field"):
+                found[key] = tuple(found[key])
+            for key in ("fires", "dead"):
+                found[key] = found[key].astype(np.bool_)
+            for key, shape in {
+                "class_means": (len(self.classes),),
+                "top_values": (top,),
+                "top_pictures": (top,),
+                "top_positions": (top, len(found["extents"])),
+            }.items():
+                found[key] = found[key].reshape(count, *shape)
+            self._layers[name] = ScannedLayer(name, **found)
+        return self._layers[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._numbers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __repr__(self) -> str:
+        unreadable = f", {len(self.unreadable)} unreadable" if self.unreadable else ""
+        heading = f"<cnnscope.Scan: {len(self)} layers, {self.scanned} pictures{unreadable}>"
+        return "\n- ".join([heading, *(finding.text for finding in self.findings)])
+
+    @cached_property
+    def pictures(self) -> list[Path]:
+        """Every picture of the data set in order of name, whether or not it was scanned."""
+        root = self._core.root
+        return [root / name for name, *_ in self._core.pictures()]
+
+    @cached_property
+    def scanned(self) -> int:
+        """How many pictures the results rest on."""
+        return sum(done for _, _, done, _ in self._core.pictures())
+
+    @cached_property
+    def unreadable(self) -> dict[Path, str]:
+        """The pictures that were passed over, and why."""
+        root = self._core.root
+        return {root / name: why for name, _, _, why in self._core.pictures() if why}
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """In order of name."""
+        return self._core.classes()
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        """The height and width that every picture was given."""
+        return tuple(self._core.size)
+
+    @property
+    def preprocessing(self) -> _core.Preprocessing:
+        """How the pictures were scaled."""
+        return self._core.preprocessing
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """At most one of each kind."""
+        return [
+            Finding(
+                kind,
+                text,
+                {layer: channels for layer, _, channels, _ in places},
+                {layer: originals for layer, _, _, originals in places if originals},
+                {layer: detail for layer, detail, _, _ in places},
+            )
+            for kind, text, places in self._core.findings()
+        ]
+
+    def hits(
+        self, layer: str, channel: int, *, method: str = "deconvnet", threads: int = 0
+    ) -> list[Hit]:
+        """A channel's top activations, with their patches and projections.
+
+        `method` is deconvnet, guided, gradient or none. The pictures are read again.
+        """
+        drawing = _core.ScanDrawing([], None, method, threads)
+        number, found = self._number(layer), self[layer]
+        evidence = _core.scan_evidence(self._network(), self._core, number, channel, drawing)
+        return [
+            Hit(
+                float(found.top_values[channel, rank]),
+                self.pictures[found.top_pictures[channel, rank]],
+                tuple(found.top_positions[channel, rank].tolist()),
+                tuple(slice(a, a + n) for a, n in zip(first, size, strict=True)),
+                patch,
+                projection,
+            )
+            for rank, (first, size, patch, projection) in enumerate(evidence)
+        ]
+
+    def sheet(
+        self,
+        layer: str,
+        channels: int | Sequence[int] = (),
+        *,
+        method: str = "deconvnet",
+        threads: int = 0,
+    ) -> ScanSheet:
+        """Zeiler and Fergus's figure for these channels, or else for the layer's strongest."""
+        drawing = _core.ScanDrawing([], None, method, threads)
+        number, chosen = self._number(layer), np.ravel(channels).tolist()
+        return ScanSheet(_core.scan_sheet(self._network(), self._core, number, chosen, drawing))
+
+    def write(
+        self,
+        folder: FilePath,
+        *,
+        sheets: str | Sequence[str] = (),
+        channels: int | Literal["all"] | None = None,
+        method: str = "deconvnet",
+        threads: int = 0,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> list[str]:
+        """Writes the sheets, the tables, the page and the scan itself. Returns notes on them.
+
+        `sheets` are the layers to draw, and `channels` how many of each one's strongest.
+        `progress(done, total)` hears of the projections.
+        """
+        patterns = [sheets] if isinstance(sheets, str) else sheets
+        count = 2**62 if channels == "all" else channels
+        drawing = _core.ScanDrawing(patterns, count, method, threads)
+        return _core.write_scan(self._network(), self._core, folder, drawing, progress)
+
+    def _number(self, name: str) -> int:
+        if name not in self._numbers:
+            hint = _core.suggestion(str(name), list(self))
+            raise KeyError(f"the scan has no layer {name!r}{hint}")
+        return self._numbers[name]
+
+    def _network(self) -> _core.Model:
+        if self._model is None:
+            raise _core.UsageError(
+                "this needs the model. Open the scan with Scan.load(path, model)"
+            )
+        return self._model
+
+
+def _decoded(stored: bytes) -> Scan:
+    return Scan(_core.Scan.decode(stored))
+
+
+def finish_scan(
+    model: _core.Model,
+    scanner: _core.Scanner,
+    request: ScanRequest,
+    output: FilePath | None,
+    client: Any,
+    progress: Callable[[int, int], object] | None,
+) -> Scan:
+    """Scans what is left, here or on Dask, and writes the results."""
+    if output is not None:
+        drawing = _core.ScanDrawing([], None, "none", 0)
+        _core.check_scan_output(scanner.result(), output, drawing)
+    if client is None:
+        scanner.run(progress)
+    else:
+        from ._scan_dask import scan_on_dask  # Here, because its imports slow every start.
+
+        scan_on_dask(client, model, scanner, request, progress)
+    scanner.result().require_pictures()
+    scan = Scan(scanner.result(), model)
+    scan.skipped = scanner.skipped()
+    if output is not None:
+        scan.write(output, threads=request.options.get("threads", 0))
+    return scan

@@ -1,0 +1,250 @@
+#include "cnnscope/scan.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "api/state.h"
+#include "bindings.h"
+#include "unlocked.h"
+
+namespace cnnscope::python {
+namespace {
+
+/// As os.fsdecode does it, so that the name still opens its file.
+nb::str file_name(const std::string& name) {
+  return nb::steal<nb::str>(PyUnicode_DecodeFSDefaultAndSize(name.data(), std::ssize(name)));
+}
+
+template <class Items, class Convert>
+nb::list list_of(const Items& items, const Convert& convert) {
+  nb::list list;
+  for (const auto& item : items) list.append(convert(item));
+  return list;
+}
+
+template <class Number>
+nb::object array_of(const std::vector<Number>& numbers) {
+  return nb::ndarray<nb::numpy, const Number>(numbers.data(), {numbers.size()}).cast();
+}
+
+/// One number for each item.
+template <class Items, class Pick>
+nb::object column_of(const Items& items, const Pick& pick) {
+  std::vector<std::decay_t<std::invoke_result_t<Pick, decltype(items[0])>>> column;
+  column.reserve(items.size());
+  for (const auto& item : items) column.push_back(std::invoke(pick, item));
+  return array_of(column);
+}
+
+ScanProgress listener_for(nb::handle progress) {
+  if (progress.is_none()) return {};
+  return [progress](int64_t done, int64_t total) {
+    const nb::gil_scoped_acquire locked;
+    progress(done, total);
+  };
+}
+
+nb::dict layer_columns(const Scan& scan, size_t number) {
+  const ScannedLayer& layer = scan.layers.at(number);
+  const std::vector<int64_t> class_sizes = scan.data.class_sizes();
+  std::vector<double> class_means;
+  std::vector<double> selectivity;
+  std::vector<int64_t> best;
+  std::vector<int32_t> dead;
+  for (int64_t c = 0; c < std::ssize(layer.channels); ++c) {
+    const ClassResponse response = layer.response(c, class_sizes);
+    class_means.insert(class_means.end(), response.means.begin(), response.means.end());
+    selectivity.push_back(response.selectivity);
+    best.push_back(response.best);
+    dead.push_back(layer.is_dead(c) ? 1 : 0);
+  }
+  std::vector<int64_t> positions;
+  for (const Hit& hit : layer.top) {
+    for (const int64_t at : layer.position(hit)) positions.push_back(at);
+  }
+  nb::dict columns;
+  columns["type"] = to_text(layer.type);
+  columns["extents"] = nb::cast(layer.extents);
+  columns["field"] = nb::cast(layer.field);
+  columns["mean"] = column_of(
+      layer.channels, [](const ChannelTally& tally) { return tally.count > 0 ? tally.mean : NAN; });
+  columns["variance"] = column_of(layer.channels, &ChannelTally::variance);
+  columns["sparsity"] = column_of(layer.channels, &ChannelTally::sparsity);
+  columns["fires"] =
+      column_of(layer.channels, [](const ChannelTally& tally) { return int32_t{tally.fires()}; });
+  columns["lowest"] = column_of(layer.channels, &ChannelTally::lowest);
+  columns["highest"] = column_of(layer.channels, &ChannelTally::highest);
+  columns["dead"] = array_of(dead);
+  columns["class_means"] = array_of(class_means);
+  columns["selectivity"] = array_of(selectivity);
+  columns["best_class"] = array_of(best);
+  columns["top_values"] = column_of(layer.top, &Hit::value);
+  columns["top_pictures"] = column_of(layer.top, &Hit::picture);
+  columns["top_positions"] = array_of(positions);
+  return columns;
+}
+
+nb::list findings_of(const Scan& scan) {
+  std::vector<Finding> findings;
+  {
+    const Unlocked unlocked;
+    findings = scan.findings();
+  }
+  return list_of(findings, [](const Finding& finding) {
+    return nb::make_tuple(finding.kind, finding.text, list_of(finding.places, [](const auto& at) {
+                            return nb::make_tuple(to_text(at.layer), at.text, at.channels,
+                                                  at.originals);
+                          }));
+  });
+}
+
+void bind_scan_result(nb::module_& module) {
+  using Self = const Scan&;
+  nb::class_<Scan>(module, "Scan")
+      .def_static("load", &Scan::load, Unlocks())
+      .def_static("decode",
+                  [](const nb::bytes& bytes) {
+                    return Scan::decode({bytes.c_str(), bytes.size()});
+                  })
+      .def_static(
+          "merge", [](const std::vector<const Scan*>& parts) { return merge(parts); }, Unlocks())
+      .def("save", &Scan::save, Unlocks())
+      .def("encode",
+           [](Self self) {
+             std::string bytes;
+             self.encode([&](std::string_view piece) { bytes += piece; });
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("require_pictures", &Scan::require_pictures)
+      .def_ro("top", &Scan::top)
+      .def_ro("size", &Scan::size)
+      .def_ro("preprocessing", &Scan::preprocessing)
+      .def_prop_ro("root", [](Self self) { return self.data.root; })
+      .def("classes", [](Self self) { return list_of(self.data.classes, file_name); })
+      .def("pictures",
+           [](Self self) {
+             return list_of(self.data.pictures, [](const ScanPicture& picture) {
+               return nb::make_tuple(file_name(picture.name), picture.label,
+                                     picture.state == ScanPicture::State::scanned,
+                                     to_text(picture.failure));
+             });
+           })
+      .def("names",
+           [](Self self) {
+             return list_of(self.layers, [](const auto& layer) { return to_text(layer.name); });
+           })
+      .def("layer", layer_columns)
+      .def("findings", findings_of);
+}
+
+void bind_scanner(nb::module_& module) {
+  using Path = std::filesystem::path;
+  nb::class_<DataSet>(module, "DataSet")
+      .def_static("folder", pictures_in, Unlocks())
+      .def_static("files",
+                  [](const std::vector<Path>& files, const std::vector<nb::bytes>& classes) {
+                    std::vector<std::string> names;
+                    names.reserve(classes.size());
+                    for (const nb::bytes& name : classes)
+                      names.emplace_back(name.c_str(), name.size());
+                    return pictures_at(files, names);
+                  });
+  nb::class_<ScanOptions>(module, "ScanOptions")
+      .def(nb::init<RunOptions, std::vector<std::string>, int64_t, Path, double, bool>());
+  nb::class_<Scanner>(module, "Scanner")
+      .def(nb::init<const Model&, DataSet, const ScanOptions&>(), Unlocks())
+      .def("add", &Scanner::add, Unlocks())
+      .def("checkpoint", &Scanner::checkpoint, Unlocks())
+      .def("result", &Scanner::result, nb::rv_policy::reference_internal)
+      .def("skipped",
+           [](const Scanner& self) {
+             nb::dict reasons;
+             for (const Skipped& layer : self.skipped()) {
+               reasons[to_text(layer.name)] = to_text(layer.reason);
+             }
+             return reasons;
+           })
+      .def(
+          "run",
+          [](Scanner& self, nb::handle progress) {
+            const ScanProgress listener = listener_for(progress);
+            const Unlocked unlocked;
+            self.run(listener);
+          },
+          nb::arg().none());
+  module.def("model_origin", [](const Model& model) {
+    const ModelOrigin& origin = model.state().origin;
+    nb::dict replace;
+    for (const auto& [name, spec] : origin.options.replace) replace[to_text(name)] = to_text(spec);
+    // A live model's file is gone, and so its contents must travel.
+    const std::string_view contents = origin.options.name.empty() ? "" : origin.file->text();
+    return nb::make_tuple(file_name(origin.path), file_name(origin.options.weights), replace,
+                          to_text(origin.options.name),
+                          nb::bytes(contents.data(), contents.size()));
+  });
+}
+
+struct ScanFigure : Figure {};
+
+void bind_scan_drawing(nb::module_& module) {
+  nb::class_<ScanFigure>(module, "ScanFigure")
+      .def("save", &Figure::save, Unlocks())
+      .def("png", [](const ScanFigure& self) {
+        const std::string file = self.png();
+        return nb::bytes(file.data(), file.size());
+      });
+  module.attr("SCAN_FILE") = kScanFile;
+  nb::class_<ScanDrawing>(module, "ScanDrawing")
+      .def(nb::init<std::vector<std::string>, std::optional<int64_t>, std::string, int>(),
+           nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("check_scan_output", check_scan_output);
+  module.def("scan_evidence", [](const Model& model, const Scan& scan, size_t layer,
+                                 int64_t channel, const ScanDrawing& drawing) {
+    std::vector<Evidence> all;
+    {
+      const Unlocked unlocked;
+      all = evidence_for(model, scan, scan.layers.at(layer).name, channel, drawing);
+    }
+    const auto shared = [](const Tensor& values) { return values ? to_array(values) : nb::none(); };
+    return list_of(all, [&](const Evidence& each) {
+      return nb::make_tuple(each.field.first, each.field.size, shared(each.patch),
+                            shared(each.projection));
+    });
+  });
+  module.def(
+      "scan_sheet",
+      [](const Model& model, const Scan& scan, size_t layer, const std::vector<int64_t>& channels,
+         const ScanDrawing& drawing) {
+        return ScanFigure{
+            draw_scan_sheet(model, scan, scan.layers.at(layer).name, channels, drawing)};
+      },
+      Unlocks());
+  module.def(
+      "write_scan",
+      [](const Model& model, const Scan& scan, const std::filesystem::path& folder,
+         const ScanDrawing& drawing, nb::handle progress) {
+        const ScanProgress listener = listener_for(progress);
+        std::vector<std::string> notes;
+        {
+          const Unlocked unlocked;
+          notes = write_scan(model, scan, folder, drawing, listener);
+        }
+        return list_of(notes, to_text);
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+}
+
+}  // namespace
+
+void bind_scan(nb::module_& module) {
+  bind_scan_result(module);
+  bind_scanner(module);
+  bind_scan_drawing(module);
+}
+
+}  // namespace cnnscope::python
