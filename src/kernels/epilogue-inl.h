@@ -57,6 +57,15 @@ HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t c
       case Stage::Kind::scale_channel:
         CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Mul(tile[r][v], per_channel(v));
         break;
+      case Stage::Kind::divide_channel:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Div(tile[r][v], per_channel(v));
+        break;
+      case Stage::Kind::leak_channel:
+        CNNSCOPE_EACH_VECTOR {
+          const Vec x = tile[r][v];
+          tile[r][v] = hn::IfThenElse(x > zeros(), x, x * per_channel(v));
+        }
+        break;
       case Stage::Kind::add:
         CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Add(tile[r][v], per_value(r, v));
         break;

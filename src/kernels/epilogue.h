@@ -12,22 +12,24 @@ namespace cnnscope::kernels {
 /// result.
 struct Stage {
   enum class Kind {
-    store,          // writes to `target`
-    stream,         // the same, past the cache: for values that nothing reads soon
-    add_channel,    // + operand[channel]
-    scale_channel,  // * operand[channel]
-    add,            // + operand[offset]
-    multiply,       // * operand[offset]
-    clamp,          // to [function.a, function.b]
-    gate,           // keeps the value where function.a < operand[offset] < function.b
-    function,       // any other UnaryFunction
+    store,           // writes to `target`
+    stream,          // the same, past the cache: for values that nothing reads soon
+    add_channel,     // + operand[channel]
+    scale_channel,   // * operand[channel]
+    divide_channel,  // / operand[channel]
+    leak_channel,    // * operand[channel] unless the value is positive
+    add,             // + operand[offset]
+    multiply,        // * operand[offset]
+    clamp,           // to [function.a, function.b]
+    gate,            // keeps the value where function.a < operand[offset] < function.b
+    function,        // any other UnaryFunction
   };
   Kind kind = Kind::store;
   const float* operand = nullptr;
   float* target = nullptr;
   UnaryFunction function = {};
 
-  bool per_channel() const { return kind == Kind::add_channel || kind == Kind::scale_channel; }
+  bool per_channel() const { return kind >= Kind::add_channel && kind <= Kind::leak_channel; }
 };
 
 /// Stages in order. Each rounds as it would alone, so fusing never changes a value.

@@ -80,15 +80,20 @@ Kernel Binary::prepare(const Site& site, std::span<const ConstantPtr>, Usage) co
 }
 
 std::optional<Fusion> Binary::fusion(const Site& site, int input) const {
-  const bool adds = op_ == BinaryOp::add;
-  if ((!adds && op_ != BinaryOp::multiply) || site.inputs[input] != site.output) return {};
+  if (site.inputs[input] != site.output) return {};
   const int other = 1 - input;
   const Shape& operand = site.inputs[other];
-  if (operand == site.output) {
+  const bool adds = op_ == BinaryOp::add;
+  const bool commutes = adds || op_ == BinaryOp::multiply;
+  if (commutes && operand == site.output) {
     return Fusion{{.kind = adds ? StageKind::add : StageKind::multiply}, other};
   }
   if (!operand.empty() && element_count(operand) != operand.back()) return {};
-  return Fusion{{.kind = adds ? StageKind::add_channel : StageKind::scale_channel}, other};
+  if (commutes)
+    return Fusion{{.kind = adds ? StageKind::add_channel : StageKind::scale_channel}, other};
+  if (input == 0 && op_ == BinaryOp::divide) return Fusion{{.kind = StageKind::divide_channel}, 1};
+  if (input == 0 && op_ == BinaryOp::prelu) return Fusion{{.kind = StageKind::leak_channel}, 1};
+  return {};
 }
 
 std::optional<ValueId> Binary::gradient(Backward& backward, int input) const {

@@ -138,7 +138,7 @@ void add_legend(std::vector<std::string>& lines, const Summary& summary) {
         with_prefix(profile->bytes_per_second, "B/s")));
     lines.insert(lines.end(),
                  {"fused: computed in an earlier layer's pass, and timed with it",
-                  "over 100%: the data stayed in the cache, or Winograd saved multiplications"});
+                  "over 100%: the data stayed in the cache, or multiplications were saved"});
     return;
   }
   bool whole = false;

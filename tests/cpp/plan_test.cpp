@@ -32,6 +32,8 @@ std::shared_ptr<Graph> random_graph(Random& random, const Shape& shape) {
         [&] { return build::max_pool(x, same); },
         [&] { return x + weights({channels}); },
         [&] { return x * weights({channels}) - 0.5F; },
+        [&] { return x / weights({channels}); },
+        [&] { return build::binary(BinaryOp::prelu, x, weights({channels})); },
         [&] { return x + earlier(); },
         [&] { return x * build::unary(earlier(), {UnaryOp::sigmoid}); },
         [&] {
