@@ -77,8 +77,8 @@ def time_the_pass(scratch: Path) -> None:
     # At the model's size the resizers cannot differ, so the results can be compared.
     trial = save_pictures(scratch / "trial", 16, (224, 224))
     photos = save_pictures(scratch / "photos", PICTURES, (500, 375))
-    peers = {
-        "PyTorch": (TORCH_PYTHON, "scan.with_torch", [(2, 1), (4, 1), (8, 1), (16, 1)]),
+    peers: dict[str, tuple[str, str, list[tuple[Any, ...]]]] = {
+        "PyTorch": (TORCH_PYTHON, "scan.with_torch", [(4, 0), (4, 1), (8, 0), (16, 1)]),
         "ONNX Runtime": (
             sys.executable,
             "scan.with_onnx_runtime",

@@ -87,7 +87,7 @@ def with_torch(folder: Path, threads: int, batch: int, workers: int) -> Callable
             module.register_forward_hook(hook)
     paths, labels = listing(folder)
 
-    class Pictures(torch.utils.data.Dataset):
+    class Pictures:
         def __len__(self) -> int:
             return len(paths)
 
@@ -97,12 +97,12 @@ def with_torch(folder: Path, threads: int, batch: int, workers: int) -> Callable
     forked = {"persistent_workers": True, "multiprocessing_context": "fork"} if workers else {}
     loader = torch.utils.data.DataLoader(Pictures(), batch, num_workers=workers, **forked)
 
-    @torch.inference_mode()
     def scan() -> Any:
         tally = Tally(labels)
         for pixels in loader:
             readings.clear()
-            network(pixels.permute(0, 3, 1, 2) / 255)
+            with torch.inference_mode():
+                network(pixels.permute(0, 3, 1, 2) / 255)
             tally.add(*(torch.cat(parts, 1).numpy() for parts in zip(*readings, strict=True)))
         return tally.result()
 
@@ -121,7 +121,7 @@ def _batched_model(path: Path, reduces: bool) -> bytes:
         graph.node.pop()
     outputs = layers = [node.output[0] for node in graph.node if node.op_type == "Relu"]
     if reduces:
-        graph.initializer.append(onnx.numpy_helper.from_array(np.int64([0, 0, -1]), "rows"))
+        graph.initializer.append(onnx.numpy_helper.from_array(np.array([0, 0, -1]), "rows"))
         for name in layers:
             graph.node.extend(
                 [

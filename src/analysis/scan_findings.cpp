@@ -112,9 +112,10 @@ Finding::Place duplicates_in(const ScannedLayer& layer) {
 Places wide_fields(const Scan& scan) {
   Places places;
   for (const ScannedLayer& layer : scan.layers) {
-    // A dense layer is meant to see everything.
+    // A dense layer is meant to see everything, and so is one after a global pooling, whose field
+    // is just the input.
     if (element_count(layer.extents) == 1) continue;
-    if (layer.field[0] < scan.size[0] || layer.field[1] < scan.size[1]) continue;
+    if (layer.field[0] <= scan.size[0] || layer.field[1] <= scan.size[1]) continue;
     places.push_back({layer.name, fmt::format("{}x{}", layer.field[0], layer.field[1])});
   }
   return places;
@@ -193,7 +194,7 @@ std::vector<Finding> Scan::findings() const {
                  "correlated 0.98 or more with an earlier one");
   if (Places wide = wide_fields(*this); !wide.empty()) {
     found.push_back({"field",
-                     fmt::format("{} with a receptive field that covers or exceeds the {}x{} input",
+                     fmt::format("{} with a receptive field that exceeds the {}x{} input",
                                  counted(std::ssize(wide), "layer"), size[0], size[1]),
                      std::move(wide)});
   }

@@ -1,6 +1,8 @@
 #include "analysis/scan_layers.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <functional>
 #include <optional>
 #include <set>
@@ -9,11 +11,24 @@
 #include "analysis/map_layout.h"
 #include "graph/gradient.h"
 #include "graph/pointwise.h"
+#include "ops/convolution.h"
 #include "ops/elementwise.h"
 #include "ops/reduction.h"
 
 namespace cnnscope {
 namespace {
+
+/// Quantisers drop a ReLU, and start the range at zero instead. Pixels and pooled maps get such a
+/// range too, but they are not sums, and had no negative values to lose.
+bool is_quantised_rectifier(const Graph& graph, const Pointwise& reading) {
+  const Primitive* source = graph[reading.start].primitive.get();
+  if (!dynamic_cast<const prim::Binary*>(source) &&
+      !dynamic_cast<const prim::Convolution*>(source)) {
+    return false;
+  }
+  const std::vector<float> y = reading.at(graph, std::array{-2.F, 0.25F, 2.F});
+  return y[0] == 0 && (std::abs(y[1] - 0.25F) < 0.05F || std::abs(y[2] - 2) < 0.4F);
+}
 
 /// The value that `id` is a rectifier of, if it is one.
 std::optional<ValueId> rectifier_input(const Graph& graph, ValueId id) {
@@ -23,7 +38,11 @@ std::optional<ValueId> rectifier_input(const Graph& graph, ValueId id) {
   if ((binary && binary->op() == BinaryOp::prelu) || (clamp && clamp->a == 0))
     return node.inputs[0];
   for (const Pointwise& reading : pointwise_readings(graph, id)) {
-    if (reading.is_rectifier(graph)) return reading.start;
+    const auto rounds = [&](ValueId step) { return unary_function(graph[step], UnaryOp::round); };
+    const bool quantises = std::ranges::any_of(reading.nodes, rounds);
+    if (quantises ? is_quantised_rectifier(graph, reading) : reading.is_rectifier(graph)) {
+      return reading.start;
+    }
   }
   return {};
 }
