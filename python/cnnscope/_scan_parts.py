@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._inputs import FilePath
+from ._sheet import Drawing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,19 +77,8 @@ class Hit:
     projection: NDArray[np.float32] | None = field(repr=False)
 
 
-class ScanSheet:
+class ScanSheet(Drawing):
     """Some channels' best patches, beside their projections. It shows itself in a notebook."""
 
     def __init__(self, core: _core.ScanFigure) -> None:
         self._core = core
-
-    def png(self) -> bytes:
-        """The contents of a PNG file."""
-        return self._core.png()
-
-    def save(self, path: FilePath) -> None:
-        """Writes a PNG file."""
-        self._core.save(path)
-
-    def _repr_png_(self) -> bytes:
-        return self.png()

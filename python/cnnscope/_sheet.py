@@ -1,13 +1,33 @@
 """A picture of one layer."""
 
-from . import _core
+from ._core import ScanFigure
+from ._core import Sheet as CoreSheet
 from ._inputs import FilePath
 
 
-class Sheet:
+class Drawing:
+    """A finished picture, which shows itself in a notebook."""
+
+    _core: CoreSheet | ScanFigure
+
+    def png(self) -> bytes:
+        """The contents of a PNG file."""
+        return self._core.png()
+
+    def save(self, path: FilePath) -> None:
+        """Writes a PNG file."""
+        self._core.save(path)
+
+    def _repr_png_(self) -> bytes:
+        return self.png()
+
+
+class Sheet(Drawing):
     """A picture of one layer, made by `Layers.sheet`. It shows itself in a notebook."""
 
-    def __init__(self, core: _core.Sheet) -> None:
+    _core: CoreSheet
+
+    def __init__(self, core: CoreSheet) -> None:
         self._core = core
 
     @property
@@ -29,17 +49,6 @@ class Sheet:
     def constant(self) -> list[int]:
         """The channels that are some other constant, but for rounding noise."""
         return self._core.constant
-
-    def png(self) -> bytes:
-        """The contents of a PNG file."""
-        return self._core.png()
-
-    def save(self, path: FilePath) -> None:
-        """Writes a PNG file."""
-        self._core.save(path)
-
-    def _repr_png_(self) -> bytes:
-        return self.png()
 
     def __repr__(self) -> str:
         return f"<cnnscope.Sheet: {self.height}x{self.width}>"

@@ -75,11 +75,15 @@ Tensor ScanSheet::zoomed(const Tensor& values) const {
   const Shape& shape = values.shape();
   const Picture floats(shape[0], shape[1], shape[2], SampleType::float32);
   std::memcpy(floats.row(0), values.data(), values.size() * sizeof(float));
+  // A large field is mostly cut off by the picture's edges, and what is left may fill the tile.
+  const double fitting =
+      std::min(1.0 * layout.tile_height / shape[0], 1.0 * layout.tile_width / shape[1]);
+  const double zoom = std::max(zoom_, std::min(fitting, 1.0));
   const auto scaled = [&](int64_t extent, int64_t most) {
-    return std::clamp<int64_t>(std::llround(extent * zoom_), 1, most);
+    return std::clamp<int64_t>(std::llround(extent * zoom), 1, most);
   };
   return picture_values(floats, shape[2] < 3 ? 1 : 3, scaled(shape[0], layout.tile_height),
-                        scaled(shape[1], layout.tile_width), zoom_ >= 1 ? "nearest" : "area");
+                        scaled(shape[1], layout.tile_width), zoom >= 1 ? "nearest" : "area");
 }
 
 void ScanSheet::paint_tile(const Picture& block, size_t rank, const Picture& rgb) const {

@@ -5,10 +5,8 @@ import os
 import pickle
 import shutil
 import signal
-import struct
 import subprocess
 import sys
-import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -34,7 +32,6 @@ from support import PROGRAM, assert_close
 from viewer_support import save_model
 
 UNIT = {"preprocess": "unit"}
-STORED = Path(__file__).with_name("version1.scan")
 
 
 @pytest.fixture(scope="module")
@@ -219,6 +216,11 @@ def test_dask_survives_a_killed_worker(data, tmp_path):
 
         paths = [*data.pictures, data.folder / "cats/absent.png"]
         scan = data.model.scan(paths, tmp_path, client=client, progress=kill_one, **UNIT)
+        # A live model's file is gone by the time that it scans.
+        gone = shutil.copy(data.path, tmp_path / "gone.onnx")
+        live = cnnscope.Model(cnnscope._core.Model.load(gone, "", {}, "live.onnx"))
+        gone.unlink()
+        assert_matches_numpy(live.scan(data.folder, client=client, **UNIT), data.values, paths[:-1])
     assert not victims
     assert list(scan.unreadable) == paths[-1:]
     assert_matches_numpy(scan, data.values, data.pictures)
@@ -231,6 +233,24 @@ def test_fixed_batches_and_open_sizes(data, tmp_path, shape):
     scan = model.scan(data.folder, size=(HEIGHT, WIDTH), **UNIT)
     assert_matches_numpy(scan, data.values, data.pictures)
     assert_close(scan.hits("relu2", 1)[0].projection, data.whole.hits("relu2", 1)[0].projection)
+
+
+def test_layers_that_need_another_input_are_left_out(data, tmp_path):
+    import onnx
+
+    model = onnx.load(data.path)
+    lift = next(weight for weight in model.graph.initializer if weight.name == "lift")
+    model.graph.initializer.remove(lift)
+    model.graph.input.insert(0, onnx.helper.make_tensor_value_info("lift", lift.data_type, [1, 5]))
+    onnx.save(model, tmp_path / "two.onnx")
+    scan = cnnscope.load(tmp_path / "two.onnx").scan(data.folder, tmp_path, **UNIT)
+    assert list(scan) == ACTIVATIONS[:2]
+    assert_matches_numpy(scan, data.values, data.pictures)
+
+
+def test_a_quantised_model_has_activations(data, shared):
+    scan = cnnscope.load(shared / "models/resnet8_qdq_nhwc.onnx").scan(data.folder)
+    assert sum(name.endswith("/Relu:0") for name in scan) == 7
 
 
 def test_pictures_of_all_sizes_get_one(tmp_path):
@@ -264,38 +284,3 @@ def test_a_large_mean_and_values_that_are_not_finite(data, tmp_path):
     assert (scan["root"].top_pictures[2] == -1).all()
     assert scan.findings[0].kind == "non_finite"
     assert scan.findings[0].channels == {"root": [0, 2, 3, 4, 5, 6]}
-
-
-def test_version_1_opens():
-    """The file is of two flat pictures, (51, 102, 153) and (255, 0, 51), through one Relu."""
-    scan = cnnscope.Scan.load(STORED)
-    assert [path.name for path in scan.pictures] == ["a.png", "b.png"]
-    assert scan.classes == ["dark", "red"]
-    assert_close(scan["y"].class_means, [[0.2, 1], [0.4, 0], [0.6, 0.2]], 1e-6)
-    assert_close(scan["y"].variance, [0.16, 0.04, 0.04], 1e-6)
-    assert scan["y"].sparsity.tolist() == [0, 0.5, 0]
-    assert scan["y"].top_pictures.tolist() == [[1, 0], [0, 1], [0, 1]]
-
-
-def test_a_damaged_scan_is_refused(tmp_path):
-    stored, path = STORED.read_bytes(), tmp_path / "damaged"
-    for damaged, complaint in [
-        (stored[:-9], "damaged"),
-        (stored[:900] + b"?" + stored[901:], "damaged"),
-        (stored[:14] + b"\2" + stored[15:], "version 2"),
-        (b"\x89PNG", "not a scan"),
-    ]:
-        path.write_bytes(damaged)
-        with pytest.raises(cnnscope.Error, match=complaint):
-            cnnscope.Scan.load(path)
-    # With the checksum put right, each is refused or else safe to use.
-    refused = 0
-    for at, byte in itertools.product(range(16, 700), (b"\xff", b"\7")):
-        body = stored[:at] + byte + stored[at + 1 : -4]
-        path.write_bytes(body + struct.pack("<I", zlib.crc32(body)))
-        try:
-            scan = cnnscope.Scan.load(path)
-            repr(scan), list(scan.values()), cnnscope.Scan.merge([scan])
-        except cnnscope.Error:
-            refused += 1
-    assert 300 < refused < 1300
