@@ -152,10 +152,13 @@ void check_size(const InputSpec& input, const Shape& size) {
 }
 
 GraphPtr nominal_graph(const Network& network, const Shape& size) {
+  const std::vector<InputSpec>& inputs = network.info().inputs;
+  const auto sized = std::ranges::find(
+      inputs, size.size(), [](const InputSpec& input) { return spatial_axes(input).size(); });
+  if (!inputs.empty()) check_size(sized == inputs.end() ? inputs[0] : *sized, size);
   std::vector<Shape> shapes;
-  for (const InputSpec& input : network.info().inputs) {
+  for (const InputSpec& input : inputs) {
     const size_t axes = spatial_axes(input).size();
-    if (shapes.empty()) check_size(input, size);
     shapes.push_back(
         filled_shape(input, size.size() == axes ? size : Shape(axes, axes > 2 ? 64 : 224)));
   }
