@@ -137,8 +137,8 @@ Canvas ScanSheet::finish() {
     const ClassResponse response = layer_.response(channel, class_sizes);
     std::string detail = fmt::format("peak {:.3g}", layer_.channels[channel].highest);
     if (response.best >= 0) {
-      detail +=
-          fmt::format("  ·  {} {:.2f}", scan_.data.classes[response.best], response.selectivity);
+      detail += fmt::format("  ·  best mean: {} ({:.2f})", scan_.data.classes[response.best],
+                            response.selectivity);
     }
     const TextLine number(std::to_string(channel), Font::label);
     page.canvas.text(left, top + kCaption - 5, number);
