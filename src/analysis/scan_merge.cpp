@@ -104,7 +104,8 @@ void add_part(Scan& scan, const Scan& part, std::span<const int32_t> places) {
 DataSet make_data_set(std::vector<LabelledFile> files, std::string root) {
   if (files.empty()) fail("there are no pictures to scan");
   std::ranges::stable_sort(files, {}, &LabelledFile::path);
-  files.erase(std::ranges::unique(files, {}, &LabelledFile::path).begin(), files.end());
+  const auto same_path = [](const auto& a, const auto& b) { return a.path == b.path; };
+  files.erase(std::unique(files.begin(), files.end(), same_path), files.end());
   if (root.empty()) {
     const std::string& first = files.front().path;
     root.assign(first.begin(), std::ranges::mismatch(first, files.back().path).in1);
@@ -118,7 +119,7 @@ DataSet make_data_set(std::vector<LabelledFile> files, std::string root) {
     if (!file.label.empty() && !repeats) data.classes.push_back(file.label);
   }
   std::ranges::sort(data.classes);
-  data.classes.erase(std::ranges::unique(data.classes).begin(), data.classes.end());
+  data.classes.erase(std::unique(data.classes.begin(), data.classes.end()), data.classes.end());
   data.pictures.reserve(files.size());
   for (const LabelledFile& file : files) {
     const auto label = std::ranges::lower_bound(data.classes, file.label) - data.classes.begin();

@@ -159,6 +159,7 @@ std::vector<std::string> write_sheets(const ScanSubject& subject,
     gaps.merge(sheet.gaps);
   }
   std::vector<std::string> notes;
+  notes.reserve(gaps.size() + 1);
   for (const std::string& gap : gaps) notes.push_back("left out of the sheets: " + gap);
   if (undrawn > 0 && !sheets.empty()) {
     notes.push_back(fmt::format(
