@@ -26,7 +26,7 @@ using DiffSubject = std::variant<Model, Recording>;
 DiffSubject load_diff_subject(const std::filesystem::path& path, const LoadOptions& options = {});
 
 /// Above what float32 rounding does to a faithful export, and below another epsilon.
-inline constexpr double kDiffTolerance = 1e-4;
+inline constexpr double kDiffTolerance = 5e-5;
 
 struct DiffOptions {
   RunOptions run = {};
@@ -60,6 +60,11 @@ struct LayerPair {
   double error_before = 0;
   /// It holds one of the model's outputs.
   bool is_output = false;
+  /// The error that is left when each of B's channels is scaled to fit A's. Only for models whose
+  /// channels were equalised, as quantisers do. `error_before` is then of this kind too.
+  std::optional<double> rescaled_error = {};
+
+  double unexplained_error() const { return rescaled_error.value_or(discrepancy.error); }
 };
 
 struct UnpairedLayer {
@@ -103,7 +108,8 @@ struct Diff {
   /// before it. Both are empty where all agree.
   std::optional<size_t> first_difference;
   std::optional<size_t> largest_jump;
-  /// What the weights, windows and values show about the first difference.
+  /// What the weights, windows and values show about the first difference. Without one, where the
+  /// error grows by more than rounding explains.
   std::vector<std::string> clues;
 
   /// The place of the pair that is drawn, and its two sides with their channels last.

@@ -28,8 +28,9 @@ double affinity(const SideLayer& x, const SideLayer& y, const Fit& fit) {
   const Role& q = y.role;
   return 8 * (p.stage == q.stage) + 4 * fit.same_shape + 2 * (p.kind == q.kind) +
          2 * (p.curved == q.curved) + 2 * (p.continues == q.continues) + 2 * (p.ends == q.ends) +
-         (p.steps == q.steps) + (p.is_pointwise == q.is_pointwise) * 0.25 +
-         (x.info.type == y.info.type) + 0.5 * name_likeness(x.info.name, y.info.name);
+         (p.steps == q.steps) + (p.continues && p.offsets == q.offsets) * 1.5 +
+         (p.is_pointwise == q.is_pointwise) * 0.25 + (x.info.type == y.info.type) +
+         0.5 * name_likeness(x.info.name, y.info.name);
 }
 
 void pair_equal_values(Pairing& pairing) {
@@ -66,6 +67,9 @@ void pair_like_roles(Pairing& pairing) {
     const Role& p = x.role;
     const Role& q = y.role;
     if (p.stage != q.stage || !may_pair(pairing, i, j)) return {};
+    // Halfway through factors and offsets that were folded in different ways, nothing corresponds.
+    if (p.kind == q.kind && (p.continues != q.continues || p.factors_left != q.factors_left))
+      return {};
     const Fit fit = best_fit(x.values, y.values);
     const bool related =
         fit.error < kRelatedValues && fit.error <= 1.5 * std::min(nearest_a[i], nearest_b[j]);
@@ -88,12 +92,12 @@ bool is_sure_pair(const Pairing& pairing, int i) {
   const Role& p = x.role;
   const Role& q = y.role;
   if (!best_fit(x.values, y.values).same_shape || p.kind != q.kind || p.kind == "reshape" ||
-      p.curved != q.curved || p.continues != q.continues) {
+      p.curved != q.curved || p.continues || q.continues) {
     return false;
   }
   if (x.info.name == y.info.name && x.info.type == y.info.type) return true;
   const bool is_window = p.kind == "convolution" || p.kind == "max pool" || p.kind == "resample";
-  if (!is_window || p.steps != q.steps || p.continues) return false;
+  if (!is_window || p.steps != q.steps) return false;
   for (int earlier = 0; earlier < i; ++earlier) {
     if (pairing.twin_of_a[earlier] >= 0 && pairing.a[earlier].role.origin == p.origin) return false;
   }
@@ -119,7 +123,7 @@ void part_other_flattenings(Pairing& pairing, const std::vector<Twins>& convolut
 }
 
 /// The last of the free layers that follow `layer` one after another, each applying a function to
-/// its values. -1 if there are none.
+/// its values, if they make up a whole activation or a convolution's normalisation. Otherwise -1.
 int end_of_free_run(const Side& side, const std::vector<int>& twins, int layer) {
   int end = -1;
   for (int i = layer + 1; i < side.size(); ++i) {
@@ -130,7 +134,9 @@ int end_of_free_run(const Side& side, const std::vector<int>& twins, int layer) 
     end = i;
     if (!role.continues && !role.curved) break;
   }
-  return end;
+  if (end < 0 || side[end].role.continues) return -1;
+  const Role& last = side[end].role;
+  return (last.curved ? last.ends : last.kind == "convolution") ? end : -1;
 }
 
 /// A convolution can agree with a folded twin by chance, when the normalisation that should have
@@ -144,19 +150,22 @@ void extend_over_lost_steps(Pairing& pairing) {
     const int end_a = end_of_free_run(pairing.a, pairing.twin_of_a, i);
     const int end_b = end_of_free_run(pairing.b, pairing.twin_of_b, j);
     if ((end_a < 0) == (end_b < 0)) continue;
-    const Role& lost = end_a >= 0 ? pairing.a[end_a].role : pairing.b[end_b].role;
-    if (lost.kind != "convolution" && !lost.curved) continue;
+
+    const Role& kept = end_a >= 0 ? pairing.b[j].role : pairing.a[i].role;
+    if (kept.continues) continue;
     int next = i + 1;
     while (next < pairing.a.size() &&
            (pairing.twin_of_a[next] < 0 || !pairing.a.precedes(i, next))) {
       ++next;
     }
-    if (next == pairing.a.size() || pairing.error(next) <= kSameValues) continue;
-    // Where the next pair is further off than this step can explain, the fault is its own.
+    if (next == pairing.a.size() || pairing.error(next) <= kSameValues / 5) continue;
+    // The lost step must explain the next pair's error, or the fault is that pair's own.
     const int to_a = std::max(i, end_a);
     const int to_b = std::max(j, end_b);
     const double error = best_fit(pairing.a[to_a].values, pairing.b[to_b].values).error;
-    if (before[next] > kSameValues || error < pairing.error(next) / 30) continue;
+    if (before[next] > kSameValues || error < pairing.error(next) / 30 ||
+        error > 100 * pairing.error(next))
+      continue;
     pairing.part(i);
     pairing.join(to_a, to_b);
   }

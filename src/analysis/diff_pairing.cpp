@@ -44,6 +44,15 @@ double error_reaching(const Pairing& pairing, int layer, const std::vector<doubl
   return largest;
 }
 
+/// The error of the next pair, if only factors and offsets lead to it.
+double error_at_end_of_run(const Pairing& pairing, int layer) {
+  while (pairing.a[layer].role.continues && !pairing.a[layer].readers.empty()) {
+    layer = pairing.a[layer].readers[0];
+    if (pairing.twin_of_a[layer] >= 0) return pairing.error(layer);
+  }
+  return kIncomparable;
+}
+
 }  // namespace
 
 void Pairing::join(int layer_a, int layer_b) {
@@ -112,10 +121,10 @@ void part_spurious(Pairing& pairing, const std::function<bool(int)>& is_sure) {
     before[i] = error_reaching(pairing, i, before);
     if (pairing.twin_of_a[i] < 0 || is_sure(i)) continue;
     const double error = pairing.error(i);
-    const bool healed = after[i] <= std::max(3 * before[i], kSameValues);
+    const bool heals = after[i] <= 3 * before[i] && error > 10 * after[i];
     // A small fault that comes just afterwards does not make this one real.
-    const bool dwarfs = error > 100 * after[i];
-    if (error > 10 * std::max({before[i], after[i], kSameValues}) && (healed || dwarfs)) {
+    const bool dwarfs = error > 100 * after[i] || error > 10 * error_at_end_of_run(pairing, i);
+    if (error > std::max(10 * before[i], kSameValues) && (heals || dwarfs)) {
       pairing.part(i);
     }
   }

@@ -11,7 +11,7 @@
 namespace cnnscope::diffing {
 
 /// Layers that are this close are taken to hold the same values, whatever the user's tolerance.
-inline constexpr double kSameValues = 1e-4;
+inline constexpr double kSameValues = kDiffTolerance;
 
 /// Which layers of two sides are twins. `a` is a model, unless both are recordings.
 class Pairing {

@@ -16,13 +16,10 @@ struct Half {
   const std::vector<int>& twins;
 };
 
-/// The nearest paired layer that this one leads to within its stage, or -1.
+/// The nearest paired layer that this one leads to, or -1.
 int next_paired(const Half& half, int layer) {
   for (int i = layer + 1; i < half.side.size(); ++i) {
-    if (half.twins[i] >= 0 && half.side.precedes(layer, i) &&
-        half.side[i].role.stage == half.side[layer].role.stage) {
-      return i;
-    }
+    if (half.twins[i] >= 0 && half.side.precedes(layer, i)) return i;
   }
   return -1;
 }
@@ -39,17 +36,18 @@ std::string why_unpaired(const Half& half, int layer, const Side& other, char ot
   }
   const int next = next_paired(half, layer);
   if (next >= 0 && role.continues && half.side[next].role.origin == role.origin) {
-    return fmt::format(
-        "{} folds it into one layer with the normalisation, bias or scaling after it",
-        other_letter);
+    return fmt::format("in {} it is folded together with the normalisation or bias after it",
+                       other_letter);
   }
   if (role.kind == "pad")
     return fmt::format("padding, which is no layer of its own in {}", other_letter);
   if (role.kind == "reshape") {
-    return fmt::format("reshapes, which {} does not do here, or in another order", other_letter);
+    return fmt::format("a reshaping that {} does elsewhere, or in another order", other_letter);
   }
-  if (next >= 0)
-    return fmt::format("a step towards a later pair, which {} does not show", other_letter);
+  if (next >= 0 && half.side[next].role.dequantises && half.side[next].role.origin == role.origin) {
+    return "is paired after its quantisation";
+  }
+  if (next >= 0) return fmt::format("{} goes to the next pair without such a layer", other_letter);
   return fmt::format("nothing in {} corresponds to it", other_letter);
 }
 
@@ -105,20 +103,65 @@ std::vector<std::string> clues_for(const Pairing& pairing, const std::vector<Twi
   return value_clues(a, b);
 }
 
-/// A difference can begin within the tolerance, and grow past it some layers later.
-void note_earlier_onset(const Pairing& pairing, const std::vector<double>& before, int first,
-                        Diff& diff) {
-  constexpr double kRoundingError = 1e-6;
-  if (10 * before[first] < pairing.error(first)) return;
-  for (int i = first - 1; i >= 0; --i) {
-    if (pairing.twin_of_a[i] < 0 || !pairing.a.precedes(i, first) ||
-        pairing.error(i) < 10 * std::max(before[i], kRoundingError)) {
-      continue;
-    }
-    diff.clues = {fmt::format(
-        "much of this error is inherited. It began within the tolerance at '{}', with {:.1e}",
-        pairing.a[i].info.name, pairing.error(i))};
+/// Whether a pair's error is far more than rounding, and than what comes before it.
+bool is_onset(const Pairing& pairing, const std::vector<double>& before, int layer) {
+  constexpr double kUsualRounding = 1e-6;
+  return pairing.twin_of_a[layer] >= 0 && pairing.a[layer].role.kind != "softmax" &&
+         pairing.error(layer) > 10 * std::max(before[layer], kUsualRounding);
+}
+
+/// A difference can begin within the tolerance, and stay there or grow past it some layers later.
+void note_quiet_onset(const Pairing& pairing, const std::vector<double>& before, int first,
+                      Diff& diff) {
+  if (first >= 0 && is_onset(pairing, before, first)) return;
+  for (int i = 0; i < (first < 0 ? pairing.a.size() : first); ++i) {
+    if (!is_onset(pairing, before, i) || (first >= 0 && !pairing.a.precedes(i, first))) continue;
+    diff.clues.push_back(fmt::format(
+        "the error jumps {} the tolerance at '{}', to {:.1e}, which is more than rounding explains",
+        first < 0 ? "within" : "earlier, within", pairing.a[i].info.name, pairing.error(i)));
     return;
+  }
+}
+
+/// The error that a softmax makes of mere rounding in its logits, which grows with their size. 0
+/// for any other layer, or where more than rounding comes before it.
+double rounding_in_softmax(const Side& side, int layer, const std::vector<double>& before) {
+  constexpr double kMostRounding = 1e-5;
+  // Probabilities that underflow no longer show how far apart the logits are.
+  constexpr double kWidestSpread = 1000;
+  const SideLayer& softmax = side[side[layer].base];
+  const double rounding = before[side[layer].base];
+  if (softmax.role.kind != "softmax" || softmax.values.has_negatives || rounding > kMostRounding ||
+      softmax.values.stored.size() == 0) {
+    return 0;
+  }
+  const float least = std::ranges::min(softmax.values.stored.values());
+  return rounding * (least > 0 ? -std::log(least) : kWidestSpread);
+}
+
+/// Quantisers scale channels up in one layer and down in the next. The layers between then differ
+/// far more than the outputs do, and what rescaling leaves is the error that matters.
+void discount_equalisation(const Pairing& pairing, const std::vector<int>& layers, Diff& diff) {
+  constexpr double kExplained = 4;
+  const auto rescaled = [&](int i) {
+    return std::min(pairing.error(i),
+                    rescaled_error(pairing.a[i].values, pairing.b[pairing.twin_of_a[i]].values));
+  };
+  const int worst = std::ranges::max(layers, {}, [&](int i) { return pairing.error(i); });
+  const double error = pairing.error(worst);
+  const auto stays_close = [&](const LayerPair& pair) {
+    return pair.is_output && kExplained * pair.discrepancy.error < error;
+  };
+  if (!std::isfinite(error) || error < 0.1 || std::ranges::none_of(diff.pairs, stays_close) ||
+      kExplained * rescaled(worst) > error) {
+    return;
+  }
+  Pairing discounted = pairing;
+  for (const int i : layers) discounted.found[i].error = rescaled(i);
+  const std::vector<double> before = discounted.errors_before();
+  for (size_t place = 0; place < layers.size(); ++place) {
+    diff.pairs[place].rescaled_error = discounted.error(layers[place]);
+    diff.pairs[place].error_before = before[layers[place]];
   }
 }
 
@@ -144,7 +187,7 @@ void find_differences(Diff& diff) {
     const LayerPair& pair = diff.pairs[place];
     if (pair.agrees) continue;
     if (!diff.first_difference) diff.first_difference = diff.largest_jump = place;
-    const double jump = pair.discrepancy.error - pair.error_before;
+    const double jump = pair.unexplained_error() - pair.error_before;
     if (jump > largest) {
       largest = jump;
       diff.largest_jump = place;
@@ -167,15 +210,19 @@ void report(const Pairing& pairing, const std::vector<Twins>& convolutions, bool
     if (pairing.twin_of_a[i] < 0) continue;
     layers.push_back(i);
     only_inputs = only_inputs && pairing.a[i].is_input;
-    LayerPair& pair = diff.pairs.emplace_back(LayerPair{
-        pairing.a[i].info, pairing.b[pairing.twin_of_a[i]].info, pairing.found[i],
-        pairing.error(i) <= diff.tolerance, before[i], reaches_output[pairing.a[i].base]});
+    const bool is_strict = diff.tolerance < kDiffTolerance;
+    const double allowed =
+        std::max(diff.tolerance, is_strict ? 0 : rounding_in_softmax(pairing.a, i, before));
+    LayerPair& pair = diff.pairs.emplace_back(
+        LayerPair{pairing.a[i].info, pairing.b[pairing.twin_of_a[i]].info, pairing.found[i],
+                  pairing.error(i) <= allowed, before[i], reaches_output[pairing.a[i].base]});
     if (swapped) std::swap(pair.a, pair.b);
   }
   if (only_inputs) {
     fail("{} and {} have no layer in common, by values, name or shape, so nothing can be compared",
          diff.a.name, diff.b.name);
   }
+  discount_equalisation(pairing, layers, diff);
   find_differences(diff);
 
   const int first = diff.first_difference ? layers[*diff.first_difference] : -1;
@@ -185,8 +232,8 @@ void report(const Pairing& pairing, const std::vector<Twins>& convolutions, bool
                  pairing.a, swapped ? 'B' : 'A', swapped ? diff.a : diff.b);
   if (first >= 0) {
     diff.clues = clues_for(pairing, convolutions, first);
-    note_earlier_onset(pairing, before, first, diff);
   }
+  note_quiet_onset(pairing, before, first, diff);
 
   diff.drawn = place_of_drawn(diff, drawn);
   const int shown = layers[diff.drawn];

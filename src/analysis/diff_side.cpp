@@ -29,6 +29,8 @@ struct Lineage {
   /// How many functions that are not linear were applied since the origin.
   int bends = 0;
   std::optional<Codes> codes = {};
+  int factors = 0;
+  int offsets = 0;
 };
 
 /// A node's second operand, if it does `op` with a single constant.
@@ -76,11 +78,16 @@ Lineage lineage_of(const Graph& graph, ValueId id, const std::vector<Lineage>& l
   const Lineage& other = lineages[operands.back()];
   const auto* binary = dynamic_cast<const prim::Binary*>(node.primitive.get());
   if (kind == "unary" || (binary && other.origin == lineage.origin)) {
-    constexpr BinaryOp kAffine[] = {BinaryOp::add, BinaryOp::subtract, BinaryOp::multiply,
-                                    BinaryOp::divide};
-    const bool affine = binary && operands.size() == 1 && std::ranges::count(kAffine, binary->op());
-    return {id, lineage.origin, lineage.kind, lineage.steps,
-            std::max(lineage.bends, other.bends) + (affine ? 0 : 1)};
+    const auto applies = [&](BinaryOp one, BinaryOp another) {
+      return binary && operands.size() == 1 && (binary->op() == one || binary->op() == another);
+    };
+    lineage.root = id;
+    lineage.codes.reset();
+    lineage.bends = std::max(lineage.bends, other.bends);
+    ++(applies(BinaryOp::multiply, BinaryOp::divide) ? lineage.factors
+       : applies(BinaryOp::add, BinaryOp::subtract)  ? lineage.offsets
+                                                     : lineage.bends);
+    return lineage;
   }
   int steps = 0;
   for (const ValueId operand : operands) {
@@ -107,6 +114,8 @@ Role role_of(const Lineage& own, const Lineage* source, int stage) {
   Role role{stage, own.origin, own.kind, own.steps, own.bends > 0};
   role.is_alias = source && own.root == source->root;
   role.is_pointwise = source && own.origin == source->origin;
+  role.factors = own.factors;
+  role.offsets = own.offsets;
   role.quantises = own.codes.has_value();
   role.dequantises = role.is_pointwise && source->codes && !own.codes;
   role.is_affine = role.is_pointwise && own.bends == source->bends && !own.codes && !source->codes;
@@ -139,9 +148,14 @@ void look_ahead(Side& side) {
     if (side[i].role.is_alias) continue;
     for (const int source : side[i].sources) users[side[source].base].push_back(i);
   }
-  for (SideLayer& layer : side.layers) {
+  for (int i = side.size() - 1; i >= 0; --i) {
+    SideLayer& layer = side.layers[i];
     const std::vector<int>& next = users[layer.base];
     layer.role.continues = next.size() == 1 && side[next[0]].role.is_affine;
+    if (layer.role.continues) {
+      const Role& after = side[next[0]].role;
+      layer.role.factors_left = after.factors + after.factors_left - layer.role.factors;
+    }
     layer.role.ends = is_output[layer.base] || std::ranges::any_of(next, [&](int user) {
                         return side[user].role.origin != layer.role.origin;
                       });

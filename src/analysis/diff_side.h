@@ -30,8 +30,13 @@ struct Role {
   bool quantises = false;
   bool dequantises = false;
 
+  /// How many factors and offsets were applied since the origin.
+  int factors = 0;
+  int offsets = 0;
   /// Its only reader is affine, so an exporter may have folded the two into one.
   bool continues = false;
+  /// How many factors that reader and its like go on to apply.
+  int factors_left = 0;
   /// It is an output, or something other than a pointwise layer reads it.
   bool ends = false;
 };

@@ -153,4 +153,21 @@ Discrepancy measure(const Values& a, const Values& b) {
           sums.not_finite};
 }
 
+double rescaled_error(const Values& a, const Values& b) {
+  // A factor for each channel would explain anything about a few positions.
+  constexpr int64_t kFewestPositions = 9;
+  const auto [x, y] = lined_up(a, b);
+  const int64_t channels =
+      x.rank() > 0 && x.size() >= kFewestPositions * x.shape().back() ? x.shape().back() : 1;
+  std::vector<Sums> sums(channels);
+  for (int64_t i = 0; i < x.size(); ++i) sums[i % channels].add(x.data()[i], y.data()[i]);
+  Sums whole;
+  for (const Sums& channel : sums) {
+    const double product = std::max((channel.a + channel.b - channel.apart) / 2, 0.0);
+    whole.a += channel.a;
+    whole.apart += std::max(channel.a - (channel.b > 0 ? product * product / channel.b : 0), 0.0);
+  }
+  return whole.finite_error();
+}
+
 }  // namespace cnnscope::diffing

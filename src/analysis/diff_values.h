@@ -55,6 +55,9 @@ std::pair<Tensor, Tensor> lined_up(const Values& a, const Values& b);
 /// Reads every value.
 Discrepancy measure(const Values& a, const Values& b);
 
+/// The error that is left when each of b's channels is scaled to fit a's. They must be comparable.
+double rescaled_error(const Values& a, const Values& b);
+
 Shape without_unit_axes(Shape shape);
 
 }  // namespace cnnscope::diffing

@@ -75,7 +75,7 @@ Command diff_command() {
        {"-o,--output", &given->output, "Draw a .png, or write one pair's B less A as a .npy",
         "FILE"},
        {"--tolerance", &given->diff.tolerance,
-        "The largest error that is no difference. Default: 1e-4", "X"},
+        "The largest error that is no difference. Default: 5e-5", "X"},
        {"--layer", &given->diff.layer, "The pair for -o. Default: the first difference", "NAME"}});
   command.add(given->a.for_running());
   command.add(

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cnnscope/diff.h"
+#include "render/records.h"
 
 namespace cnnscope {
 namespace {
@@ -17,6 +18,7 @@ DiffRecord pair_record(const LayerPair& pair) {
   record["b"] = pair.b.name;
   record["agrees"] = pair.agrees;
   record["error"] = found.error;
+  if (pair.rescaled_error) record["rescaled_error"] = *pair.rescaled_error;
   record["error_before"] = pair.error_before;
   record["largest_difference"] = found.comparable ? found.largest : NAN;
   record["peak"] = found.comparable ? found.peak : NAN;
@@ -54,12 +56,14 @@ std::string Diff::json() const {
   record["clues"] = clues;
   record["largest_jump"] = name_at(largest_jump);
   record["tolerance"] = tolerance;
-  record["preprocess"] = preprocessing.name;
+  add_preprocessing(record, preprocessing);
   record["a"] = a.name;
   record["b"] = b.name;
   for (const LayerPair& pair : pairs) record["pairs"].push_back(pair_record(pair));
   record["unpaired"]["a"] = unpaired_records(a);
   record["unpaired"]["b"] = unpaired_records(b);
+  record["skipped"]["a"] = skipped_records(a.skipped);
+  record["skipped"]["b"] = skipped_records(b.skipped);
   return record.dump(2, ' ', true, DiffRecord::error_handler_t::replace) + "\n";
 }
 

@@ -16,7 +16,8 @@ namespace {
 /// A cell for each power of ten, from float32's rounding up to unrelated values.
 std::string error_bar(const LayerPair& pair) {
   constexpr int kCells = 7;
-  const double length = std::clamp(kCells + std::log10(pair.discrepancy.error), 0.0, 1.0 * kCells);
+  const double length =
+      std::clamp(kCells + std::log10(pair.unexplained_error()), 0.0, 1.0 * kCells);
   std::string bar;
   for (int64_t i = std::llround(length); i > 0; --i) bar += pair.agrees ? "░" : "█";
   return bar;
@@ -70,31 +71,47 @@ std::string outputs_line(const Diff& diff) {
                      error_label(worst->discrepancy), worst->a.name);
 }
 
-std::vector<std::string> verdict_of(const Diff& diff) {
-  if (!diff.first_difference) {
-    const LayerPair& worst = *std::ranges::max_element(
-        diff.pairs, {}, [](const LayerPair& pair) { return pair.discrepancy.error; });
-    const bool whole = diff.a.skipped.empty() && diff.b.skipped.empty();
-    return {fmt::format("no difference{}: {} within {:g}. The largest error is {}",
-                        whole ? "" : " in what can be computed", counted(diff.pairs.size(), "pair"),
-                        diff.tolerance, error_label(worst.discrepancy)),
-            outputs_line(diff)};
+std::vector<std::string> verdict_of_agreement(const Diff& diff) {
+  const auto error = [](const LayerPair& pair) { return pair.discrepancy.error; };
+  const LayerPair& worst = *std::ranges::max_element(diff.pairs, {}, error);
+  const bool whole = diff.a.skipped.empty() && diff.b.skipped.empty();
+  std::vector<std::string> lines = {
+      fmt::format("no difference in {}{}: the largest error is {}, and the tolerance {:g}",
+                  counted(diff.pairs.size(), "pair"), whole ? "" : " that can be computed",
+                  error_label(worst.discrepancy), diff.tolerance)};
+  if (error(worst) > diff.tolerance) {
+    lines.push_back(fmt::format(
+        "  '{}' is a softmax of large logits, which magnifies their rounding", worst.a.name));
   }
+  for (const std::string& clue : diff.clues) lines.push_back("  " + clue);
+  lines.push_back(outputs_line(diff));
+  return lines;
+}
+
+std::vector<std::string> verdict_of(const Diff& diff) {
+  if (!diff.first_difference) return verdict_of_agreement(diff);
   const LayerPair& first = diff.pairs[*diff.first_difference];
   std::vector<std::string> lines = {
-      fmt::format("first difference: '{}' ({}) in A, '{}' ({}) in B", first.a.name, first.a.type,
-                  first.b.name, first.b.type),
+      fmt::format("first difference: '{}' ({})", first.a.name, first.a.type),
+      fmt::format("  its twin in B is '{}' ({})", first.b.name, first.b.type),
       "  " + how_it_differs(first, diff.tolerance)};
   for (const auto& [party, letter] : {std::pair(&diff.a, 'A'), std::pair(&diff.b, 'B')}) {
     if (party->suspects.empty()) continue;
-    lines.push_back(fmt::format("  the cause is there, or in what {} does unpaired just before: {}",
-                                letter, joined_names(party->suspects)));
+    lines.push_back(fmt::format(
+        "  the cause may also lie in {}'s unpaired layers since the last agreeing pair: {}", letter,
+        joined_names(party->suspects)));
   }
   for (const std::string& clue : diff.clues) lines.push_back("  " + clue);
+  if (first.rescaled_error) {
+    lines.emplace_back(
+        "rescaled: the error with B's channels scaled to fit A's. They were equalised, which the "
+        "next layer undoes");
+  }
   if (diff.largest_jump && diff.largest_jump != diff.first_difference) {
     const LayerPair& jump = diff.pairs[*diff.largest_jump];
     lines.push_back(fmt::format("largest jump: '{}', from {} to {}", jump.a.name,
-                                error_label({jump.error_before}), error_label(jump.discrepancy)));
+                                error_label({jump.error_before}),
+                                error_label({jump.unexplained_error()})));
   }
   lines.push_back(outputs_line(diff));
   lines.push_back(fmt::format("{} of {} beyond the tolerance",
@@ -115,11 +132,15 @@ DiffTable Diff::table() const {
   DiffTable table{
       {fmt::format("A: {} ({})", a.name, a.format), fmt::format("B: {} ({})", b.name, b.format)},
       {"layer in A", "output", "max |A−B|", "error", "", "layer in B"}};
+  if (pairs[0].rescaled_error) table.columns.insert(table.columns.end() - 2, "rescaled");
   for (const LayerPair& pair : pairs) {
     const Discrepancy& found = pair.discrepancy;
-    table.rows.push_back({printable(pair.a.name), shape_cell(pair.a.shape),
-                          found.comparable ? error_label({found.largest}) : "", error_label(found),
-                          error_bar(pair), printable(pair.b.name)});
+    std::vector<std::string> row = {printable(pair.a.name), shape_cell(pair.a.shape),
+                                    found.comparable ? error_label({found.largest}) : "",
+                                    error_label(found)};
+    if (pair.rescaled_error) row.push_back(error_label({*pair.rescaled_error}));
+    row.insert(row.end(), {error_bar(pair), printable(pair.b.name)});
+    table.rows.push_back(std::move(row));
   }
   list_unpaired(table.unpaired, a, 'A');
   list_unpaired(table.unpaired, b, 'B');
@@ -143,10 +164,11 @@ std::string Diff::text(int width) const {
   const auto laid_out = [&](const std::vector<std::string>& row, bool marked) {
     // Names are typed into other commands, so none is ever cut.
     const bool fits = shown_width(row[0]) <= widths[0];
-    return fmt::format("{}{}{:{}}  {:>{}}  {:>{}}  {:>{}}  {:{}}  {}\n", marked ? "▶ " : "  ",
-                       fits ? "" : row[0] + "\n  ", fits ? row[0] : "", widths[0], row[1],
-                       widths[1], row[2], widths[2], row[3], widths[3], row[4],
-                       std::max(widths[4], 1), row[5]);
+    std::string line = fmt::format("{}{}{:{}}", marked ? "▶ " : "  ", fits ? "" : row[0] + "\n  ",
+                                   fits ? row[0] : "", widths[0]);
+    const size_t bar = row.size() - 2;
+    for (size_t i = 1; i < bar; ++i) line += fmt::format("  {:>{}}", row[i], widths[i]);
+    return line + fmt::format("  {:{}}{}\n", row[bar], widths[bar] + 2, row.back());
   };
   const std::string rule = fmt::format("{:─<{}}\n", "", std::min(whole, width));
   std::string text;

@@ -1,0 +1,207 @@
+"""`diff` finds no difference in a faithful export, and names the layer of each planted fault."""
+
+import cnnscope
+import numpy as np
+import onnx
+import pytest
+from diff_networks import (
+    FAULTS,
+    SIZE,
+    fault_sites,
+    norm_after,
+    planted,
+    random_network,
+    to_keras,
+    to_onnx,
+)
+from keras_support import framework
+from onnx import numpy_helper
+from onnx_support import model_of, node
+from support import ROOT
+
+PIXELS = np.random.default_rng(0).normal(size=(1, SIZE, SIZE, 3)).astype(np.float32)
+CHANNELS_FIRST = PIXELS.transpose(0, 3, 1, 2)
+CLUES = {"kernel": "transposed", "padding": "padding", "epsilon": "epsilon", "resize": ""}
+
+
+def assert_accounts_for_every_layer(found, a, b):
+    for side, model in (("a", a), ("b", b)):
+        model = model if isinstance(model, cnnscope.Model) else cnnscope.load(model)
+        shape = [extent or 1 for extent in next(iter(model.inputs.values()))]
+        listed = [pair[side] for pair in found.pairs] + list(found.unpaired[side])
+        assert sorted(listed) == sorted(model.run(np.zeros(shape)))
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """A network with every kind of block, in Keras and as Keras itself exports it."""
+    steps = random_network(seed=3)
+    model = to_keras(framework("keras"), steps)
+    model(PIXELS)
+    path = tmp_path_factory.mktemp("diff") / "exported.onnx"
+    model.export(str(path), format="onnx", verbose=False)
+    return steps, cnnscope.load(model), path
+
+
+def test_a_keras_model_and_its_export_do_not_differ(exported):
+    steps, model, path = exported
+    for a, b in ((model, path), (path, model)):
+        found = cnnscope.diff(a, b, PIXELS)
+        assert found.first_difference is None
+        assert max(pair["error"] for pair in found.pairs) < 1e-5
+        assert_accounts_for_every_layer(found, a, b)
+    paired = {pair["b"] for pair in found.pairs}
+    assert paired >= {step.name for step in steps if step.op in ("norm", "relu", "up", "add")}
+
+
+@pytest.mark.parametrize("depth", [0, -1])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_a_keras_model_is_named(exported, fault, depth):
+    steps, sound, path = exported
+    site = fault_sites(steps, fault)[depth]
+    faulty = cnnscope.load(to_keras(framework("keras"), planted(steps, fault, site)))
+    for a, b in ((sound, faulty), (faulty, sound)):
+        found = cnnscope.diff(a, b, PIXELS)
+        assert found.first_difference == site
+        assert CLUES[fault] in " ".join(found.clues)
+
+    # A convolution that was folded has no twin, and its normalisation stands for both.
+    folded = site in cnnscope.diff(sound, path, PIXELS).unpaired["a"]
+    want = norm_after(steps, site).name if folded else site
+    found = cnnscope.diff(faulty, path, PIXELS)
+    assert found.first_difference == want
+    assert not folded or site in found.data["suspects"]["a"]
+    backwards = cnnscope.diff(path, faulty, PIXELS)
+    assert next(pair["b"] for pair in backwards.pairs if not pair["agrees"]) == want
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_an_export_is_named_wherever_it_is(exported, fault, tmp_path):
+    steps, sound, _ = exported
+    for site in fault_sites(steps, fault):
+        to_onnx(planted(steps, fault, site), tmp_path / f"{site}.onnx", folded=True, seed=1)
+        found = cnnscope.diff(sound, tmp_path / f"{site}.onnx", PIXELS)
+        assert found.first_difference == (norm_after(steps, site) or find(steps, site)).name
+        if norm_after(steps, site):
+            assert site in found.data["suspects"]["a"]
+            assert "folded" in found.unpaired["a"][site]
+
+
+def find(steps, name):
+    return next(step for step in steps if step.name == name)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_networks_in_any_two_dialects(seed, tmp_path):
+    random = np.random.default_rng(seed)
+    steps = random_network(seed, blocks=5)
+    dialects = [{"folded": bool(seed >> i & 1), "split": bool(seed >> i + 2 & 1)} for i in (0, 1)]
+    dialects[random.integers(2)]["seed"] = seed
+    for fault in (None, *FAULTS):
+        site = fault and random.choice(fault_sites(steps, fault))
+        versions = [steps, planted(steps, fault, site) if fault else steps][:: random.choice([1, -1])]
+        a, b = tmp_path / f"a_{fault}.onnx", tmp_path / f"b_{fault}.onnx"
+        nodes = to_onnx(versions[0], a, **dialects[0])
+        to_onnx(versions[1], b, **dialects[1])
+        found = cnnscope.diff(a, b, CHANNELS_FIRST)
+        want = nodes.get(site, [None])
+        if any(dialect["folded"] for dialect in dialects) and norm_after(steps, site):
+            want = want + nodes[norm_after(steps, site).name]
+        assert found.first_difference in want, found
+    assert_accounts_for_every_layer(found, a, b)
+
+
+def written(folder, name, nodes, shape=(1, 3, 8, 8), **stored):
+    onnx.save(model_of(nodes, shape, **stored), folder / f"{name}.onnx")
+    return folder / f"{name}.onnx"
+
+
+def weights(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def classifier(folder, name, pads=1, first=(), last=(), **changed):
+    """`first` and `last` are operators to put after the convolution and at the end."""
+    nodes = [node("Conv", "x k", "conv", pads=[pads] * 4)]
+    for operator in (*first, "Relu", "Conv", "GlobalAveragePool", "Flatten", "Gemm", *last):
+        more = {"Conv": " k2", "Gemm": " w"}.get(operator, "")
+        nodes.append(node(operator, nodes[-1].output[0] + more, f"{operator}{len(nodes)}"))
+    stored = {"k": weights(4, 3, 3, 3), "k2": weights(4, 4, 1, 1), "w": weights(4, 10) / 4}
+    return written(folder, name, nodes, **stored | changed)
+
+
+@pytest.mark.parametrize(
+    ("change", "first", "agreeing"),
+    [
+        ({"pads": 0}, "conv", 0),
+        ({"w": weights(4, 3)}, "Gemm5", 5),
+        ({"last": ["Softmax"]}, "Gemm5", 5),
+        ({"first": ["Tanh"]}, "Relu1", 1),
+        ({"k2": weights(4, 4, 1, 1) * np.float32([[[1]], [[1]], [[np.nan]], [[1]]])}, "Conv2", 2),
+        ({"k": np.zeros((4, 3, 3, 3), np.float32)}, "conv", 0),
+        ({"first": ["Identity", "Dropout"], "last": ["Identity"]}, None, 6),
+    ],
+    ids=["shape", "head", "softmax", "extra layer", "NaN", "dead", "identities"],
+)
+def test_changes_of_structure(change, first, agreeing, tmp_path):
+    a, b = classifier(tmp_path, "a"), classifier(tmp_path, "b", **change)
+    found = cnnscope.diff(a, b, weights(1, 3, 8, 8))
+    assert found.first_difference == first
+    assert [pair["agrees"] for pair in found.pairs] == [i < agreeing for i in range(6)]
+    assert_accounts_for_every_layer(found, a, b)
+    assert found.png().startswith(b"\x89PNG")
+
+
+def test_layers_that_are_all_zero_pair_by_their_places(tmp_path):
+    path = classifier(tmp_path, "a")
+    found = cnnscope.diff(path, path, np.zeros((1, 3, 8, 8)))
+    assert [pair["a"] for pair in found.pairs] == [pair["b"] for pair in found.pairs]
+    assert len(found.pairs) == 6
+
+
+def test_flattening_in_another_order_is_a_fault_unless_the_kernel_follows(tmp_path):
+    kernel = weights(3 * 64, 5)
+    last = [node("Flatten", "t", "flat"), node("Gemm", "flat w")]
+    a = written(tmp_path, "a", [node("Transpose", "x", "t", perm=[0, 2, 3, 1]), *last], w=kernel)
+    rearranged = kernel.reshape(64, 3, 5).swapaxes(0, 1).reshape(kernel.shape)
+    for name, w, first in (("b", rearranged, None), ("c", kernel, "flat")):
+        b = written(tmp_path, name, [node("Identity", "x", "t"), *last], w=w)
+        assert cnnscope.diff(a, b, weights(1, 3, 8, 8)).first_difference == first
+
+
+def test_a_quantised_model_shows_where_most_is_lost(tmp_path):
+    from onnxruntime.quantization import QuantFormat, quantize_static
+
+    class Pictures:
+        def __init__(self):
+            self.batches = iter([{"input": CHANNELS_FIRST}])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    steps = random_network(seed=5)
+    nodes = to_onnx(steps, tmp_path / "float.onnx", folded=True)
+    quantize_static(tmp_path / "float.onnx", tmp_path / "q.onnx", Pictures(), QuantFormat.QDQ)
+    found = cnnscope.diff(tmp_path / "float.onnx", tmp_path / "q.onnx", CHANNELS_FIRST)
+    assert 1e-3 < min(pair["error"] for pair in found.pairs[:-1])
+    assert max(pair["error"] for pair in found.pairs) < 0.1
+    assert {pair["a"] for pair in found.pairs} >= {nodes[s.name][-1] for s in steps if s.op == "relu"}
+
+    # A range that is far too wide, as an outlier in the calibration gives.
+    site = nodes[[step.name for step in steps if step.op == "relu"][3]][-1]
+    model = onnx.load(tmp_path / "q.onnx")
+    scale = next(stored for stored in model.graph.initializer if stored.name == f"{site}_scale")
+    scale.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scale) * 40, scale.name))
+    onnx.save(model, tmp_path / "coarse.onnx")
+    assert cnnscope.diff(tmp_path / "float.onnx", tmp_path / "coarse.onnx", CHANNELS_FIRST).largest_jump == site
+
+
+def test_a_published_model_against_its_equalised_and_quantised_form(shared):
+    models = shared / "models"
+    a, b = models / "tfk_resnet8_cifar.h5", models / "resnet8_qdq_nhwc.onnx"
+    found = cnnscope.diff(a, b, ROOT / "examples" / "cat.jpg")
+    assert found.first_difference == "batch_normalization"
+    assert len(found.pairs) == 22
+    # The quantiser kept most of the converter's names, which hold Keras's.
+    assert all(f"/{pair['a']}/" in pair["b"] for pair in found.pairs if "/" in pair["b"])
+    assert found.pairs[0]["error"] > 0.5 > 0.05 > found.pairs[0]["rescaled_error"]
