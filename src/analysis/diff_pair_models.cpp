@@ -76,6 +76,12 @@ void pair_like_roles(Pairing& pairing) {
     const bool has_landmark = p.kind != "lone convolution" && q.kind != "lone convolution";
     const bool same_role = p.kind == q.kind && p.curved == q.curved && p.continues == q.continues;
     const bool same_place = fit.same_shape && p.ends && q.ends;
+    // No later pair could show such a one to be spurious.
+    if ((p.is_cut_off || q.is_cut_off) && !(related && fit.error < 0.01) &&
+        !(same_role && p.steps == q.steps && (p.ends == q.ends || !p.curved) &&
+          (p.kind == "convolution" || x.info.type == y.info.type))) {
+      return {};
+    }
     const bool constant = p.kind == "constant" || q.kind == "constant";
     if (constant ? fit.error > kSameValues || x.info.name != y.info.name
                  : !related && !(has_landmark && (same_role || same_place))) {

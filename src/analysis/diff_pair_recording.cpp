@@ -17,6 +17,15 @@ int likeness_to_array(const SideLayer& layer, const SideLayer& array) {
   return std::max(name_likeness(layer.info.name, name), layer.is_input && is_input_name ? 1 : 0);
 }
 
+/// Whether the two have the same channels and other sizes, as another padding gives.
+bool are_resized_maps(const SideLayer& layer, const SideLayer& array) {
+  const Shape& ours = layer.values.readings[0].extents;
+  return std::ranges::any_of(array.values.readings, [&](const Reading& reading) {
+    const Shape& theirs = reading.extents;
+    return ours.size() > 1 && ours.size() == theirs.size() && ours.back() == theirs.back();
+  });
+}
+
 void pair_equal_arrays(Pairing& pairing) {
   pairing.join_best([&](int i, int j) -> std::optional<double> {
     const SideLayer& x = pairing.a[i];
@@ -48,9 +57,9 @@ void pair_like_names(Pairing& pairing) {
     const int likeness = likeness_to_array(pairing.a[i], pairing.b[j]);
     if (likeness == 0) return {};
     const Fit fit = best_fit(pairing.a[i].values, pairing.b[j].values);
-    if (likeness < 2 && !fit.comparable()) return {};
+    if (likeness < 2 && !fit.comparable() && !are_resized_maps(pairing.a[i], pairing.b[j])) return {};
     // Of the tensors inside one layer, the last is its result.
-    return 8 * likeness + agreeing_digits(fit.error, 4) + 0.5 * j / pairing.b.size();
+    return 8 * likeness + fit.comparable() + agreeing_digits(fit.error, 4) + 0.5 * j / pairing.b.size();
   });
 }
 
@@ -65,14 +74,7 @@ double worth_in_order(const Pairing& pairing, int i, int j) {
            0.5 * (x.values.has_negatives == y.values.has_negatives) - 0.3 * x.role.continues -
            0.6 * x.role.is_alias - 0.8 * x.is_input;
   }
-  // Maps of another size, as another padding gives.
-  const Shape& ours = x.values.readings[0].extents;
-  const auto resembles = [&](const Reading& reading) {
-    const Shape& theirs = reading.extents;
-    return ours.size() > 1 && ours.size() == theirs.size() && ours.back() == theirs.back();
-  };
-  return !x.role.is_alias && !x.is_input && std::ranges::any_of(y.values.readings, resembles) ? 0.5
-                                                                                              : 0;
+  return !x.role.is_alias && !x.is_input && are_resized_maps(x, y) ? 0.5 : 0;
 }
 
 /// The alignment of the two sequences that is worth most, and of equal ones the earliest.

@@ -18,18 +18,19 @@ bool is_part_of_path(const std::string& part, const std::string& path) {
   return false;
 }
 
-/// By layer of A: the least error that a pair after it returns to, up to the next convolution's.
+/// By layer of A: the least error that a later pair falls to in one step, up to the next
+/// convolution's. Pooling and merging only wear a real difference away little by little.
 std::vector<double> errors_after(const Pairing& pairing) {
   const Side& side = pairing.a;
+  std::vector<double> next(side.size(), kIncomparable);
   std::vector<double> after(side.size(), kIncomparable);
   for (int i = side.size() - 1; i >= 0; --i) {
     for (const int reader : side[i].readers) {
       const bool tells = pairing.twin_of_a[reader] >= 0 && !side[reader].values.is_flat;
-      if (tells) after[i] = std::min(after[i], pairing.error(reader));
-      if (!tells || side[reader].role.stage == side[i].role.stage) {
-        after[i] = std::min(after[i], after[reader]);
-      }
+      next[i] = std::min(next[i], tells ? pairing.error(reader) : next[reader]);
+      if (side[reader].role.stage == side[i].role.stage) after[i] = std::min(after[i], after[reader]);
     }
+    if (pairing.twin_of_a[i] >= 0 && pairing.error(i) > 10 * next[i]) after[i] = std::min(after[i], next[i]);
   }
   return after;
 }
@@ -121,9 +122,12 @@ void part_spurious(Pairing& pairing, const std::function<bool(int)>& is_sure) {
     before[i] = error_reaching(pairing, i, before);
     if (pairing.twin_of_a[i] < 0 || is_sure(i)) continue;
     const double error = pairing.error(i);
-    const bool heals = after[i] <= 3 * before[i] && error > 10 * after[i];
+    const bool heals =
+        after[i] <= std::max(3 * before[i], std::isfinite(error) ? 0 : kSameValues) &&
+        error > 10 * after[i];
     // A small fault that comes just afterwards does not make this one real.
-    const bool dwarfs = error > 100 * after[i] || error > 10 * error_at_end_of_run(pairing, i);
+    const bool dwarfs = std::isfinite(error) &&
+                        (error > 100 * after[i] || error > 10 * error_at_end_of_run(pairing, i));
     if (error > std::max(10 * before[i], kSameValues) && (heals || dwarfs)) {
       pairing.part(i);
     }

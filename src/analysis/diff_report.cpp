@@ -31,21 +31,24 @@ std::string why_unpaired(const Half& half, int layer, const Side& other, char ot
   if (role.kind == "constant") return "does not depend on the input";
   if (role.is_alias) return "only renames or transposes its input";
   if (role.is_pointwise && (role.quantises || role.dequantises)) return "a step of quantisation";
+  const int next = next_paired(half, layer);
+  if (next < 0 && !other.graph->skipped.empty()) {
+    return fmt::format("{} cannot be computed this far", other_letter);
+  }
   if (role.kind == "lone convolution") {
     return fmt::format("from a convolution or dense layer that {} does not have", other_letter);
   }
-  const int next = next_paired(half, layer);
-  if (next >= 0 && role.continues && half.side[next].role.origin == role.origin) {
+  if (next >= 0 && role.continues && role.kind == "convolution" && !role.curved && half.side[next].role.origin == role.origin) {
     return fmt::format("in {} it is folded together with the normalisation or bias after it",
                        other_letter);
   }
-  if (role.kind == "pad")
+  if (role.kind == "pad" && !role.is_pointwise)
     return fmt::format("padding, which is no layer of its own in {}", other_letter);
-  if (role.kind == "reshape") {
+  if (role.kind == "reshape" && !role.is_pointwise) {
     return fmt::format("a reshaping that {} does elsewhere, or in another order", other_letter);
   }
   if (next >= 0 && half.side[next].role.dequantises && half.side[next].role.origin == role.origin) {
-    return "is paired after its quantisation";
+    return "paired after its quantisation instead";
   }
   if (next >= 0) return fmt::format("{} goes to the next pair without such a layer", other_letter);
   return fmt::format("nothing in {} corresponds to it", other_letter);

@@ -156,6 +156,11 @@ void look_ahead(Side& side) {
       const Role& after = side[next[0]].role;
       layer.role.factors_left = after.factors + after.factors_left - layer.role.factors;
     }
+    layer.role.is_cut_off =
+        !side.graph->skipped.empty() && !is_output[layer.base] &&
+        std::ranges::all_of(next, [&](int user) {
+          return side[user].role.is_cut_off && side[user].role.stage == layer.role.stage;
+        });
     layer.role.ends = is_output[layer.base] || std::ranges::any_of(next, [&](int user) {
                         return side[user].role.origin != layer.role.origin;
                       });

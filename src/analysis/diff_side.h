@@ -39,6 +39,8 @@ struct Role {
   int factors_left = 0;
   /// It is an output, or something other than a pointwise layer reads it.
   bool ends = false;
+  /// It leads to no later stage or output, as the layers that follow cannot be computed.
+  bool is_cut_off = false;
 };
 
 struct SideLayer {

@@ -157,8 +157,8 @@ double rescaled_error(const Values& a, const Values& b) {
   // A factor for each channel would explain anything about a few positions.
   constexpr int64_t kFewestPositions = 9;
   const auto [x, y] = lined_up(a, b);
-  const int64_t channels =
-      x.rank() > 0 && x.size() >= kFewestPositions * x.shape().back() ? x.shape().back() : 1;
+  const int64_t channels = x.rank() > 0 ? x.shape().back() : 1;
+  if (channels == 0 || x.size() < kFewestPositions * channels) return kIncomparable;
   std::vector<Sums> sums(channels);
   for (int64_t i = 0; i < x.size(); ++i) sums[i % channels].add(x.data()[i], y.data()[i]);
   Sums whole;

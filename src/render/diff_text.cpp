@@ -111,7 +111,8 @@ std::vector<std::string> verdict_of(const Diff& diff) {
     const LayerPair& jump = diff.pairs[*diff.largest_jump];
     lines.push_back(fmt::format("largest jump: '{}', from {} to {}", jump.a.name,
                                 error_label({jump.error_before}),
-                                error_label({jump.unexplained_error()})));
+                                error_label({.error = jump.unexplained_error(),
+                                             .comparable = jump.discrepancy.comparable})));
   }
   lines.push_back(outputs_line(diff));
   lines.push_back(fmt::format("{} of {} beyond the tolerance",
