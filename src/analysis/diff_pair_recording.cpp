@@ -57,9 +57,11 @@ void pair_like_names(Pairing& pairing) {
     const int likeness = likeness_to_array(pairing.a[i], pairing.b[j]);
     if (likeness == 0) return {};
     const Fit fit = best_fit(pairing.a[i].values, pairing.b[j].values);
-    if (likeness < 2 && !fit.comparable() && !are_resized_maps(pairing.a[i], pairing.b[j])) return {};
+    if (likeness < 2 && !fit.comparable() && !are_resized_maps(pairing.a[i], pairing.b[j]))
+      return {};
     // Of the tensors inside one layer, the last is its result.
-    return 8 * likeness + fit.comparable() + agreeing_digits(fit.error, 4) + 0.5 * j / pairing.b.size();
+    return 8 * likeness + fit.comparable() + agreeing_digits(fit.error, 4) +
+           0.5 * j / pairing.b.size();
   });
 }
 

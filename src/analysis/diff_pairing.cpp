@@ -28,9 +28,11 @@ std::vector<double> errors_after(const Pairing& pairing) {
     for (const int reader : side[i].readers) {
       const bool tells = pairing.twin_of_a[reader] >= 0 && !side[reader].values.is_flat;
       next[i] = std::min(next[i], tells ? pairing.error(reader) : next[reader]);
-      if (side[reader].role.stage == side[i].role.stage) after[i] = std::min(after[i], after[reader]);
+      if (side[reader].role.stage == side[i].role.stage)
+        after[i] = std::min(after[i], after[reader]);
     }
-    if (pairing.twin_of_a[i] >= 0 && pairing.error(i) > 10 * next[i]) after[i] = std::min(after[i], next[i]);
+    if (pairing.twin_of_a[i] >= 0 && pairing.error(i) > 10 * next[i])
+      after[i] = std::min(after[i], next[i]);
   }
   return after;
 }

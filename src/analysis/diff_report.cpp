@@ -38,7 +38,8 @@ std::string why_unpaired(const Half& half, int layer, const Side& other, char ot
   if (role.kind == "lone convolution") {
     return fmt::format("from a convolution or dense layer that {} does not have", other_letter);
   }
-  if (next >= 0 && role.continues && role.kind == "convolution" && !role.curved && half.side[next].role.origin == role.origin) {
+  if (next >= 0 && role.continues && role.kind == "convolution" && !role.curved &&
+      half.side[next].role.origin == role.origin) {
     return fmt::format("in {} it is folded together with the normalisation or bias after it",
                        other_letter);
   }

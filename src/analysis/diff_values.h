@@ -55,7 +55,8 @@ std::pair<Tensor, Tensor> lined_up(const Values& a, const Values& b);
 /// Reads every value.
 Discrepancy measure(const Values& a, const Values& b);
 
-/// The error that is left when each of b's channels is scaled to fit a's. They must be comparable. Infinite where there are too few positions to tell.
+/// The error that is left when each of b's channels is scaled to fit a's. They must be comparable.
+/// Infinite where there are too few positions to tell.
 double rescaled_error(const Values& a, const Values& b);
 
 Shape without_unit_axes(Shape shape);
