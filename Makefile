@@ -99,4 +99,4 @@ bench: python $(VENV)/.has-bench $(CNNSCOPE_TORCH_PYTHON)
 	for script in $(BENCHMARKS); do $(BIN)/python bench/$$script.py || exit; done
 
 clean:
-	rm -rf build build-avx512 build-bench build-fuzz build-lint build-neon build-sanitized build-wheel
+	rm -rf build build-bench build-fuzz build-lint build-neon build-sanitized build-wheel

@@ -44,12 +44,13 @@ void bind_options(nb::module_& module) {
       });
 
   nb::class_<Preprocessing>(module, "Preprocessing", "The input is (pixel - mean) / std.")
-      .def_ro("name", &Preprocessing::name)
-      .def_ro("mean", &Preprocessing::mean)
-      .def_ro("std", &Preprocessing::std)
-      .def_ro("bgr", &Preprocessing::bgr)
-      .def_ro("reason", &Preprocessing::reason)
-      .def_ro("guessed", &Preprocessing::guessed)
+      .def_ro("name", &Preprocessing::name,
+              "unit, raw, signed, caffe, torch, custom, or none for an array.")
+      .def_ro("mean", &Preprocessing::mean, "For each channel in the model's order, from 0 to 255.")
+      .def_ro("std", &Preprocessing::std, "For each channel, on the same scale.")
+      .def_ro("bgr", &Preprocessing::bgr, "Whether blue is fed first.")
+      .def_ro("reason", &Preprocessing::reason, "Why it was chosen.")
+      .def_ro("guessed", &Preprocessing::guessed, "Whether the model gave no evidence for it.")
       .def("__repr__", &Preprocessing::describe);
 }
 

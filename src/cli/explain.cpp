@@ -59,7 +59,7 @@ Command explain_command() {
                   "cnnscope explain model.onnx cat.jpg --method gradcam -o why.png"};
   arguments->add_to(
       command,
-      {{"--method", &options.method, "", "", false, explain_methods()},
+      {{"--method", &options.method, "The method", "NAME", false, explain_methods()},
        {"--layer", &options.layer, "A CAM's layer; for other methods, where to start", "NAME"},
        {"--channel", &options.channels, "Of that layer. Default: its strongest", "N,..."},
        {"--count", &arguments->count, "How many of the strongest. Default: 16; maximize, 4", "N"},

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 
 #include <new>
@@ -16,6 +18,30 @@ std::vector<Command> all_commands() {
   };
 }
 
+/// Leaves out the parser's notation for lists, checks and defaults, which the help gives in words.
+class PlainHelp final : public CLI::Formatter {
+ public:
+  PlainHelp() {
+    column_width(29);
+    label("Positionals", "Arguments");
+    label("SUBCOMMAND", "COMMAND");
+  }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string name = option->get_type_name();
+    return name.empty() ? "" : " " + name;
+  }
+};
+
+std::string help_of(const Argument& argument) {
+  std::string help = argument.help;
+  if (!argument.choices.empty()) help += fmt::format(": {}", fmt::join(argument.choices, ", "));
+  const auto* const* text = std::get_if<std::string*>(&argument.target);
+  if (text && !(*text)->empty()) help += ". Default: " + **text;
+  if (argument.required && argument.names.starts_with('-')) help += " (required)";
+  return help;
+}
+
 void add_argument(CLI::App& app, const Argument& argument) {
   const bool positional = !argument.names.starts_with('-');
   CLI::Option* option = std::visit(
@@ -23,8 +49,7 @@ void add_argument(CLI::App& app, const Argument& argument) {
         if constexpr (std::is_same_v<T, bool>) {
           return app.add_flag(argument.names, *target, argument.help);
         } else {
-          CLI::Option* added = app.add_option(argument.names, *target, argument.help);
-          if constexpr (std::is_same_v<T, std::string>) added->capture_default_str();
+          CLI::Option* added = app.add_option(argument.names, *target, help_of(argument));
           if constexpr (std::is_same_v<T, std::vector<float>> ||
                         std::is_same_v<T, std::vector<int64_t>>) {
             added->delimiter(',');
@@ -36,17 +61,17 @@ void add_argument(CLI::App& app, const Argument& argument) {
       },
       argument.target);
   option->required(argument.required);
-  if (!argument.choices.empty()) option->check(CLI::IsMember(argument.choices));
+  if (!argument.choices.empty()) option->check(CLI::IsMember(argument.choices).description(""));
 }
 
 int run_program(int argc, char** argv) {
   CLI::App app("Shows what a convolutional network does to an image.", "cnnscope");
   app.set_version_flag("--version", "cnnscope " CNNSCOPE_VERSION);
   app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(30);
+  app.formatter(std::make_shared<PlainHelp>());
   const std::vector<Command> commands = all_commands();
   for (const Command& command : commands) {
-    CLI::App* parser = app.add_subcommand(command.name, command.description);
+    CLI::App* parser = app.add_subcommand(command.name, command.description)->group("Commands");
     parser->footer("Example:\n  " + command.example);
     for (const Argument& argument : command.arguments) add_argument(*parser, argument);
   }

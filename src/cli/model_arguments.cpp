@@ -26,8 +26,8 @@ std::vector<Argument> ModelArguments::for_running() {
   return {
       {"--preprocess",
        &picture.preprocess,
-       "The pixel range that the model expects",
-       "",
+       "The pixel range",
+       "NAME",
        false,
        {"auto", "unit", "raw", "signed", "caffe", "torch"}},
       {"--mean", &picture.mean, "Subtract this from each channel", "R,G,B"},

@@ -99,7 +99,9 @@ def test_random_networks_in_any_two_dialects(seed, tmp_path):
     dialects[random.integers(2)]["seed"] = seed
     for fault in (None, *FAULTS):
         site = fault and random.choice(fault_sites(steps, fault))
-        versions = [steps, planted(steps, fault, site) if fault else steps][:: random.choice([1, -1])]
+        versions = [steps, planted(steps, fault, site) if fault else steps][
+            :: random.choice([1, -1])
+        ]
         a, b = tmp_path / f"a_{fault}.onnx", tmp_path / f"b_{fault}.onnx"
         nodes = to_onnx(versions[0], a, **dialects[0])
         to_onnx(versions[1], b, **dialects[1])
@@ -185,7 +187,9 @@ def test_a_quantised_model_shows_where_most_is_lost(tmp_path):
     found = cnnscope.diff(tmp_path / "float.onnx", tmp_path / "q.onnx", CHANNELS_FIRST)
     assert 1e-3 < min(pair["error"] for pair in found.pairs[:-1])
     assert max(pair["error"] for pair in found.pairs) < 0.1
-    assert {pair["a"] for pair in found.pairs} >= {nodes[s.name][-1] for s in steps if s.op == "relu"}
+    assert {pair["a"] for pair in found.pairs} >= {
+        nodes[s.name][-1] for s in steps if s.op == "relu"
+    }
 
     # A range that is far too wide, as an outlier in the calibration gives.
     site = nodes[[step.name for step in steps if step.op == "relu"][3]][-1]
@@ -193,7 +197,12 @@ def test_a_quantised_model_shows_where_most_is_lost(tmp_path):
     scale = next(stored for stored in model.graph.initializer if stored.name == f"{site}_scale")
     scale.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scale) * 40, scale.name))
     onnx.save(model, tmp_path / "coarse.onnx")
-    assert cnnscope.diff(tmp_path / "float.onnx", tmp_path / "coarse.onnx", CHANNELS_FIRST).largest_jump == site
+    assert (
+        cnnscope.diff(
+            tmp_path / "float.onnx", tmp_path / "coarse.onnx", CHANNELS_FIRST
+        ).largest_jump
+        == site
+    )
 
 
 def test_a_published_model_against_its_equalised_and_quantised_form(shared):

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 Row = dict[str, ops.Array]
 
 MATRIX = np.array([[1, 3, 2, 1], [4, 2, 0, 5], [7, 1, 3, 2], [0, 6, 9, 4]], "f")[None, ..., None]

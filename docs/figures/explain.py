@@ -1,23 +1,26 @@
 #!/usr/bin/env python3
 """Draws docs/images/explain-*. Run it from the repository's root, after `make python`.
 
-usage: .venv/bin/python docs/figures/explain RESNET18.onnx
+usage: .venv/bin/python docs/figures/explain.py RESNET18.onnx
 
 `tests/python/torch_exports.py FOLDER resnet18.a1_in1k.torchscript` makes that file.
 """
 
 import io
 import sys
+from typing import Any
 
 import cnnscope
 from PIL import Image
+
+Result = cnnscope.Explanation | cnnscope.Filters | cnnscope.Inversion
 
 model = cnnscope.load(sys.argv[1])
 CAT = "examples/cat.jpg"
 STAGES = [f"/layer{i}/layer{i}.1/act2/Relu_output_0" for i in (1, 2, 3, 4)]
 
 
-def save(name, *results):
+def save(name: str, *results: Result) -> None:
     """One figure above another."""
     parts = [Image.open(io.BytesIO(result.png())).convert("RGB") for result in results]
     size = max(part.width for part in parts), sum(part.height for part in parts)
@@ -28,7 +31,7 @@ def save(name, *results):
     page.save(f"docs/images/explain-{name}", quality=82, optimize=True)
 
 
-def explain(method, picture=CAT, **options):
+def explain(method: str, picture: str = CAT, **options: Any) -> cnnscope.Explanation:
     return model.explain(picture, method, preprocess="torch", **options)
 
 
