@@ -24,7 +24,7 @@ import { pageData } from "./dom.js";
 /**
  * @type {{model: string, folder: string, way: string, scanned: number, waiting: number, size: Pair,
  *   preprocessing: string, method: string, top: number, classesShown: number, classes: string[],
- *   classSizes: number[], unreadable: string[], findings: Finding[], layers: Layer[],
+ *   unreadable: string[], findings: Finding[], layers: Layer[],
  *   pictures: [string, string][]}}
  */
 export const scan = pageData();

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -223,5 +224,7 @@ def finish_scan(
     scan = Scan(scanner.result(), model)
     scan.skipped = scanner.skipped()
     if output is not None:
-        scan.write(output, threads=request.options.get("threads", 0))
+        for note in scan.write(output, threads=request.options.get("threads", 0)):
+            if note.startswith("left out"):
+                warnings.warn(note, stacklevel=3)
     return scan

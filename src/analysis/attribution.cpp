@@ -156,9 +156,11 @@ Explanation weigh_maps(const Question& question) {
   Explanation result;
   const Tensor seed = aim_at_prediction(question, scores, trace.from, result);
   result.layer = layer.name;
+  const char* const why = MapLayout(*specimen.graph, scores.layer->view).positions > 1
+                              ? ", the last before the scores' own convolution"
+                              : ", the last with spatial extent";
   result.notes.push_back(fmt::format("layer: '{}', with maps of {}{}", layer.name,
-                                     to_string(layout.extents),
-                                     question.layer ? "" : ", the last with spatial extent"));
+                                     to_string(layout.extents), question.layer ? "" : why));
   result.values = measured(question, *pass, std::move(trace), 1, [&](const Trace& run, int64_t) {
     return class_activation(layout, layout.arranged(run.to),
                             layout.arranged(pass->backward(run, seed)), question.options.method);
@@ -172,9 +174,7 @@ Explanation weigh_maps(const Question& question) {
 Explanation project_to_input(const Question& question) {
   const Specimen& specimen = question.specimen;
   const ExplainOptions& options = question.options;
-  const Rule rule = options.method == "deconvnet" ? Rule::deconvnet
-                    : options.method == "guided"  ? Rule::guided
-                                                  : Rule::gradient;
+  const Rule rule = rule_named(options.method).value_or(Rule::gradient);
   Explanation result;
   std::vector<Tensor> projections;
   if (question.layer) {

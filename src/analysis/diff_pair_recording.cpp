@@ -38,6 +38,24 @@ void pair_equal_arrays(Pairing& pairing) {
   });
 }
 
+/// The output of A that has exactly this array's name, or -1.
+int output_named_as(const Pairing& pairing, int j) {
+  for (int i = 0; i < pairing.a.size(); ++i) {
+    if (pairing.a[i].is_output && pairing.a[i].info.name == pairing.b[j].info.name) return i;
+  }
+  return -1;
+}
+
+/// An output that lost its last step holds an earlier layer's values, and must not pass as those.
+void pair_named_outputs(Pairing& pairing) {
+  for (int j = 0; j < pairing.b.size(); ++j) {
+    const int output = output_named_as(pairing, j);
+    if (output < 0 || pairing.twin_of_a[output] >= 0) continue;
+    pairing.part(pairing.twin_of_b[j]);
+    pairing.join(output, j);
+  }
+}
+
 /// Automatic names, such as conv2d_7, may belong to other layers than they do in the model.
 bool names_mislead(const Pairing& pairing) {
   int balance = 0;
@@ -47,6 +65,7 @@ bool names_mislead(const Pairing& pairing) {
     };
     const int i = pairing.twin_of_b[j];
     if (i < 0 || std::ranges::none_of(pairing.a.layers, is_named)) continue;
+    if (output_named_as(pairing, j) >= 0 && !is_named(pairing.a[i])) continue;
     balance += is_named(pairing.a[i]) ? 1 : -1;
   }
   return balance < 0;
@@ -115,6 +134,7 @@ void pair_with_recording(Pairing& pairing) {
   part_spurious(pairing, [&](int i) {
     return trusts_names && pairing.a[i].info.name == pairing.b[pairing.twin_of_a[i]].info.name;
   });
+  if (trusts_names) pair_named_outputs(pairing);
 }
 
 }  // namespace cnnscope::diffing

@@ -210,6 +210,8 @@ Side model_side(const Graph& graph, const std::vector<LayerValues>& values,
       for (int input = 0; earlier < 0 && input < first; ++input) added.sources.push_back(input);
     }
     added.is_output = std::ranges::count(graph.outputs, layer.name, &NamedView::name) > 0;
+    added.values.has_one_order = added.is_output && added.info.shape.size() >= 4 &&
+                                 added.info.shape[layer.channel_axis] == 1;
   }
   link_layers(side);
   look_ahead(side);

@@ -90,14 +90,17 @@ Values::Values(const LayerValues& layer, bool layout_known)
                  : evaluate(prim::Cast(DType::float32), {&layer.stored, 1})) {
   const int rank = stored.rank();
   std::vector<Axes> seen;
+  const auto telling = [&](Axes order) {
+    std::erase_if(order, [&](int some) { return stored.shape()[some] == 1; });
+    return order;
+  };
   const auto read_with_last = [&](int axis) {
     const Axes order =
         rank < 2 ? layer.order : permuted(layer.order, move_axis_order(rank, axis, rank - 1));
-    Axes telling = order;
-    std::erase_if(telling, [&](int some) { return stored.shape()[some] == 1; });
-    if (std::ranges::count(seen, telling) > 0) return;
-    seen.push_back(telling);
+    if (std::ranges::count(seen, telling(order)) > 0) return;
+    seen.push_back(telling(order));
     readings.push_back(reading_of(stored, order));
+    readings.back().is_natural = seen.back() == telling(layer.order);
   };
   read_with_last(layer.channel_axis);
   read_with_last(rank - 1);
@@ -117,6 +120,7 @@ Fit best_fit(const Values& a, const Values& b) {
     for (int j = 0; j < std::ssize(b.readings); ++j) {
       const Reading& x = a.readings[i];
       const Reading& y = b.readings[j];
+      if ((a.has_one_order || b.has_one_order) && !(x.is_natural && y.is_natural)) continue;
       const bool same_shape = x.extents == y.extents;
       if (!same_shape && x.extents.size() == y.extents.size()) continue;
       const Sums sums = sums_of(x.sample.data(), y.sample.data(), std::ssize(x.sample));

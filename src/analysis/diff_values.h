@@ -20,6 +20,8 @@ struct Reading {
   Shape extents;
   /// The values at a few places, which depend only on how many values there are.
   std::vector<float> sample;
+  /// The values come in the order in which a user gets them.
+  bool is_natural = false;
 };
 
 struct Values {
@@ -35,6 +37,8 @@ struct Values {
   /// All sampled values are the same, so that agreeing with it proves nothing.
   bool is_flat = true;
   bool has_negatives = false;
+  /// It is an output map of one channel, which every layout holds in the same order.
+  bool has_one_order = false;
 };
 
 /// The readings under which two layers are most alike, judged by their samples.

@@ -25,17 +25,12 @@ double average(const Tensor& tensor) {
   return std::accumulate(values.begin(), values.end(), 0.0) / std::max<int64_t>(tensor.size(), 1);
 }
 
-template <class... Kinds>
-bool is_any(const Node& node) {
-  return (dynamic_cast<const Kinds*>(node.primitive.get()) || ...);
-}
-
 /// A node's value as x * scale + shift of the input's, where it only moves and rescales that.
 std::optional<OwnScaling> scaling_at(const Graph& graph, const Node& node,
                                      const std::vector<std::optional<OwnScaling>>& known) {
   if (!node.primitive) return {};
-  if (is_any<prim::Reshape, prim::Transpose, prim::Slice, prim::Pad, prim::Resample,
-             prim::Broadcast, prim::Concatenate, prim::MaxPool>(node)) {
+  if (is_any_of<prim::Reshape, prim::Transpose, prim::Slice, prim::Pad, prim::Resample,
+                prim::Broadcast, prim::Concatenate, prim::MaxPool>(node)) {
     return known[node.inputs[0]];
   }
   const auto* unary = dynamic_cast<const prim::Unary*>(node.primitive.get());
@@ -221,7 +216,7 @@ InputEvidence examine_input(const Graph& graph, int input) {
         quantised = InputRange{(f.a - own->shift) / own->scale, (f.b - own->shift) / own->scale};
       }
     }
-    if (is_any<prim::Convolution>(graph[id]) && scalings[graph[id].inputs[0]]) convolution = id;
+    if (is_any_of<prim::Convolution>(graph[id]) && scalings[graph[id].inputs[0]]) convolution = id;
   }
 
   if (quantised) return {{}, {}, quantised};

@@ -1,5 +1,4 @@
 // A scan's stored form. One list of fields serves both writing and reading.
-#include <isa-l/crc.h>
 
 #include <algorithm>
 #include <bit>
@@ -7,6 +6,7 @@
 #include <type_traits>
 
 #include "analysis/scan_tally.h"
+#include "core/checksum.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/input_limits.h"
@@ -20,10 +20,6 @@ constexpr uint16_t kScanVersion = 1;
 
 static_assert(std::endian::native == std::endian::little);
 static_assert(sizeof(ChannelTally) == 40 && sizeof(Hit) == 16);
-
-uint32_t scan_crc(uint32_t so_far, std::string_view bytes) {
-  return crc32_gzip_refl(so_far, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-}
 
 void require_sound(bool holds) {
   if (!holds) fail("this scan is damaged");
@@ -85,7 +81,7 @@ class ScanWriter {
 
  private:
   void flush() {
-    checksum_ = scan_crc(checksum_, waiting_);
+    checksum_ = continued_crc(checksum_, waiting_);
     sink_(waiting_);
     waiting_.clear();
   }
@@ -217,7 +213,7 @@ Scan Scan::decode(std::string_view bytes) {
          kScanVersion);
   }
   Scan scan = file.next<Scan>();
-  require_sound(file.next<uint32_t>() == scan_crc(0, bytes.substr(0, bytes.size() - 4)) &&
+  require_sound(file.next<uint32_t>() == continued_crc(0, bytes.substr(0, bytes.size() - 4)) &&
                 file.at_end());
   check_scan(scan);
   scan.preprocessing.reason = "as the scan was made";

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "core/error.h"
+#include "core/input_limits.h"
 #include "core/memory.h"
 #include "core/shape.h"
 #include "kernels/levels.h"
@@ -16,7 +17,6 @@ using kernels::kScanSigns;
 /// Longer sums in float32 would lose digits.
 constexpr int64_t kPositionsInFloat = 256;
 constexpr int64_t kSignOffsets = 4096;
-constexpr int64_t kMostScanBytes = int64_t{4} << 30;
 
 /// The signs for one run of positions. They are part of the stored form, and never change.
 const float* signs_for(uint64_t checksum, int64_t run) {
@@ -166,9 +166,9 @@ void clear_tallies(Scan& scan) {
   for (const ScannedLayer& layer : scan.layers) total += std::ssize(layer.channels);
   const int64_t each = sizeof(ChannelTally) + scan.top * sizeof(Hit) + classes * sizeof(double) +
                        kSketchBuckets * sizeof(float);
-  if (total > kMostScanBytes / each) {
+  if (total > limits::kScanBytes / each) {
     fail("{} channels and {} classes are past the limit of {} GB for a scan. Choose fewer layers",
-         total, classes, kMostScanBytes >> 30);
+         total, classes, limits::kScanBytes >> 30);
   }
   for (ScannedLayer& layer : scan.layers) {
     const int64_t channels = std::ssize(layer.channels);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <tuple>
 
 #include "analysis/labels.h"
@@ -17,9 +18,15 @@
 namespace cnnscope {
 namespace {
 
-template <class... Kinds>
-bool is_any_of(const Node& node) {
-  return (dynamic_cast<const Kinds*>(node.primitive.get()) || ...);
+/// Exporters keep the names that people gave to outputs, and these are not those of classes.
+bool is_named_as_quantity(const std::string& name) {
+  // A name such as "/features/classifier/Gemm" also says what lies around the output.
+  const std::string own = name.substr(name.rfind('/') + 1);
+  const auto mentions = [&](const char* word) { return strcasestr(own.c_str(), word) != nullptr; };
+  return std::ranges::none_of(std::array{"class", "logit", "score", "prob"}, mentions) &&
+         std::ranges::any_of(std::array{"box", "coord", "landmark", "keypoint", "angle", "steer",
+                                        "regress", "embed", "feature", "latent", "z_mean"},
+                             mentions);
 }
 
 /// Where `end` is only the logarithm of a probability, or the same one quantised: that probability.
@@ -136,6 +143,10 @@ Target seed_output(const MapLayout& layout, std::optional<int64_t> channel,
 
 }  // namespace
 
+bool is_quantity(const ModelInfo& model, const std::string& output) {
+  return model.regresses || is_named_as_quantity(output);
+}
+
 Scores::Scores(const Graph& graph, const Layer& output)
     : layer(&before_argmax(graph, output)), from(layer->view.value) {
   std::vector<ValueId> moves;
@@ -221,8 +232,9 @@ Target choose_target(const Specimen& specimen, const Scores& scores, const Tenso
   const Tensor arranged = layout.arranged(values);
   const bool is_picture = layout.positions > 1 && layout.channels == 3 &&
                           specimen.layout.channels == 3 && scores.squash != softmax;
-  const bool trained_so = specimen.network.info().regresses && layout.positions == 1 &&
-                          scores.squash != softmax && options.labels.empty();
+  const bool trained_so = is_quantity(specimen.network.info(), scores.layer->name) &&
+                          layout.positions == 1 && scores.squash != softmax &&
+                          options.labels.empty();
   const bool regresses =
       is_picture || trained_so || (layout.channels == 1 && scores.squash != sigmoid);
   const int64_t classes = regresses ? layout.channels : std::max<int64_t>(layout.channels, 2);

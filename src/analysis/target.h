@@ -10,6 +10,9 @@
 // What to explain when the user does not say.
 namespace cnnscope {
 
+/// Whether the model's loss or the output's name shows that it holds no scores of classes.
+bool is_quantity(const ModelInfo& model, const std::string& output);
+
 /// A layer's values as they are before a final softmax or sigmoid.
 struct Scores {
   Scores(const Graph& graph, const Layer& output);

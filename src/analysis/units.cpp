@@ -87,14 +87,20 @@ Tensor unit_seed(const MapLayout& layout, std::span<const Unit> units) {
   return layout.stored(seed);
 }
 
+Region region_along(const Box& box, const Axes& axes) {
+  Region region;
+  for (const int axis : axes) {
+    region.first.push_back(box[axis].first);
+    region.size.push_back(box[axis].size());
+  }
+  return region;
+}
+
 void find_fields(const Specimen& specimen, const View& layer, std::span<Unit> units) {
   const FieldTracer tracer(*specimen.graph, specimen.input);
   for (Unit& unit : units) {
     const Box box = tracer.behind(layer, unit.at, layer.channel_axis < 0 ? -1 : unit.channel);
-    for (const int axis : specimen.layout.axes) {
-      unit.field.first.push_back(box[axis].first);
-      unit.field.size.push_back(box[axis].size());
-    }
+    unit.field = region_along(box, specimen.layout.axes);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "analysis/specimen.h"
 #include "cnnscope/explain.h"
+#include "core/box.h"
 
 namespace cnnscope {
 
@@ -16,6 +17,7 @@ std::vector<std::vector<Unit>> choose_units(const MapLayout& layout, const Tenso
 /// its whole channel.
 Tensor unit_seed(const MapLayout& layout, std::span<const Unit> units);
 
+Region region_along(const Box& box, const Axes& axes);
 /// Fills in the units' receptive fields.
 void find_fields(const Specimen& specimen, const View& layer, std::span<Unit> units);
 

@@ -8,6 +8,7 @@
 #include "api/state.h"
 #include "core/error.h"
 #include "core/input_limits.h"
+#include "core/plural.h"
 #include "core/threads.h"
 
 namespace cnnscope {
@@ -17,8 +18,7 @@ DiffParty party_of(const DiffSubject& subject) {
   if (const auto* model = std::get_if<Model>(&subject))
     return {model->path().string(), model->format()};
   const auto& recording = std::get<Recording>(subject);
-  const size_t count = recording.arrays.size();
-  DiffParty party{recording.name, fmt::format("{} array{}", count, count == 1 ? "" : "s")};
+  DiffParty party{recording.name, counted(std::ssize(recording.arrays), "array")};
   for (const NamedArray& array : recording.arrays) {
     if (!array.problem.empty()) party.unpaired.push_back({array.name, "array", array.problem});
   }

@@ -48,6 +48,13 @@ void check_options(const ExplainOptions& options) {
           "the number of noisy copies and their noise must be 0 or more");
   require(options.smooth == 0 || options.method != "maximize",
           "maximize makes its own picture, so there is nothing to smooth over");
+  const ExplainOptions usual;
+  require(options.steps == usual.steps || options.method == "maximize",
+          "only maximize takes steps");
+  require(options.noise == usual.noise || options.smooth > 0,
+          "the noise is SmoothGrad's. Give the number of noisy copies too");
+  require(options.labels.empty() || !from_layer || options.layer.empty(),
+          "labels name classes, and this starts from a layer. Leave them out");
 }
 
 void note_oddities(const Specimen& specimen, const ExplainOptions& options, Explanation& result) {

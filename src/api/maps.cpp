@@ -216,6 +216,7 @@ void write_maps(const Model& model, std::span<const Input> inputs, const fs::pat
   const auto folders = std::ranges::count_if(inputs, is_folder);
   const bool all_for_one_input = model.inputs().size() == 1 && paths.size() == inputs.size();
   if (folders == 0 && !(all_for_one_input && (inputs.size() > 1 || options.pick))) {
+    if (options.pick) fail<UsageError>("there is one set of inputs to pick from. Give a folder");
     return writer.write_one(inputs, folder);
   }
   size_t varying = 0;

@@ -1,11 +1,10 @@
 #include "api/maps_classes.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
+#include "analysis/target.h"
 #include "api/state.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -22,19 +21,8 @@ constexpr int64_t kTopClasses = 5;
 /// What gave a layer its values, looking back through changes of shape.
 const Node& last_node(const Graph& graph, int layer) {
   const Node* node = &graph[graph.layers[layer].view.value];
-  while (dynamic_cast<const prim::Reshape*>(node->primitive.get())) node = &graph[node->inputs[0]];
+  while (is_any_of<prim::Reshape>(*node)) node = &graph[node->inputs[0]];
   return *node;
-}
-
-/// Exporters keep the names that people gave to outputs, and these are not those of classes.
-bool is_named_as_quantity(const std::string& name) {
-  // A name such as "/features/classifier/Gemm" also says what lies around the output.
-  const std::string own = name.substr(name.rfind('/') + 1);
-  const auto mentions = [&](const char* word) { return strcasestr(own.c_str(), word) != nullptr; };
-  return std::ranges::none_of(std::array{"class", "logit", "score", "prob"}, mentions) &&
-         std::ranges::any_of(std::array{"box", "coord", "landmark", "keypoint", "angle", "steer",
-                                        "regress", "embed", "feature", "latent", "z_mean"},
-                             mentions);
 }
 
 /// Of one item, where a layer is a plain vector for each; otherwise 0.
@@ -69,16 +57,13 @@ ClassOutputs::ClassOutputs(const Job& job, const Labels& labels,
     const Node& last = last_node(*job.state().graph, layer);
     const int64_t classes = std::max<int64_t>(output.size, 2);
     output.labels = labels_for(labels, classes).value_or(Labels());
-    const bool regresses =
-        job.state().model.state().network.info().regresses || is_named_as_quantity(info.name);
+    const bool regresses = is_quantity(job.state().model.state().network.info(), info.name);
     // A softmax still chooses between classes, whatever it was trained with.
-    output.holds_quantities = regresses && output.labels.empty() &&
-                              !dynamic_cast<const prim::Softmax*>(last.primitive.get());
+    output.holds_quantities = regresses && output.labels.empty() && !is_any_of<prim::Softmax>(last);
     output.sigmoid = unary_function(last, UnaryOp::sigmoid) != nullptr;
     // Without names, a raw vector could as well be features, a code or one of several heads.
     const bool pooled_features = info.type.find("Pooling") != std::string::npos;
-    const bool activated = dynamic_cast<const prim::Unary*>(last.primitive.get()) &&
-                           !unary_function(last, UnaryOp::log);
+    const bool activated = is_any_of<prim::Unary>(last) && !unary_function(last, UnaryOp::log);
     output.may_be_logits =
         !output.labels.empty() ||
         (job.outputs().size() == 1 && output.size > 1 && !pooled_features && !activated);

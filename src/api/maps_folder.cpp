@@ -10,7 +10,6 @@
 #include "media/signature.h"
 
 namespace cnnscope {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -20,8 +19,6 @@ bool written_by_us(const fs::path& file) {
   const std::string start = file_signature(file);
   return start.starts_with(kManifestStart) || start.starts_with(kIndexStart) || is_own_png(start);
 }
-
-}  // namespace
 
 std::string safe_file_name(std::string_view name) {
   constexpr size_t kLongest = 120;

@@ -21,6 +21,8 @@ inline constexpr std::string_view kIndexStart =
 
 /// `name` as one harmless part of a path.
 std::string safe_file_name(std::string_view name);
+/// Whether it bears the mark of one of `maps`'s files.
+bool written_by_us(const std::filesystem::path& file);
 /// Whether `maps` has written into this folder.
 bool holds_maps(const std::filesystem::path& folder);
 

@@ -3,6 +3,7 @@
 #include "api/maps_folder.h"
 #include "api/maps_pages.h"
 #include "core/text.h"
+#include "render/web_page.h"
 
 namespace cnnscope {
 namespace {
@@ -29,15 +30,6 @@ img { display: block; max-width: 100%; height: auto; border-radius: 4px; outline
 .strip section { overflow-x: auto } .strip img { max-width: none }
 </style>
 )";
-
-std::string html_text(std::string_view text) {
-  std::string escaped;
-  for (const char letter : printable(text)) {
-    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
-    escaped += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
-  }
-  return escaped;
-}
 
 std::string index_start(const std::string& title) {
   return fmt::format("{}{}<title>{}</title>\n", kIndexStart, kIndexHead, html_text(title));

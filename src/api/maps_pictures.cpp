@@ -20,6 +20,10 @@ std::string in_lower_case(std::string text) {
   return text;
 }
 
+bool is_from_maps(const fs::path& file) {
+  return holds_maps(file.parent_path()) && written_by_us(file);
+}
+
 std::vector<fs::path> files_below(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code error;
@@ -27,10 +31,9 @@ std::vector<fs::path> files_below(const fs::path& folder) {
                                          error);
   for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
     std::error_code ignored;
-    const bool hidden = entry->path().filename().native().starts_with('.');
-    if (hidden || (entry->is_directory(ignored) && holds_maps(entry->path()))) {
+    if (entry->path().filename().native().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (entry->is_regular_file(ignored)) {
+    } else if (entry->is_regular_file(ignored) && !(entry.depth() > 0 && is_from_maps(*entry))) {
       files.push_back(entry->path());
     }
   }

@@ -97,7 +97,7 @@ struct Scanner::State {
     for (size_t i = 0; i < places.size(); ++i) {
       const ScanPicture& picture = part.data.pictures[i];
       if (picture.state != Stage::scanned) continue;
-      if (places[i] < 0 || !is_unchanged(scan.data.path(places[i]), picture)) {
+      if (places[i] < 0 || !is_unchanged(scan.data.path(places[i]), part.data.root, picture)) {
         fail<UsageError>("this scan holds '{}', which {}", picture.name,
                          places[i] < 0 ? "is not among the pictures now" : "has changed since");
       }

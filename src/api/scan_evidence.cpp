@@ -64,10 +64,8 @@ std::vector<std::span<const SheetSlot>> runs_by_picture(std::vector<SheetSlot>& 
 }  // namespace
 
 std::optional<Rule> scan_rule(const std::string& method) {
-  if (method == "deconvnet") return Rule::deconvnet;
-  if (method == "guided") return Rule::guided;
-  if (method == "gradient") return Rule::gradient;
-  if (method == "none") return {};
+  const std::optional<Rule> rule = rule_named(method);
+  if (rule || method == "none") return rule;
   fail<UsageError>("there is no method '{}'. Choose deconvnet, guided, gradient or none", method);
 }
 

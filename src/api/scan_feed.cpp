@@ -9,6 +9,7 @@
 #include "api/state.h"
 #include "core/error.h"
 #include "core/files.h"
+#include "formats/keras/keras.h"
 
 namespace cnnscope {
 namespace {
@@ -112,8 +113,10 @@ std::vector<int> ScanFeed::numbers_of(const Scan& scan) const {
 
 uint64_t ScanFeed::fingerprint(int last_layer) const {
   const ModelOrigin& origin = job.state().model.state().origin;
-  // The temporary file of a live model holds the date, and so is never the same twice.
-  uint64_t sum = origin.options.name.empty() ? checksum_of(origin.file->text()) : 0;
+  // The temporary file of a live Keras model holds the date, and so is never the same twice.
+  const bool is_dated = !origin.options.name.empty() && keras::recognizes(*origin.file);
+  uint64_t sum = is_dated ? checksum_of(keras::lasting_description(origin.file))
+                          : checksum_of(origin.file->text());
   for (const auto& [name, spec] : origin.options.replace) sum = checksum_of(name + "=" + spec, sum);
   for (const Layer& layer : std::span(graph->layers).first(last_layer + 1)) {
     sum = checksum_of(layer.type, sum);
@@ -125,8 +128,12 @@ uint64_t ScanFeed::fingerprint(int last_layer) const {
   return sum;
 }
 
-bool is_unchanged(const std::filesystem::path& file, const ScanPicture& scanned) {
-  if (scanned.modified != 0 && modification_time(file) == scanned.modified) return true;
+bool is_unchanged(const std::filesystem::path& file, const std::filesystem::path& root,
+                  const ScanPicture& scanned) {
+  // Archives often give all their files one time, so that of another file proves nothing.
+  if (file == root / scanned.name && scanned.modified != 0 &&
+      modification_time(file) == scanned.modified)
+    return true;
   try {
     return checksum_of(MappedFile::open(file)->text()) == scanned.checksum;
   } catch (const Error&) {

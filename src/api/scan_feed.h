@@ -37,8 +37,9 @@ struct ScanFeed {
   std::string resize;
 };
 
-/// Whether the file holds what it did when it was scanned.
-bool is_unchanged(const std::filesystem::path& file, const ScanPicture& scanned);
+/// Whether the file holds what the picture under `root` did when it was scanned.
+bool is_unchanged(const std::filesystem::path& file, const std::filesystem::path& root,
+                  const ScanPicture& scanned);
 
 /// The file of a layer's sheet. Both count from 0.
 std::string scan_sheet_name(int64_t layer, const std::string& name, int64_t sheet);

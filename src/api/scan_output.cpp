@@ -94,10 +94,17 @@ class ScanFolder {
     file.close();
   }
 
+  /// Also removes the sheets of the page that it replaces.
   void commit() {
     std::error_code ignored;
-    for (const fs::directory_entry& entry : fs::directory_iterator(path_, ignored)) {
-      if (is_scan_sheet(entry.path())) fs::remove(entry.path(), ignored);
+    if (exists(path_ / kIndexFile, ignored)) {
+      const auto page = MappedFile::open(path_ / kIndexFile);
+      for (const fs::directory_entry& entry : fs::directory_iterator(path_, ignored)) {
+        const fs::path& file = entry.path();
+        if (is_scan_sheet(file) && page_shows_sheet(page->text(), file.filename().native())) {
+          fs::remove(file, ignored);
+        }
+      }
     }
     for (auto& [name, file] : files_) file.commit();
   }
@@ -198,7 +205,7 @@ void check_scan_output(const Scan& scan, const fs::path& folder, const ScanDrawi
   Scan::check_replaceable(folder / kScanFile);
   require_ours(folder / kChannelsFile, kChannelsHeading);
   require_ours(folder / kHitsFile, kHitsHeading);
-  require_ours(folder / kIndexFile, R"(<meta name="generator" content="cnnscope">)");
+  require_ours(folder / kIndexFile, R"(<meta name="generator" content="cnnscope scan">)");
 }
 
 std::vector<std::string> write_scan(const Model& model, const Scan& scan, const fs::path& folder,

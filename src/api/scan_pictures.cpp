@@ -43,7 +43,7 @@ class PictureWalk {
  private:
   void enter(const fs::path& folder, const std::string& label) {
     std::error_code ignored;
-    if (!holds_maps(folder) && entered_.insert(canonical(folder, ignored)).second) {
+    if (entered_.insert(canonical(folder, ignored)).second) {
       visit(folder, label);
     }
   }
@@ -52,11 +52,13 @@ class PictureWalk {
     std::error_code error;
     std::error_code ignored;
     const bool is_output = exists(folder / kScanFile, ignored);
+    const bool has_maps = holds_maps(folder);
     for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
          entry.increment(error)) {
       const fs::path& path = entry->path();
       const std::string name = path.filename();
-      if (name.starts_with('.') || is_scan_sheet(path)) continue;
+      if (name.starts_with('.') || is_scan_sheet(path) || (has_maps && written_by_us(path)))
+        continue;
       if (!entry->is_directory(ignored)) {
         const bool is_wanted = is_meant_as_picture(path);
         if (is_wanted) files.push_back({path, label});

@@ -7,7 +7,7 @@
 #include "core/files.h"
 #include "runtime/network.h"
 
-// What the public handles hold. Only this folder sees it.
+// What the public handles hold. Only this folder and the Python module see it.
 namespace cnnscope {
 
 /// What it takes to load a model again, or to know it again.

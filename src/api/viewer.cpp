@@ -90,7 +90,7 @@ void replace_input(const ViewerRun& run, decltype(Input::source) source,
 }
 
 decltype(Input::source) decode_upload(std::string_view upload) {
-  if (upload.starts_with("\x93NUMPY")) return decode_npy(upload);
+  if (upload.starts_with(kNpyMagic)) return decode_npy(upload);
   return decode_picture(std::as_bytes(std::span(upload)));
 }
 

@@ -5,6 +5,7 @@
 
 #include "api/viewer_slices.h"
 #include "cnnscope/figure.h"
+#include "render/raster.h"
 
 namespace cnnscope {
 namespace {
@@ -23,16 +24,7 @@ Picture shown_picture(const Backdrop& backdrop, int64_t slice) {
     pixels = picture_values(original, shape[2] < 3 ? 1 : 3, ceil_div(shape[0] * shown, side),
                             ceil_div(shape[1] * shown, side));
   }
-  Picture rgb(pixels.shape()[0], pixels.shape()[1], 3);
-  const int64_t channels = pixels.shape()[2];
-  uint8_t* sample = rgb.row(0);
-  for (int64_t first = 0; first < pixels.size(); first += channels) {
-    for (int64_t c = 0; c < 3; ++c) {
-      const float value = pixels.data()[first + (channels < 3 ? 0 : c)];
-      *sample++ = value > 0 ? static_cast<uint8_t>(std::min(value + 0.5F, 255.0F)) : 0;
-    }
-  }
-  return rgb;
+  return pixel_picture(pixels);
 }
 
 bool is_signal(const Tensor& values) { return values.rank() <= 2; }

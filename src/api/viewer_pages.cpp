@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kReportSide = 64;
 
 std::string viewer_page(const Job& job, nlohmann::json data) {
-  for (const char* name : {"viridis", "magma", "inferno", "gray", "coolwarm", "RdBu_r"}) {
+  for (const std::string_view name : colour_map_names()) {
     const Palette colours = colour_map(name);
     data["colours"].push_back(
         {name, base64({reinterpret_cast<const char*>(colours.data()), sizeof colours})});

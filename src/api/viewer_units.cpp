@@ -1,4 +1,5 @@
 // The viewer's answers about one position or class.
+#include "analysis/units.h"
 #include "api/specimen_of.h"
 #include "api/state.h"
 #include "api/viewer_inputs.h"
@@ -26,10 +27,9 @@ void check_channel(const MapLayout& layout, int64_t channel, int64_t position) {
 }
 
 Rule projection_rule(const std::string& method) {
-  if (method != "deconvnet" && method != "guided") {
-    fail<UsageError>("a projection's method is deconvnet or guided");
-  }
-  return method == "guided" ? Rule::guided : Rule::deconvnet;
+  const Rule rule = rule_named(method).value_or(Rule::gradient);
+  if (rule == Rule::gradient) fail<UsageError>("a projection's method is deconvnet or guided");
+  return rule;
 }
 
 }  // namespace
@@ -41,11 +41,7 @@ std::string ViewerRun::probe(int64_t layer, int64_t channel, int64_t position) c
   const float value =
       layout.arranged(values(layer).stored).data()[position * layout.channels + channel];
   const Box box = tracer_.behind(view, layout.position(position), channel);
-  Region field;
-  for (const int axis : input_axes_) {
-    field.first.push_back(box[axis].first);
-    field.size.push_back(box[axis].size());
-  }
+  const Region field = region_along(box, input_axes_);
   return Packet().finish(
       {{"value", fmt::format("{}", value)}, {"field", describe_unit_field(field)}});
 }

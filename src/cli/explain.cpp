@@ -1,4 +1,3 @@
-#include <limits>
 #include <memory>
 
 #include "cli/model_arguments.h"
@@ -45,12 +44,9 @@ struct ResultArguments {
 }  // namespace
 
 Command explain_command() {
-  constexpr int64_t kUnset = std::numeric_limits<int64_t>::min();
   struct Arguments : ResultArguments {
     ExplainOptions options;
     Shape at;
-    int64_t class_index = kUnset;
-    int64_t count = kUnset;
     std::string labels;
   };
   const auto arguments = std::make_shared<Arguments>();
@@ -62,9 +58,9 @@ Command explain_command() {
       {{"--method", &options.method, "The method", "NAME", false, explain_methods()},
        {"--layer", &options.layer, "A CAM's layer; for other methods, where to start", "NAME"},
        {"--channel", &options.channels, "Of that layer. Default: its strongest", "N,..."},
-       {"--count", &arguments->count, "How many of the strongest. Default: 16; maximize, 4", "N"},
+       {"--count", &options.count, "How many of the strongest. Default: 16; maximize, 4", "N"},
        {"--at", &arguments->at, "A position. Default: the strongest", "Y,X"},
-       {"--class", &arguments->class_index, "Default: the predicted class", "N"},
+       {"--class", &options.class_index, "Default: the predicted class", "N"},
        {"--labels", &arguments->labels, "Class names, as text or JSON", "FILE"},
        {"--scores", &options.scores, "The output to explain, where there are several", "NAME"},
        {"--input", &options.input, "The input to go back to, where there are several", "NAME"},
@@ -75,8 +71,6 @@ Command explain_command() {
   command.run = [arguments] {
     ExplainOptions asked = arguments->options;
     if (!arguments->at.empty()) asked.at = {arguments->at};
-    if (arguments->class_index != kUnset) asked.class_index = arguments->class_index;
-    if (arguments->count != kUnset) asked.count = arguments->count;
     asked.labels = arguments->labels;
     return arguments->run(
         [&](const Job& job, const StepProgress& progress) {

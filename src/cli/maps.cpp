@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <limits>
 #include <memory>
 #include <set>
 #include <utility>
@@ -10,26 +9,23 @@
 #include "cli/model_arguments.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
+#include "core/plural.h"
 
 namespace cnnscope::cli {
 namespace {
-
-constexpr int64_t kNotGiven = std::numeric_limits<int64_t>::min();
 
 struct MapsArguments {
   ModelArguments model;
   std::string output;
   std::string labels;
   SheetOptions sheet;
-  int64_t slice = kNotGiven;
-  int64_t pick = kNotGiven;
+  std::optional<int64_t> pick;
   int64_t seed = 0;
   bool filters = false;
 
   MapsOptions options() const {
     MapsOptions options{model.run_options(), sheet, model.layer_patterns(), labels};
-    if (slice != kNotGiven) options.sheet.slice = slice;
-    if (pick != kNotGiven) options.pick = pick;
+    options.pick = pick;
     options.seed = seed;
     options.filters = filters;
     return options;
@@ -72,7 +68,7 @@ class MapsReport {
 
   int finish() {
     progress_.hide();
-    note(fmt::format("{} sheet{} written. Open {}", sheets_, sheets_ == 1 ? "" : "s",
+    note(fmt::format("{} written. Open {}", counted(sheets_, "sheet"),
                      (output_ / "index.html").string()));
     return status_;
   }
@@ -127,7 +123,7 @@ Command maps_command() {
       {"--cmap", &sheet.cmap, "viridis, magma, inferno, gray, coolwarm or RdBu_r", "NAME"},
       {"--bare", &sheet.bare, "One pixel a value and nothing else; only spatial layers"},
       {"--filters", &arguments->filters, "Also draw each layer's kernel"},
-      {"--slice", &arguments->slice, "The slice of 3-D layers. Default: the middle", "N"},
+      {"--slice", &arguments->sheet.slice, "The slice of 3-D layers. Default: the middle", "N"},
       {"--item", &sheet.item, "The item of a batch. Default: 0", "N"},
       {"--pick", &arguments->pick, "Draw only this many pictures, chosen at random", "N"},
       {"--seed", &arguments->seed, "For --pick. Default: 0", "S"},

@@ -10,6 +10,8 @@ inline constexpr int64_t kTensorElements = int64_t{1} << 33;
 /// The extent of an axis that a window slides along or that is resized.
 inline constexpr int64_t kSpatialExtent = int64_t{1} << 22;
 inline constexpr int64_t kPixels = 268'435'456;
+/// Real progressive files have about ten. Each costs a pass over the whole picture.
+inline constexpr int kJpegScans = 500;
 /// What one compressed entry or data set in a model file may unpack to.
 inline constexpr int64_t kUnpackedBytes = int64_t{8} << 30;
 /// A model's description without its weights.
@@ -22,6 +24,8 @@ inline constexpr int kGraphNodes = 1'000'000;
 inline constexpr int kLayers = 100'000;
 /// On each side of a diff, which weighs every layer against every other.
 inline constexpr int kComparedLayers = 10'000;
+/// The tallies of all of a scan's channels.
+inline constexpr int64_t kScanBytes = int64_t{4} << 30;
 inline constexpr int kModelInputs = 1024;
 inline constexpr int kModelNesting = 64;
 

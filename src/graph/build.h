@@ -80,6 +80,14 @@ inline Expr operator/(const Expr& x, float y) { return x / scalar(*x.graph, y); 
 inline Expr operator-(float x, const Expr& y) { return scalar(*y.graph, x) - y; }
 inline Expr operator/(float x, const Expr& y) { return scalar(*y.graph, x) / y; }
 
+/// 1 where x is above the threshold, and 0 elsewhere.
+Expr above(const Expr& x, float threshold);
+Expr zero_unless(const Expr& x, const Expr& condition);
+Expr celu(const Expr& x, float alpha);
+/// x sigmoid(beta x).
+Expr swish(const Expr& x, float beta);
+Expr softsign(const Expr& x);
+
 /// Shapes a vector so that it broadcasts along `axis` of an array of `rank` axes.
 Expr along_axis(const Expr& vector, int64_t axis, int rank);
 /// (x - mean) / sqrt(variance + epsilon) * scale + offset, as one multiply and one add. The four

@@ -71,6 +71,22 @@ Expr where(const Expr& condition, const Expr& if_true, const Expr& if_false) {
          binary(BinaryOp::keep_unless, if_false, condition);
 }
 
+Expr above(const Expr& x, float threshold) {
+  return binary(BinaryOp::less, scalar(*x.graph, threshold), x);
+}
+
+Expr zero_unless(const Expr& x, const Expr& condition) {
+  return binary(BinaryOp::keep_if, x, condition);
+}
+
+Expr celu(const Expr& x, float alpha) { return unary(x / alpha, {UnaryOp::elu, 1, alpha}); }
+
+Expr swish(const Expr& x, float beta) {
+  return beta == 1 ? unary(x, {UnaryOp::swish}) : x * unary(x * beta, {UnaryOp::sigmoid});
+}
+
+Expr softsign(const Expr& x) { return x / (unary(x, {UnaryOp::abs}) + 1); }
+
 Expr as_float(const Expr& x) { return cast(x, DType::float32); }
 
 Expr as_switches(const Expr& x) { return cast(x, DType::int32); }

@@ -151,6 +151,13 @@ class GradientWalk final : public Backward {
 
 }  // namespace
 
+std::optional<Rule> rule_named(std::string_view name) {
+  if (name == "gradient") return Rule::gradient;
+  if (name == "deconvnet") return Rule::deconvnet;
+  if (name == "guided") return Rule::guided;
+  return {};
+}
+
 std::optional<ValueId> add_gradient(Graph& graph, ValueId from, ValueId seed, ValueId to,
                                     Rule rule) {
   return GradientWalk(graph, from, to, rule).run(seed);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "graph/graph.h"
 
@@ -13,6 +14,8 @@ enum class Rule {
   deconvnet,  // max(g, 0)
   guided,     // max(g, 0) f'(x) where x > 0, and 0 elsewhere
 };
+
+std::optional<Rule> rule_named(std::string_view name);
 
 /// Adds the nodes that carry `seed`, which has the shape of `from`, back to the earlier node `to`.
 /// Returns the result, in the shape of `to`, or nothing where it is zero whatever the input.

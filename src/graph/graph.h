@@ -20,6 +20,12 @@ struct Node {
   int folds = 0;
 };
 
+/// Whether one of these primitives computes the node.
+template <class... Kinds>
+bool is_any_of(const Node& node) {
+  return (dynamic_cast<const Kinds*>(node.primitive.get()) || ...);
+}
+
 /// A node's value as the model's own framework orders its axes. Transposing only changes the view,
 /// which is how channels-first models run channels last without moving data.
 struct View {

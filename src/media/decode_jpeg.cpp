@@ -8,14 +8,13 @@
 // The message codes.
 #include <jerror.h>
 
+#include "core/input_limits.h"
 #include "media/decoders.h"
 
 namespace cnnscope {
 namespace {
 
 constexpr int kExifMarker = JPEG_APP0 + 1;
-/// Real progressive files have about ten. Each costs a pass over the whole picture.
-constexpr int kMostJpegScans = 500;
 
 class JpegReader {
  public:
@@ -29,9 +28,10 @@ class JpegReader {
       if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER) stop(common);
     };
     progress_.progress_monitor = [](j_common_ptr common) {
-      if (reinterpret_cast<j_decompress_ptr>(common)->input_scan_number <= kMostJpegScans) return;
+      if (reinterpret_cast<j_decompress_ptr>(common)->input_scan_number <= limits::kJpegScans)
+        return;
       common->err->msg_code = JERR_BAD_SCAN_SCRIPT;
-      common->err->msg_parm.i[0] = kMostJpegScans;
+      common->err->msg_parm.i[0] = limits::kJpegScans;
       stop(common);
     };
     guarded([&] { jpeg_create_decompress(&info); });

@@ -22,7 +22,6 @@ namespace cnnscope {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
-constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 [[noreturn]] void fail_as_damaged_npy() {
   fail("the .npy header is damaged or cut short. Save the array again with numpy.save");
@@ -152,9 +151,8 @@ const NpyType& find_npy_type(std::string_view description) {
   fail_as_not_numbers(fmt::format("values of type '{}'", printable(description.substr(0, 32))));
 }
 
-}  // namespace
-
-Tensor decode_npy(std::string_view file) {
+/// Leaves `file` at the first value.
+NpyLayout take_npy_header(std::string_view& file) {
   if (!file.starts_with(kNpyMagic)) fail("is not a .npy file. Save the array with numpy.save");
   if (file.size() < 12 || file[6] < 1 || file[6] > 3) fail_as_damaged_npy();
   const size_t length_bytes = file[6] == 1 ? 2 : 4;
@@ -162,9 +160,23 @@ Tensor decode_npy(std::string_view file) {
   std::memcpy(&header_bytes, file.data() + 8, length_bytes);
   file.remove_prefix(8 + length_bytes);
   if (header_bytes > file.size()) fail_as_damaged_npy();
-  const NpyLayout layout = NpyHeaderReader(file.substr(0, header_bytes)).read();
+  NpyLayout layout = NpyHeaderReader(file.substr(0, header_bytes)).read();
   file.remove_prefix(header_bytes);
+  return layout;
+}
 
+}  // namespace
+
+size_t npy_item_bytes(std::string_view start) {
+  try {
+    return find_npy_type(take_npy_header(start).type).bytes();
+  } catch (const Error&) {
+    return 1;
+  }
+}
+
+Tensor decode_npy(std::string_view file) {
+  const NpyLayout layout = take_npy_header(file);
   const NpyType& type = find_npy_type(layout.type);
   const size_t needed = element_count(layout.shape) * type.bytes();
   if (needed > file.size()) {

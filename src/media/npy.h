@@ -7,7 +7,11 @@
 
 namespace cnnscope {
 
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
 Tensor decode_npy(std::string_view file);
+/// The size of one value in the file that starts so, or the least there is if that does not tell.
+size_t npy_item_bytes(std::string_view start);
 /// What a .npy file holds before the values.
 std::string npy_header(const Tensor& tensor);
 std::string_view bytes_of(const Tensor& tensor);

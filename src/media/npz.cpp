@@ -1,10 +1,10 @@
 // A .npz file is a zip archive of .npy files. It is written here rather than through libzip, which
 // reads its sources only when the archive is closed and so would hold every layer until then.
-#include <isa-l/crc.h>
 
 #include <set>
 
 #include "cnnscope/array_file.h"
+#include "core/checksum.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/text.h"
@@ -37,10 +37,6 @@ constexpr int kZipDate = 0x21;
 /// Says that the real number is in a 64-bit field.
 constexpr uint64_t kSeeZip64 = ~uint64_t{0};
 
-uint32_t zip_checksum(uint32_t so_far, std::string_view bytes) {
-  return crc32_gzip_refl(so_far, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-}
-
 }  // namespace
 
 struct NpzWriter::Archive {
@@ -66,7 +62,7 @@ void NpzWriter::add(const std::string& name, const Tensor& tensor) {
 
   ZipRecord common;
   common.u16(kZip64Version).u16(kZipUtf8Names).u16(0).u16(0).u16(kZipDate);
-  common.u32(zip_checksum(zip_checksum(0, header), values));
+  common.u32(continued_crc(continued_crc(0, header), values));
   common.u32(kSeeZip64).u32(kSeeZip64).u16(entry.size());
 
   ZipRecord& listed = archive_->directory;

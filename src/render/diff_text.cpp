@@ -1,7 +1,7 @@
 // A diff as a table for people.
 #include "render/diff_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -23,12 +23,6 @@ std::string error_bar(const LayerPair& pair) {
   return bar;
 }
 
-std::string joined_names(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
-  return text;
-}
-
 void list_unpaired(std::vector<std::string>& lines, const DiffParty& party, char letter) {
   std::vector<std::string> reasons;
   for (const UnpairedLayer& layer : party.unpaired) {
@@ -40,7 +34,7 @@ void list_unpaired(std::vector<std::string>& lines, const DiffParty& party, char
       if (layer.reason == reason) names.push_back(layer.name);
     }
     lines.push_back(fmt::format("{} unpaired in {} ({}): {}", names.size(), letter, reason,
-                                joined_names(names)));
+                                fmt::join(names, ", ")));
   }
 }
 
@@ -99,7 +93,7 @@ std::vector<std::string> verdict_of(const Diff& diff) {
     if (party->suspects.empty()) continue;
     lines.push_back(fmt::format(
         "  the cause may also lie in {}'s unpaired layers since the last agreeing pair: {}", letter,
-        joined_names(party->suspects)));
+        fmt::join(party->suspects, ", ")));
   }
   for (const std::string& clue : diff.clues) lines.push_back("  " + clue);
   if (first.rescaled_error) {

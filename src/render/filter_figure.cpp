@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "cnnscope/figure.h"
+#include "core/plural.h"
 #include "core/shape.h"
 #include "render/gallery.h"
 #include "render/raster.h"
@@ -104,7 +105,7 @@ Picture weight_matrix(const KernelView& kernel, int64_t inputs, int64_t filters,
 
 std::string share_shown(int64_t shown, int64_t all, std::string_view noun) {
   if (shown < all) return fmt::format("the first {} of {} {}s", shown, all, noun);
-  return fmt::format("{} {}{}", all, noun, all == 1 ? "" : "s");
+  return counted(all, noun);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "render/palette.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <string>
 
@@ -23,17 +25,22 @@ Rgb unpack_colour(uint32_t colour) {
 
 }  // namespace
 
+std::vector<std::string_view> colour_map_names() {
+  std::vector<std::string_view> names;
+  for (const auto& map : kColourMaps) names.emplace_back(map.name);
+  return names;
+}
+
 Palette colour_map(std::string_view name) {
-  std::string known;
   for (const auto& map : kColourMaps) {
     if (name == map.name) {
       Palette palette;
       std::transform(map.colours, map.colours + palette.size(), palette.begin(), unpack_colour);
       return palette;
     }
-    known += (known.empty() ? "" : ", ") + std::string(map.name);
   }
-  fail<UsageError>("there is no colour map '{}'. Choose one of {}", printable(name), known);
+  fail<UsageError>("there is no colour map '{}'. Choose one of {}", printable(name),
+                   fmt::join(colour_map_names(), ", "));
 }
 
 Palette figure_palette(const Palette& map) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "media/encode_png.h"
 
@@ -10,6 +11,7 @@ namespace cnnscope {
 
 using Palette = std::array<Rgb, 256>;
 
+std::vector<std::string_view> colour_map_names();
 /// 256 colours from low to high. Throws UsageError for an unknown name.
 Palette colour_map(std::string_view name);
 

@@ -93,5 +93,7 @@ void write_channels_table(const ScanPage& page, const ByteSink& sink);
 /// A row for each hit.
 void write_hits_table(const ScanPage& page, const ByteSink& sink);
 std::string scan_html(const ScanPage& page);
+/// Whether such a page refers to this file.
+bool page_shows_sheet(std::string_view page, std::string_view file);
 
 }  // namespace cnnscope

@@ -53,7 +53,6 @@ class ScanPageData {
         {"method", page_.method},
         {"top", scan_.top},
         {"classesShown", classes_shown()},
-        {"classSizes", class_sizes_},
     };
     for (const char* list : {"classes", "unreadable", "findings", "layers", "pictures"}) {
       data[list] = nlohmann::json::array();
@@ -176,6 +175,10 @@ class ScanPageData {
 };
 
 }  // namespace
+
+bool page_shows_sheet(std::string_view page, std::string_view file) {
+  return page.find(fmt::format(R"("file":"{}")", address_of(file))) != std::string_view::npos;
+}
 
 std::string scan_html(const ScanPage& page) {
   const std::string data = ScanPageData(page).whole().dump();

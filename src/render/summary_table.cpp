@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "cnnscope/summary.h"
+#include "core/plural.h"
 #include "core/text.h"
 #include "render/table_text.h"
 
@@ -132,10 +133,10 @@ void add_totals(std::vector<std::string>& lines, const Summary& summary) {
 /// Explains the marks that the table has, and no others.
 void add_legend(std::vector<std::string>& lines, const Summary& summary) {
   if (const auto& profile = summary.profile) {
-    lines.push_back(fmt::format(
-        "time: {:.3f} ms on {} thread{}, whose limits are {} and {}", profile->seconds * 1e3,
-        profile->threads, profile->threads == 1 ? "" : "s", with_prefix(profile->flops, "FLOP/s"),
-        with_prefix(profile->bytes_per_second, "B/s")));
+    lines.push_back(fmt::format("time: {:.3f} ms on {}, whose limits are {} and {}",
+                                profile->seconds * 1e3, counted(profile->threads, "thread"),
+                                with_prefix(profile->flops, "FLOP/s"),
+                                with_prefix(profile->bytes_per_second, "B/s")));
     lines.insert(lines.end(),
                  {"fused: computed in an earlier layer's pass, and timed with it",
                   "over 100%: the data stayed in the cache, or multiplications were saved"});

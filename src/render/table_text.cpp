@@ -21,7 +21,8 @@ std::string wrapped(std::string line, int width) {
     const size_t space = line.rfind(' ', width);
     if (space == std::string::npos || space < 2) break;
     text += line.substr(0, space) + "\n";
-    line.replace(0, space, " ");
+    line.erase(0, space - 1);
+    line[0] = ' ';
   }
   return text + line + "\n";
 }

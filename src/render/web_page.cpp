@@ -25,7 +25,7 @@ constexpr std::string_view kPageTemplate = R"(<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="referrer" content="no-referrer">
-<meta name="generator" content="cnnscope">
+<meta name="generator" content="cnnscope {name}">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data: blob:{files}; connect-src 'self'; base-uri 'none'; form-action 'none'">
 <title>{title}</title>
 <link rel="icon" href="data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 2 2'%3E%3Cpath fill='%23440154' d='M0 0h2v2H0z'/%3E%3Cpath fill='%2321918c' d='M1 0h1v1H0v1h1z'/%3E%3Cpath fill='%23fde725' d='M1 1h1v1H1z'/%3E%3C/svg%3E">
@@ -77,15 +77,22 @@ std::string web_page(std::string_view name, std::string_view title, std::string_
     imports += fmt::format("{}\n\"viewer/{}\": \"data:text/javascript;charset=utf-8;base64,{}\"",
                            imports.empty() ? "" : ",", file, base64(text));
   }
-  // Without a "<", neither the title nor the data can end its element.
-  const std::string heading =
-      with_all_replaced(with_all_replaced(printable(title), "&", "&amp;"), "<", "&lt;");
-  return fmt::format(kPageTemplate, fmt::arg("title", heading), fmt::arg("name", name),
+  // Without a "<", the data cannot end its element.
+  return fmt::format(kPageTemplate, fmt::arg("title", html_text(title)), fmt::arg("name", name),
                      fmt::arg("common", web_file("common.css")),
                      fmt::arg("style", web_file(fmt::format("{}.css", name))),
                      fmt::arg("imports", imports),
                      fmt::arg("files", shows_files ? " 'self' file:" : ""),
                      fmt::arg("data", with_all_replaced(json, "<", "\\u003c")));
+}
+
+std::string html_text(std::string_view text) {
+  std::string escaped;
+  for (const char letter : printable(text)) {
+    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
+    escaped += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
+  }
+  return escaped;
 }
 
 std::string base64(std::string_view bytes) {

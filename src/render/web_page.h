@@ -12,6 +12,8 @@ namespace cnnscope {
 std::string web_page(std::string_view name, std::string_view title, std::string_view json,
                      bool shows_files = false);
 
+/// `text` made safe between tags and inside a quoted attribute.
+std::string html_text(std::string_view text);
 std::string base64(std::string_view bytes);
 
 }  // namespace cnnscope

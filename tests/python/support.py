@@ -1,6 +1,7 @@
 """What every Python test needs: the program, and the comparison with a reference."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,3 +45,8 @@ def run_python(*arguments, python=sys.executable, **options):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def commands():
+    listing = run_program("--help").stdout.partition("Commands:\n")[2]
+    return re.findall(r"^  (\w+)", listing, re.MULTILINE)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import zipfile
 
 import cnnscope
@@ -113,6 +114,25 @@ def test_a_recording_of_other_pixels_is_caught_at_the_input(files):
     assert cnnscope.diff(files / "sound.onnx", arrays, PIXELS * 2).first_difference == "input"
 
 
+def test_a_recorded_output_that_lost_its_softmax_differs(files):
+    *_, (_, logits), (name, _) = recorded(files / "sound.onnx").items()
+    assert cnnscope.diff(files / "sound.onnx", {name: logits}, PIXELS).first_difference == name
+
+
+def test_a_mask_with_its_height_and_width_swapped_differs(tmp_path):
+    kernel = np.random.default_rng(0).normal(size=(1, 3, 1, 1)).astype(np.float32)
+    for name, order in (("last", [0, 2, 3, 1]), ("swapped", [0, 3, 2, 1]), ("first", [0, 1, 2, 3])):
+        nodes = [node("Conv", "x k", "conv"), node("Transpose", "conv", perm=order)]
+        onnx.save(model_of(nodes, PIXELS.shape, k=kernel), tmp_path / f"{name}.onnx")
+    mask = np.einsum("nchw,c->nhw", PIXELS, kernel.ravel())
+    swapped = mask.swapaxes(1, 2)
+    sound = [tmp_path / "first.onnx", {"y": mask}, {"y": mask[..., None]}, {"y": mask[None]}]
+    faulty = [tmp_path / "swapped.onnx", {"y": swapped}, {"y": swapped[..., None]}]
+    for others, first in ((sound, None), (faulty, "y")):
+        for other in others:
+            assert cnnscope.diff(tmp_path / "last.onnx", other, PIXELS).first_difference == first
+
+
 def test_two_recordings_need_no_input(files, tmp_path):
     for name in ("sound", "faulty"):
         np.savez(tmp_path / name, **recorded(files / f"{name}.onnx"))
@@ -170,6 +190,14 @@ def test_what_cannot_be_compared_is_refused(files, tmp_path):
         archive.writestr("x.npy", b"0")
         archive.filelist[0].file_size = 1 << 40
     assert "past the limit" in refusal(tmp_path / "huge.npz", CAT)
+    # Bytes that would fit in memory, but not as floats.
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    with zipfile.ZipFile(tmp_path / "bytes.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        for number in range(256):
+            with archive.open(f"{number}.npy", "w") as entry:
+                np.save(entry, np.zeros(2000, np.uint8))
+            archive.filelist[-1].file_size = memory // 512
+    assert "this machine's memory" in refusal(tmp_path / "bytes.npz", CAT)
     assert "same pixels" in refusal(one_convolution(tmp_path, "small", [1, 3, 8, 8]), CAT)
 
     same, pixels = files / "sound.onnx", files / "pixels.npy"

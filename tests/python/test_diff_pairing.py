@@ -21,7 +21,7 @@ from support import ROOT
 
 PIXELS = np.random.default_rng(0).normal(size=(1, SIZE, SIZE, 3)).astype(np.float32)
 CHANNELS_FIRST = PIXELS.transpose(0, 3, 1, 2)
-CLUES = {"kernel": "transposed", "padding": "padding", "epsilon": "epsilon", "resize": ""}
+CLUES = {"kernel": "transposed", "padding": "padding", "epsilon": "epsilon"}
 
 
 def assert_accounts_for_every_layer(found, a, b):
@@ -63,7 +63,7 @@ def test_a_fault_in_a_keras_model_is_named(exported, fault, depth):
     for a, b in ((sound, faulty), (faulty, sound)):
         found = cnnscope.diff(a, b, PIXELS)
         assert found.first_difference == site
-        assert CLUES[fault] in " ".join(found.clues)
+        assert fault not in CLUES or CLUES[fault] in " ".join(found.clues)
 
     # A convolution that was folded has no twin, and its normalisation stands for both.
     folded = site in cnnscope.diff(sound, path, PIXELS).unpaired["a"]
@@ -185,7 +185,7 @@ def test_a_quantised_model_shows_where_most_is_lost(tmp_path):
     nodes = to_onnx(steps, tmp_path / "float.onnx", folded=True)
     quantize_static(tmp_path / "float.onnx", tmp_path / "q.onnx", Pictures(), QuantFormat.QDQ)
     found = cnnscope.diff(tmp_path / "float.onnx", tmp_path / "q.onnx", CHANNELS_FIRST)
-    assert 1e-3 < min(pair["error"] for pair in found.pairs[:-1])
+    assert min(pair["error"] for pair in found.pairs[:-1]) > 1e-3
     assert max(pair["error"] for pair in found.pairs) < 0.1
     assert {pair["a"] for pair in found.pairs} >= {
         nodes[s.name][-1] for s in steps if s.op == "relu"

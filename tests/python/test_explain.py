@@ -70,8 +70,11 @@ def test_the_cams_follow_their_formulas_for_each_item(extents, tmp_path):
 def test_every_method_draws_in_any_number_of_axes(extents, tmp_path):
     model, _ = classifier(tmp_path, extents)
     x = noise((1, 3, *extents))
-    results = [model.explain(x, method, steps=3) for method in METHODS]
-    results += [model.explain(x, method, layer="pool", steps=3) for method in METHODS]
+    results = [
+        model.explain(x, method, layer=layer, **({"steps": 3} if method == "maximize" else {}))
+        for method in METHODS
+        for layer in ("", "pool")
+    ]
     results += [
         model.invert(x, ["conv", "pool"], steps=3),
         model.filters(),
@@ -235,6 +238,9 @@ def test_filters_are_in_keras_order_whatever_the_file(tmp_path):
         ({"channel": 1}, "weighs all channels"),
         ({"at": (1, 1)}, "no positions"),
         ({"smooth": -1}, "0 or more"),
+        ({"steps": 9}, "only maximize"),
+        ({"noise": 0.5}, "SmoothGrad"),
+        ({"method": "guided", "layer": "pool", "labels": "names.txt"}, "labels name classes"),
         ({"input": "z"}, "no input 'z'"),
         ({"method": "guided", "channel": 1}, "belong to a layer"),
         ({"method": "guided", "layer": "pool", "class_index": 1}, "not both"),

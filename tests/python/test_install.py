@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import PROGRAM, ROOT, run_program
+from support import PROGRAM, ROOT, commands, run_program
 
 JOB = [ROOT / "examples/outlines.keras", ROOT / "examples/cat.jpg"]
 CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -20,11 +20,6 @@ def call(*command, status=0, env=CLEAN, **options):
     done = subprocess.run(list(map(str, command)), text=True, env=env, **merged, **options)
     assert done.returncode == status, done.stdout
     return done.stdout
-
-
-def commands():
-    listing = run_program("--help").stdout.partition("Subcommands:")[2]
-    return re.findall(r"^  (\w+)", listing, re.MULTILINE)
 
 
 def check_program(program, folder):

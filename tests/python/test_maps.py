@@ -127,6 +127,8 @@ def test_a_regressor_is_known_by_its_loss(tmp_path, out, activation, loss, predi
 def test_a_regressor_is_known_by_its_name(tmp_path, out, name, predicts):
     model = write_model(tmp_path / "m.h5", (8, 8, 3), entry("Flatten", name))
     assert bool(run_program("maps", model, CAT, "-o", out).stdout) == predicts
+    notes = run_program("explain", model, CAT, "--method", "gradient", "-o", tmp_path / "why.png")
+    assert ("target: class" in notes.stdout + notes.stderr) == predicts
 
 
 def test_summary_and_manifest_describe_preprocessing_alike(model, out):

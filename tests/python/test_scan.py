@@ -112,6 +112,8 @@ def test_an_interruption_keeps_all_that_is_done(data, tmp_path):
 def test_ctrl_c_ends_the_program_with_a_checkpoint(data, tmp_path):
     model = save_network(tmp_path / "open.onnx", shape=(1, 3, "h", "w"))
     command = [PROGRAM, "scan", model, data.folder, "-o", tmp_path / "out", "--size", "1200x1200"]
+    # A shell starts background jobs with this signal ignored.
+    command = ["env", "--default-signal=INT", *command]
     with subprocess.Popen([*command, "--threads", "1"], stderr=subprocess.PIPE, text=True) as scan:
         assert any("/31 pictures" in line for line in scan.stderr)
         scan.send_signal(signal.SIGINT)
@@ -170,6 +172,15 @@ def test_a_folder_may_move_and_grow_but_not_change(data, tmp_path):
     (second / "cats/01.png").unlink()
     with pytest.raises(cnnscope.Error, match=r"'cats/01\.png', which is not among"):
         data.model.scan(second, **options)
+
+
+def test_other_pictures_with_the_same_names_and_times_are_not_resumed(data, tmp_path):
+    other = shutil.copytree(data.folder, tmp_path / "other")
+    shutil.copy(other / "cats/02.png", other / "cats/01.png")
+    shutil.copystat(data.folder / "cats/01.png", other / "cats/01.png")
+    data.model.scan(data.folder, checkpoint=tmp_path / "kept", **UNIT)
+    with pytest.raises(cnnscope.Error, match="has changed"):
+        data.model.scan(other, checkpoint=tmp_path / "kept", **UNIT)
 
 
 def test_parts_merge_in_any_order(data):

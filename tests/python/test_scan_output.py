@@ -21,7 +21,7 @@ from scan_support import (
     save_network,
     save_pictures,
 )
-from support import assert_close
+from support import assert_close, run_program
 from viewer_support import HOSTILE, save_model
 
 UNIT = {"preprocess": "unit"}
@@ -113,6 +113,9 @@ def test_a_live_keras_model_resumes_and_projects(data, tmp_path):
     assert_close(scan["second"].top_values[:, 0], want.max(axis=(0, 1, 2)))
     assert_hits_are_explained(model, scan, "second", **UNIT)
     cnnscope.load(network).scan(data.folder, tmp_path, progress=pytest.fail, **UNIT)
+    network.get_layer("norm").epsilon = 0.5
+    with pytest.raises(cnnscope.Error, match="another model"):
+        cnnscope.load(network).scan(data.folder, tmp_path, **UNIT)
 
 
 def test_the_tables(data):
@@ -145,9 +148,12 @@ def test_a_sheet_holds_the_patches(data):
 def test_only_our_own_files_are_replaced(data, tmp_path):
     Image.new("RGB", (2, 2)).save(tmp_path / "top_001_mine.png")
     run_scan(data.path, data.folder, tmp_path)
+    data.scan.sheet("relu1", 0).save(tmp_path / "top_001_favourite.png")
     run_scan(data.path, data.folder, tmp_path, "--sheets", "relu2", "--method", "none")
     sheets = sorted(path.name for path in tmp_path.glob("*.png"))
-    assert sheets == ["top_001_mine.png", "top_001_relu2.png"]
+    assert sheets == ["top_001_favourite.png", "top_001_mine.png", "top_001_relu2.png"]
+    cnnscope.load(data.path).view(data.folder / "cats/00.png").save(tmp_path / "index.html")
+    assert "index.html" in run_scan(data.path, data.folder, tmp_path, status=2).stderr
     for name in ("index.html", "channels.csv", "top.csv", "checkpoint.scan", "top_000_relu1.png"):
         out = tmp_path / name.replace(".", "_")
         out.mkdir()
@@ -167,6 +173,7 @@ def test_an_untidy_folder(data, tmp_path):
     (folder / "cats/deep").mkdir()
     for name in ("cats/.hidden.png", "cats/deep/x.png", "loose.png", os.fsdecode(b"cats/\xff.png")):
         shutil.copy(folder / "cats/01.png", folder / name)
+    run_program("maps", data.path, folder / "horses/00.png", "-o", folder / "horses")
     for _ in range(2):
         said = run_scan(data.path, folder, folder / "out", "--restart", status=3).stderr
         assert "cats/cut.png: this PNG" in said and "cats/empty.jpg: the file is empty" in said

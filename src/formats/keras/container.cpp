@@ -1,10 +1,8 @@
 #include "formats/keras/container.h"
 
-#include <zip.h>
-
 #include "core/error.h"
 #include "core/input_limits.h"
-#include "core/memory.h"
+#include "core/zip.h"
 
 namespace cnnscope::keras {
 namespace {
@@ -12,68 +10,37 @@ namespace {
 class Archive : public Container {
  public:
   explicit Archive(const Bytes& bytes)
-      : bytes_(bytes),
-        source_(zip_source_buffer_create(bytes.data.data(), bytes.data.size(), 0, nullptr)),
-        zip_(zip_open_from_source(source_, ZIP_RDONLY, nullptr), zip_discard) {
-    if (!zip_) {
-      zip_source_free(source_);
-      fail_as_damaged();
-    }
+      : owner_(bytes.owner),
+        zip_(bytes.data,
+             "the zip archive is damaged or cut short. Save or download the file again") {
     // Zipping an unzipped .keras folder puts its files one level down.
-    const zip_int64_t config = zip_name_locate(zip_.get(), "config.json", ZIP_FL_NODIR);
+    const zip_int64_t config = zip_name_locate(zip_.handle(), "config.json", ZIP_FL_NODIR);
     if (config < 0) explain_other_archive();
-    if (zip_name_locate(zip_.get(), "config.json", 0) < 0) {
-      folder_ = zip_get_name(zip_.get(), config, 0);
+    if (zip_name_locate(zip_.handle(), "config.json", 0) < 0) {
+      folder_ = zip_get_name(zip_.handle(), config, 0);
       folder_.resize(folder_.rfind('/') + 1);
     }
   }
 
   std::optional<Bytes> find(const std::string& name, bool verify) const override {
     zip_stat_t entry;
-    if (zip_stat(zip_.get(), (folder_ + name).c_str(), 0, &entry) != 0) return {};
+    if (zip_stat(zip_.handle(), (folder_ + name).c_str(), 0, &entry) != 0) return {};
     if (entry.encryption_method != ZIP_EM_NONE) fail("the archive is encrypted. Unzip it first");
-    if (!verify && entry.comp_method == ZIP_CM_STORE && entry.size > 1) return in_place(entry);
+    if (!verify && entry.comp_method == ZIP_CM_STORE && entry.size > 1) {
+      return Bytes{zip_.in_place(entry), owner_};
+    }
     const int64_t limit = verify ? limits::kConfigBytes : limits::kUnpackedBytes;
     if (entry.size > static_cast<uint64_t>(limit)) {
       fail("'{}' unpacks to {} bytes, past the limit of {}", name, entry.size, limit);
     }
-    const std::shared_ptr<void> memory = allocate(entry.size + 1);
-    const auto file = open_entry(entry);
-    auto* data = static_cast<std::byte*>(memory.get());
-    // The checksum is compared on reading past the end.
-    if (zip_fread(file.get(), data, entry.size) != static_cast<zip_int64_t>(entry.size) ||
-        zip_fread(file.get(), data + entry.size, 1) != 0) {
-      fail_as_damaged();
-    }
-    return Bytes{{data, entry.size}, memory};
+    const std::shared_ptr<void> memory = zip_.unpacked(entry);
+    return Bytes{{static_cast<std::byte*>(memory.get()), entry.size}, memory};
   }
 
  private:
-  [[noreturn]] static void fail_as_damaged() {
-    fail("the zip archive is damaged or cut short. Save or download the file again");
-  }
-
-  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> open_entry(const zip_stat_t& entry) const {
-    zip_file_t* file = zip_fopen_index(zip_.get(), entry.index, 0);
-    if (!file) fail_as_damaged();
-    return {file, zip_fclose};
-  }
-
-  /// libzip does not say where an entry starts, but reading its first byte shows it.
-  Bytes in_place(const zip_stat_t& entry) const {
-    const auto file = open_entry(entry);
-    std::byte first{};
-    if (zip_fread(file.get(), &first, 1) != 1) fail_as_damaged();
-    const auto start = static_cast<size_t>(zip_source_tell(source_) - 1);
-    const size_t size = bytes_.data.size();
-    if (start >= size || entry.size > size - start || bytes_.data[start] != first)
-      fail_as_damaged();
-    return {bytes_.data.subspan(start, entry.size), bytes_.owner};
-  }
-
   [[noreturn]] void explain_other_archive() const {
     const auto holds = [&](const char* name) {
-      return zip_name_locate(zip_.get(), name, ZIP_FL_NODIR) >= 0;
+      return zip_name_locate(zip_.handle(), name, ZIP_FL_NODIR) >= 0;
     };
     if (holds("data.pkl") || holds("archive_format")) {
       fail(
@@ -85,9 +52,8 @@ class Archive : public Container {
         "model inside");
   }
 
-  Bytes bytes_;
-  zip_source_t* source_;  // owned by zip_
-  std::unique_ptr<zip_t, void (*)(zip_t*)> zip_;
+  std::shared_ptr<const void> owner_;
+  ZipArchive zip_;
   std::string folder_;
 };
 

@@ -27,6 +27,9 @@ std::shared_ptr<const ModelSource> open(const std::filesystem::path& path,
                                         const std::shared_ptr<const MappedFile>& file,
                                         const std::filesystem::path& weights);
 
+/// A .keras file's description of its layers, without what differs between two saves of one model.
+std::string lasting_description(const std::shared_ptr<const MappedFile>& file);
+
 /// Gives a weight's values, in the shape and layout that Keras has for it.
 using WeightSupplier =
     std::function<ConstantPtr(const std::string& name, WeightRole role, const Shape& shape)>;

@@ -13,14 +13,6 @@ Expr clamped(const Expr& x, float low, float high) {
   return build::unary(x, {UnaryOp::clamp, low, high});
 }
 
-Expr above(const Expr& x, float threshold) {
-  return build::binary(BinaryOp::less, build::scalar(*x.graph, threshold), x);
-}
-
-Expr zero_unless(const Expr& x, const Expr& condition) {
-  return build::binary(BinaryOp::keep_if, x, condition);
-}
-
 template <UnaryOp op>
 Expr plain_function(const Expr& x, Call& /*call*/) {
   return build::unary(x, {op});
@@ -141,19 +133,13 @@ std::span<const OperationRow> activation_operations() {
          return unary(x, {UnaryOp::elu, 1.67326324F, 1.05070098F});
        }},
       {"celu Celu", "x alpha",
-       [](const Expr& x, Call& call) {
-         const float alpha = call.number("alpha", 1);
-         return unary(x / alpha, {UnaryOp::elu, 1, alpha});
-       }},
+       [](const Expr& x, Call& call) { return celu(x, call.number("alpha", 1)); }},
       {"gelu Gelu tf.nn.gelu", "x|features approximate",
        [](const Expr& x, Call& call) {
          return unary(x, {call.flag("approximate", false) ? UnaryOp::gelu_tanh : UnaryOp::gelu});
        }},
       {"silu swish Silu tf.nn.silu tf.nn.swish", "x|features beta",
-       [](const Expr& x, Call& call) {
-         const float beta = call.number("beta", 1);
-         return beta == 1 ? unary(x, {UnaryOp::swish}) : x * unary(x * beta, {UnaryOp::sigmoid});
-       }},
+       [](const Expr& x, Call& call) { return swish(x, call.number("beta", 1)); }},
       {"hard_silu hard_swish HardSilu", "x", plain_function<UnaryOp::hard_swish>},
       {"mish Mish", "x", plain_function<UnaryOp::mish>},
       {"sigmoid Sigmoid tf.math.sigmoid raw.Sigmoid", "x", plain_function<UnaryOp::sigmoid>},
@@ -196,7 +182,7 @@ std::span<const OperationRow> activation_operations() {
          return ramp * ramp * 0.25F + build::relu(x - 1);
        }},
       {"softsign Softsign tf.nn.softsign tf.math.softsign raw.Softsign", "x|features",
-       [](const Expr& x, Call&) { return x / (unary(x, {UnaryOp::abs}) + 1); }},
+       [](const Expr& x, Call&) { return softsign(x); }},
       {"exponential Exp tf.math.exp raw.Exp", "x", plain_function<UnaryOp::exp>},
       {"softmax Softmax tf.nn.softmax raw.Softmax", "x|logits axis|dim",
        [](const Expr& x, Call& call) { return softmax_over(x, call.integers("axis", Shape{-1})); }},

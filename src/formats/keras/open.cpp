@@ -225,6 +225,20 @@ fs::path model_file(const fs::path& path) {
   return exists(path / "config.json", ignored) ? path / "config.json" : path;
 }
 
+std::string lasting_description(const std::shared_ptr<const MappedFile>& file) {
+  if (!is_zip(file->text())) return std::string(file->text());
+  const Bytes config = open_archive(Bytes::of(file))->find("config.json", true).value_or(Bytes{});
+  // These numbers are addresses of Python objects.
+  constexpr std::string_view kAddress = "\"shared_object_id\":";
+  std::string_view rest = config.text();
+  std::string text;
+  for (size_t at = rest.find(kAddress); at != rest.npos; at = rest.find(kAddress)) {
+    text += rest.substr(0, at);
+    rest.remove_prefix(std::min(rest.find_first_of(",}", at), rest.size()));
+  }
+  return text.append(rest);
+}
+
 std::shared_ptr<const ModelSource> open(const fs::path& path,
                                         const std::shared_ptr<const MappedFile>& file,
                                         const fs::path& weights) {

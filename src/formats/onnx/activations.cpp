@@ -29,10 +29,7 @@ Results selu(Call& call) {
                                       call.number("gamma", 1.05070102F)});
 }
 
-Results celu(Call& call) {
-  const float alpha = call.number("alpha", 1);
-  return build::unary(call.input(0) / alpha, {UnaryOp::elu, 1, alpha});
-}
+Results celu(Call& call) { return build::celu(call.input(0), call.number("alpha", 1)); }
 
 Results gelu(Call& call) {
   const auto op =
@@ -45,32 +42,19 @@ Results hard_sigmoid(Call& call) {
                                       call.number("beta", 0.5F)});
 }
 
-Results swish(Call& call) {
-  const Expr x = call.input(0);
-  const float alpha = call.number("alpha", 1);
-  return alpha == 1 ? build::unary(x, {UnaryOp::swish})
-                    : x * build::unary(x * alpha, {UnaryOp::sigmoid});
-}
+Results swish(Call& call) { return build::swish(call.input(0), call.number("alpha", 1)); }
 
-Results softsign(Call& call) {
-  const Expr x = call.input(0);
-  return x / (build::unary(x, {UnaryOp::abs}) + 1);
-}
-
-Expr where_above(const Expr& kept, const Expr& x, float threshold) {
-  const Expr above = build::binary(BinaryOp::less, build::scalar(*x.graph, threshold), x);
-  return build::binary(BinaryOp::keep_if, kept, above);
-}
+Results softsign(Call& call) { return build::softsign(call.input(0)); }
 
 Results thresholded_relu(Call& call) {
   const Expr x = call.input(0);
-  return where_above(x, x, call.number("alpha", 1));
+  return zero_unless(x, above(x, call.number("alpha", 1)));
 }
 
 Results shrink(Call& call) {
   const Expr x = call.input(0);
   const Expr shrunk = x - build::unary(x, {UnaryOp::sign}) * call.number("bias", 0);
-  return where_above(shrunk, build::unary(x, {UnaryOp::abs}), call.number("lambd", 0.5F));
+  return zero_unless(shrunk, above(build::unary(x, {UnaryOp::abs}), call.number("lambd", 0.5F)));
 }
 
 Results clip(Call& call) {

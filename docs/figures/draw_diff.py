@@ -11,7 +11,7 @@ root = Path.cwd()
 model = keras.saving.load_model("examples/outlines.keras", compile=False)
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     model.save("outlines.keras")
-    kernel = model.get_layer("down2").kernel
+    kernel = model.get_layer("down2_conv").kernel
     kernel.assign(kernel.numpy().swapaxes(0, 1))
     model.save("converted.keras")
     found = cnnscope.diff("outlines.keras", "converted.keras", root / "examples/cat.jpg")

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Draws docs/images/scan.jpg. Run it from the repository's root, after `make python`.
 
-usage: .venv/bin/python docs/figures/scan.py RESNET18.onnx
+usage: .venv/bin/python docs/figures/draw_scan.py RESNET18.onnx
 
 `tests/python/torch_exports.py FOLDER resnet18.a1_in1k.torchscript` makes that file.
 """
@@ -30,5 +30,5 @@ with tempfile.TemporaryDirectory() as folder:
             crop = photo.resize((224, 224), box=(left, top, left + side, top + side))
             crop.save(Path(folder, name, f"{number}.png"))
     scan = cnnscope.load(sys.argv[1]).scan(folder, layers=LAYER, preprocess="torch")
-    sheet = scan.sheet(LAYER, np.argsort(-scan[LAYER].highest)[:6])
+    sheet = scan.sheet(LAYER, np.argsort(-scan[LAYER].highest)[:6].tolist())
 Image.open(io.BytesIO(sheet.png())).save("docs/images/scan.jpg", quality=82, optimize=True)

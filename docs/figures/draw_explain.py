@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Draws docs/images/explain-*. Run it from the repository's root, after `make python`.
 
-usage: .venv/bin/python docs/figures/explain.py RESNET18.onnx
+usage: .venv/bin/python docs/figures/draw_explain.py RESNET18.onnx
 
 `tests/python/torch_exports.py FOLDER resnet18.a1_in1k.torchscript` makes that file.
 """
