@@ -152,4 +152,9 @@ int64_t core_cache_bytes() {
   return bytes;
 }
 
+int64_t first_cache_bytes() {
+  static const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), 32 << 10);
+  return bytes;
+}
+
 }  // namespace cnnscope

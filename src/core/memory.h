@@ -34,5 +34,7 @@ int64_t memory_limit();
 
 /// The size of one core's second-level cache, which kernels block their work for.
 int64_t core_cache_bytes();
+/// The size of its first-level data cache.
+int64_t first_cache_bytes();
 
 }  // namespace cnnscope

@@ -103,19 +103,27 @@ class DirectConvolution {
     const int64_t last = panel_count * (band + 1) / bands;
     const int64_t band_values = panel_offset(last) - panel_offset(first);
     const int64_t steps = ceil_div(end - begin, kTileRows) * (last - first) * c_.depth();
-    Lookahead ahead = bands == 1 ? Lookahead{reinterpret_cast<uintptr_t>(panels_), 0}
-                                 : Lookahead::over(panels_ + panel_offset(last % panel_count),
-                                                   band_values, steps);
+    Lookahead ahead =
+        Lookahead::over(panels_ + panel_offset(last % panel_count), band_values, steps);
+    // One band's weights stay in the cache, so what is fetched is the next tile's newest inputs.
+    const int64_t channels = c_.groups * c_.inputs;
+    const uintptr_t tile_step =
+        Lookahead::over(input_, kTileRows * c_.grid.axes[2].stride * channels,
+                        panel_count * c_.depth())
+            .step;
     const float* const first_panel = panels_ + panel_offset(first);
     const int64_t first_group = first / group_panels_;
     const int64_t first_output = first % group_panels_ * kPanelWidth;
 
-    GridWalk walk(c_.grid, input_, c_.groups * c_.inputs, c_.groups * c_.outputs,
-                  {.join = c_.groups == 1});
+    GridWalk walk(c_.grid, input_, channels, c_.groups * c_.outputs, {.join = c_.groups == 1});
     walk.seek(begin);
     for (int rows = 0; begin < end; begin += rows) {
       rows = next_tile_rows(end - begin);
       walk.next_tile(rows);
+      if (bands == 1 && walk.taps() > 0) {
+        const float* const newest = walk.pointers()[walk.taps() * kTileRows - 1];
+        ahead = {reinterpret_cast<uintptr_t>(newest + walk.joined() * channels), tile_step};
+      }
       const int64_t next_tile =
           bands == 1 ? walk.rows()[kTileRows - 1] + c_.groups * c_.outputs : 0;
       const float* panel = first_panel;

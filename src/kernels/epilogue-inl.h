@@ -101,17 +101,21 @@ HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t c
   }
 }
 
+/// Calls `visit` with the address of each array that the epilogue reads or writes through the
+/// cache.
+template <class Visit>
+HWY_INLINE void for_each_array(Epilogue epilogue, const Visit& visit) {
+  for (const Stage& stage : epilogue) {
+    const float* array = stage.kind == Stage::Kind::store ? stage.target : stage.operand;
+    if (array && !stage.per_channel()) visit(reinterpret_cast<uintptr_t>(array));
+  }
+}
+
 /// Fetches the lines that the epilogue will touch for N vectors of the result from `offset` on.
 template <int N>
 HWY_INLINE void prefetch_results(Epilogue epilogue, int64_t offset) {
-  for (const Stage& stage : epilogue) {
-    const float* array = stage.kind == Stage::Kind::store ? stage.target : stage.operand;
-    if (!array || stage.per_channel()) continue;
-    CNNSCOPE_UNROLL
-    for (int64_t i = 0; i < N * kLanes; i += 16) {
-      prefetch(reinterpret_cast<uintptr_t>(array) + (offset + i) * 4);
-    }
-  }
+  for_each_array(epilogue, [offset](uintptr_t array)
+                               HWY_ATTR { prefetch_run(array + offset * 4, N * kLanes); });
 }
 
 /// The rare tile that the channels do not fill, one column of vectors at a time.

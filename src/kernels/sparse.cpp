@@ -26,8 +26,14 @@ namespace cnnscope::kernels::HWY_NAMESPACE {
 
 /// A tile is one position by eight vectors or more, which hides the multiply-add's latency.
 constexpr int kFewestPanels = 8 / kTileVectors;
-/// Input channels in a slice. Its weights for a tile take half of the first-level cache.
-constexpr int64_t kSlice = 512 / kLanes;
+/// The most input channels in a slice, each of which has a bit in a word.
+constexpr int64_t kLongestSlice = 64;
+
+/// A slice's weights for a tile must leave a third of the first-level cache free.
+int64_t slice_length() {
+  constexpr int64_t kWeightBytes = kLongestSlice * kFewestPanels * kPanelWidth * sizeof(float);
+  return 3 * kWeightBytes <= 2 * first_cache_bytes() ? kLongestSlice : kLongestSlice / 2;
+}
 
 /// One position's inputs in one slice, with a bit for each that is not zero.
 struct Terms {
@@ -53,7 +59,9 @@ struct SlicePass {
   int64_t count;
   const float* weights;
   int64_t panel_stride;
+  /// The terms in this slice, and in a whole one.
   int64_t depth;
+  int64_t slice;
   /// The next pass's weights, which are fetched under this one's arithmetic.
   const float* next_weights;
   /// Each position's sums between passes.
@@ -94,9 +102,10 @@ HWY_NOINLINE bool run_pass(const SlicePass pass, Epilogue epilogue) {
     // Otherwise the compiler works each address out from the last, inside the loop.
     asm("" : "+r"(panels[p]));
   }
-  const int64_t fetched_each = round_up(ceil_div(kSlice * kPanelWidth, pass.count), 16);
+  const int64_t to_fetch = pass.slice * kPanelWidth;
+  const int64_t fetched_each = round_up(ceil_div(to_fetch, pass.count), 16);
   for (int64_t row = 0, fetched = 0; row < pass.count; ++row) {
-    for (; fetched < std::min((row + 1) * fetched_each, kSlice * kPanelWidth); fetched += 16) {
+    for (; fetched < std::min((row + 1) * fetched_each, to_fetch); fetched += 16) {
       CNNSCOPE_UNROLL
       for (int p = 0; p < P; ++p) {
         prefetch(reinterpret_cast<uintptr_t>(pass.next_weights) +
@@ -108,7 +117,7 @@ HWY_NOINLINE bool run_pass(const SlicePass pass, Epilogue epilogue) {
     }
     if (row + 1 < pass.count) {
       CNNSCOPE_UNROLL
-      for (int64_t i = 0; i < kSlice; i += 16) hwy::Prefetch(pass.terms[row + 1].values + i);
+      for (int64_t i = 0; i < kLongestSlice; i += 16) hwy::Prefetch(pass.terms[row + 1].values + i);
     }
     float* const kept = pass.sums + row * V * kLanes;
     Vec tile[R][V];
@@ -148,7 +157,8 @@ bool run_sparse_block(const Convolution& c, const float* input, const float* pan
                       Epilogue epilogue, int64_t begin, int64_t end, int64_t first_tile,
                       int64_t last_tile, int64_t tiles) {
   const int64_t count = end - begin;
-  const int64_t slices = ceil_div(c.inputs, kSlice);
+  const int64_t slice = slice_length();
+  const int64_t slices = ceil_div(c.inputs, slice);
   const int64_t passes = c.grid.taps() * slices;
   thread_local std::vector<Terms> terms;
   thread_local std::vector<int64_t> rows;
@@ -163,9 +173,11 @@ bool run_sparse_block(const Convolution& c, const float* input, const float* pan
     Terms* to = terms.data() + row;
     for (int64_t tap = 0; tap < walk.taps(); ++tap) {
       const float* values = walk.pointers()[tap * kTileRows + place];
-      for (int64_t i = 0; i < c.inputs; i += kSlice, to += count) {
-        *to = i + kSlice <= c.inputs ? find_terms(values + i, kSlice)
-                                     : find_terms(values + i, c.inputs - i);
+      for (int64_t i = 0; i < c.inputs; i += slice, to += count) {
+        const int64_t length = std::min(slice, c.inputs - i);
+        // A constant length is unrolled.
+        *to = length == kLongestSlice ? find_terms(values + i, kLongestSlice)
+                                      : find_terms(values + i, length);
       }
     }
   }
@@ -174,6 +186,7 @@ bool run_sparse_block(const Convolution& c, const float* input, const float* pan
   SlicePass pass{.rows = rows.data(),
                  .count = count,
                  .panel_stride = c.depth() * kPanelWidth,
+                 .slice = slice,
                  .sums = scratch.floats(count * 2 * kFewestPanels * kPanelWidth)};
   const auto first_panel = [&](int64_t tile) { return c.outputs / kPanelWidth * tile / tiles; };
   for (int64_t tile = first_tile; tile < last_tile; ++tile) {
@@ -181,7 +194,7 @@ bool run_sparse_block(const Convolution& c, const float* input, const float* pan
     pass.next_weights = panels + first_panel(tile) * pass.panel_stride;
     for (int64_t i = 0; i < passes; ++i) {
       pass.terms = terms.data() + i * count;
-      pass.depth = std::min(kSlice, c.inputs - i % slices * kSlice);
+      pass.depth = std::min(slice, c.inputs - i % slices * slice);
       pass.is_first = i == 0;
       pass.is_last = i + 1 == passes;
       pass.weights = pass.next_weights;
@@ -218,6 +231,20 @@ bool run_sparse(const Convolution& c, const float* input, const float* panels, E
   return finite;
 }
 
+/// About how many of the taps fall on the input. The padding's are zeros too.
+double share_inside(const Grid& grid) {
+  double share = 1;
+  for (const GridAxis& axis : grid.axes) {
+    int64_t inside = 0;
+    for (const int64_t offset : axis.offsets) {
+      inside += std::clamp<int64_t>(ceil_div(axis.input - offset, axis.stride), 0, axis.count) -
+                std::clamp<int64_t>(ceil_div(-offset, axis.stride), 0, axis.count);
+    }
+    share *= static_cast<double>(inside) / static_cast<double>(axis.count * axis.taps());
+  }
+  return share;
+}
+
 bool has_enough_zeros(const Convolution& c, const float* input) {
   if (c.groups != 1 || c.grid.taps() == 0 || c.inputs < 32 || c.outputs % kPanelWidth != 0 ||
       c.outputs < kFewestPanels * kPanelWidth || c.grid.positions() < 16 ||
@@ -232,9 +259,9 @@ bool has_enough_zeros(const Convolution& c, const float* input) {
     const double share = std::fmod(0.6180339887 * (i + 1), 1.0);
     present += std::popcount(find_terms(input + static_cast<int64_t>(share * last), 32).present);
   }
-  // A term costs about 1.3 times what it does in a full tile, and more in shorter slices.
-  constexpr double kMostPresent = kSlice >= 64 ? 0.66 : 0.5;
-  return present < kMostPresent * kSamples * 32;
+  // A term costs 1.3 to 1.6 times what it does in a full tile, and more in shorter slices.
+  const double most_present = slice_length() < kLongestSlice ? 0.45 : kLanes > 8 ? 0.6 : 0.66;
+  return present * share_inside(c.grid) < most_present * kSamples * 32;
 }
 
 #else

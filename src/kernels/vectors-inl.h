@@ -38,6 +38,14 @@ HWY_INLINE void prefetch(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
+/// The same for `count` floats.
+HWY_INLINE void prefetch_run(uintptr_t address, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i += 16) prefetch(address + i * 4);
+  // GCC drops calls to a function that does nothing but prefetch.
+  asm volatile("");
+}
+
 /// Reads floats that may not be aligned even to four bytes, as weights in a mapped file.
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> load_bytes(Tag tag, const void* from) {

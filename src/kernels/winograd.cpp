@@ -45,7 +45,8 @@ class Winograd {
         layout_(convolution),
         inputs_(convolution, input),
         epilogue_(epilogue),
-        row_stride_(inputs_.row_stride()) {}
+        row_stride_(inputs_.row_stride()),
+        is_large_(c_.grid.positions() * (c_.inputs + c_.outputs) * 4 > 2 * core_cache_bytes()) {}
 
   bool run(const WeightView& weights, const float* packed) {
     const int64_t tiles = winograd_tiles(c_.grid, M);
@@ -113,6 +114,26 @@ class Winograd {
     }
   }
 
+  /// Large maps come from main memory, and the transforms would only wait for them. So each point
+  /// fetches a share of this block's results and of the next block's inputs.
+  void prefetch_share(const Block& block, int point, int64_t chunk) const {
+    const GridAxis& x = c_.grid.axes[2];
+    const int64_t row_step =
+        dilation_of(c_.grid.axes[1]) * c_.grid.axes[1].step * x.output * c_.outputs;
+    const int64_t pixel_step = dilation_of(x) * x.step * c_.outputs;
+    const int64_t end = block.count * (point + 1) / kPoints;
+    for (int64_t tile = block.count * point / kPoints; tile < end; ++tile) {
+      const int64_t first = block.targets[tile].offset + chunk * kChunk;
+      for_each_array(epilogue_, [&](uintptr_t array) HWY_ATTR {
+        for (int i = 0; i < M * M; ++i) {
+          prefetch_run(array + (first + i / M * row_step + i % M * pixel_step) * 4,
+                       layout_.width(chunk));
+        }
+      });
+      if (chunk + 1 == layout_.chunks) inputs_.prefetch_tile(block.first + block.count + tile);
+    }
+  }
+
   void finish_chunk(const Block& block, int64_t chunk, const float* weights) {
     const int64_t width = round_up(layout_.width(chunk), kLanes);
     const int64_t stride = block.rows * width + 16;
@@ -124,6 +145,7 @@ class Winograd {
       float* const products = planes + column * M * stride;
       for (int row = 0; row < kSide; ++row) {
         multiply(block, column * kSide + row, chunk, weights, products + row * stride);
+        if (is_large_) prefetch_share(block, column * kSide + row, chunk);
       }
       for (int64_t at = 0; at < block.count * width; at += kLanes) {
         transform_line<kSide, M, Transform<M>::output>(
@@ -179,6 +201,7 @@ class Winograd {
   WinogradInputs<M> inputs_;
   Epilogue epilogue_;
   int64_t row_stride_;
+  bool is_large_;
   std::atomic<bool> finite_ = true;
 };
 

@@ -68,6 +68,18 @@ class WinogradInputs {
     return block;
   }
 
+  /// Fetches the part of a tile's inputs that the tiles before it do not read.
+  void prefetch_tile(int64_t tile) const {
+    const auto& [z, y, x] = c_.grid.axes;
+    const Place at = place_of(tile);
+    const int64_t plane = at.image * z.input + at.z * z.stride + z.offsets.back();
+    const int64_t pixel = (plane * y.input + at.y + y.offsets[2]) * x.input + at.x + x.offsets[2];
+    for (int i = 0; i < M * M; ++i) {
+      const int64_t step = i / M * dilation_of(y) * x.input + i % M * dilation_of(x);
+      prefetch_run(reinterpret_cast<uintptr_t>(input_) + (pixel + step) * c_.inputs * 4, c_.inputs);
+    }
+  }
+
  private:
   static constexpr int kSide = M + 2;
   static constexpr int kPoints = kSide * kSide;
