@@ -53,6 +53,7 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "vgg16": (models.vgg16, PHOTO),
     "resnet18": (models.resnet18, PHOTO),
     "resnet50": (models.resnet50, PHOTO),
+    "resnet50_trained": (models.resnet50, PHOTO),
     "mobilenet_v2": (models.mobilenet_v2, PHOTO),
     "unet": (lambda: UNet(WIDTHS), (1, 3, 256, 256)),
     "efficientnet_b0": (models.efficientnet_b0, PHOTO),
@@ -72,6 +73,11 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
 def healthy_network(name: str) -> nn.Module:
     torch.manual_seed(0)
     network = NETWORKS[name][0]().eval()
+    if name == "resnet50_trained":
+        import timm
+
+        network.load_state_dict(timm.create_model("resnet50.a1_in1k", pretrained=True).state_dict())
+        return network
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             nn.init.kaiming_normal_(module.weight)

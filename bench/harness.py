@@ -112,9 +112,10 @@ def race_commands(
 
 def machine_limits() -> tuple[float, float]:
     """The operations, and the bytes read and written, in a second on THREADS threads."""
-    flops, bandwidth = subprocess.check_output(
-        [PROGRAM.with_name("cnnscope_bench"), "--limits"], text=True
-    ).split()
+    command = [str(PROGRAM.with_name("cnnscope_bench")), "--limits"]
+    # A shared host can halve the speed for a second or two.
+    tries = [subprocess.check_output(command, text=True).split() for _ in range(15)]
+    flops, bandwidth = np.array(tries, float).max(axis=0)
     return float(flops), float(bandwidth)
 
 
@@ -131,7 +132,9 @@ def heading(title: str, *columns: str) -> None:
 def row(*cells: object) -> None:
     """One line of a Markdown table."""
     texts = (
-        f"{c:.{0 if c >= 100 else 1 if c >= 10 else 2}f}" if isinstance(c, float) else str(c)
+        f"{c:.{0 if c >= 100 else 1 if c >= 10 else 2 if c >= 0.2 else 3}f}"
+        if isinstance(c, float)
+        else str(c)
         for c in cells
     )
     print("| " + " | ".join(texts) + " |", flush=True)

@@ -73,12 +73,35 @@ def fastest(
 
 
 def time_the_pass(scratch: Path) -> None:
-    (model,) = exported(["resnet50"])
+    heading(
+        "The pass over 500×375 JPEG files (pictures a second)",
+        "network",
+        "cnnscope",
+        "PyTorch",
+        "ratio",
+        "ONNX Runtime",
+        "ratio",
+    )
+    # Training leaves more zeros to pass over.
+    for model in exported(["resnet50", "resnet50_trained"]):
+        own, *peers = times_of_pass(scratch, model).values()
+        row(
+            model.stem,
+            PICTURES / own,
+            *(cell for peer in peers for cell in (PICTURES / peer, peer / own)),
+        )
+
+
+def times_of_pass(scratch: Path, model: Path) -> dict[str, float]:
     # At the model's size the resizers cannot differ, so the results can be compared.
     trial = save_pictures(scratch / "trial", 16, (224, 224))
     photos = save_pictures(scratch / "photos", PICTURES, (500, 375))
     peers: dict[str, tuple[str, str, list[tuple[Any, ...]]]] = {
-        "PyTorch": (TORCH_PYTHON, "scan.with_torch", [(4, 0), (4, 1), (8, 0), (16, 1)]),
+        "PyTorch": (
+            TORCH_PYTHON,
+            "scan.with_torch",
+            [(batch, model, workers) for batch, workers in ((4, 0), (4, 1), (8, 0), (16, 1))],
+        ),
         "ONNX Runtime": (
             sys.executable,
             "scan.with_onnx_runtime",
@@ -86,17 +109,13 @@ def time_the_pass(scratch: Path) -> None:
         ),
     }
     with ExitStack() as stack:
-        contenders, batches = {"cnnscope": start(stack)}, {"cnnscope": 1}
+        contenders = {"cnnscope": start(stack)}
         expected = contenders["cnnscope"].set_up("scan.ours", trial, THREADS, model)
         contenders["cnnscope"].set_up("scan.ours", photos, THREADS, model)
         for name, (python, function, settings) in peers.items():
             contenders[name], best = fastest(stack, python, function, settings, trial, expected)
             contenders[name].set_up(function, photos, THREADS, *best)
-            batches[name] = best[0]
-        times = race(contenders, rounds=3, seconds=0)
-    heading("The pass over 500×375 JPEG files", "by", "best batch", "pictures a second", "ratio")
-    for name, seconds in times.items():
-        row(name, batches[name], PICTURES / seconds, seconds / times["cnnscope"])
+        return race(contenders, rounds=5, seconds=0)
 
 
 def measure_memory(scratch: Path) -> None:

@@ -57,13 +57,15 @@ class Tally:
         return {"mean": mean, "variance": squares - mean**2, "sparsity": 1 - fired, "top": top}
 
 
-def with_torch(folder: Path, threads: int, batch: int, workers: int) -> Callable[[], Any]:
+def with_torch(
+    folder: Path, threads: int, batch: int, path: Path, workers: int
+) -> Callable[[], Any]:
     import torch
     from export_networks import healthy_network
     from torch.nn.utils.fusion import fuse_conv_bn_eval
 
     torch.set_num_threads(threads)
-    network = healthy_network("resnet50")
+    network = healthy_network(path.stem)
     for block in list(network.modules()):
         names = [name for name, _ in block.named_children()]
         for conv, norm in pairwise(names):

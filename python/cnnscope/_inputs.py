@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, TypedDict
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
@@ -35,6 +36,8 @@ class RunOptions(TypedDict, total=False):
 
 
 def core_inputs(inputs: Inputs) -> list[_core.Input]:
+    if isinstance(inputs, np.ndarray):  # Asking the abstract classes takes microseconds.
+        return [_core.Input.array(inputs, "")]
     if isinstance(inputs, Mapping):
         return [_core_input(item, name) for name, batch in inputs.items() for item in _items(batch)]
     return [_core_input(item, "") for item in _items(inputs)]
@@ -72,8 +75,8 @@ def core_options(options: RunOptions) -> _core.RunOptions:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     return _core.RunOptions(
         options.get("preprocess", "auto"),
-        _numbers(options.get("mean", ())),
-        _numbers(options.get("std", ())),
+        _numbers(options["mean"]) if "mean" in options else (),
+        _numbers(options["std"]) if "std" in options else (),
         options.get("bgr", False),
         options.get("size", ()),
         options.get("resize", "bilinear"),

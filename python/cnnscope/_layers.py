@@ -1,6 +1,6 @@
 """The result of running a model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,11 @@ class Layers(Mapping[str, NDArray[Any]]):
         self._values = job.run(patterns)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._layer(name).array()
+        return (self._values.get(name) or self._layer(name)).array()
+
+    def keys(self) -> KeysView[str]:
+        """The layers' names."""
+        return self._values.keys()
 
     def __contains__(self, name: object) -> bool:
         return name in self._values

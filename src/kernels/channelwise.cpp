@@ -73,13 +73,40 @@ void fold_windows(const Grid& grid, int64_t channels, const float* input, float 
   parallel_ranges(ceil_div(positions, kTileRows), kTileRows * channels * grid.taps() / 2, run);
 }
 
+/// For groups of G channels, several to a vector: each of a group's inputs is spread over its
+/// lanes.
+template <int G>
+void convolve_in_lanes(const Convolution& convolution, const float* input, const float* packed,
+                       Epilogue epilogue) {
+  const int64_t channels = convolution.groups * G;
+  const int64_t stride = round_up(channels, kLanes);
+  const auto weigh = [=](Vec sum, Vec value, int64_t tap, int64_t channel) HWY_ATTR {
+    const hn::RebindToSigned<Floats> ints;
+    const auto firsts = hn::And(hn::Iota(ints, 0), hn::Set(ints, -G));
+    CNNSCOPE_UNROLL
+    for (int i = 0; i < G; ++i) {
+      const auto lanes = hn::IndicesFromVec(kFloats, hn::Add(firsts, hn::Set(ints, i)));
+      sum = hn::MulAdd(G == 1 ? value : hn::TableLookupLanes(value, lanes),
+                       load(packed + (tap * G + i) * stride + channel), sum);
+    }
+    return sum;
+  };
+  fold_windows(convolution.grid, channels, input, 0, weigh, epilogue);
+}
+
+template <int G = 1>
+void convolve_groups_of(const Convolution& convolution, const float* input, const float* packed,
+                        Epilogue epilogue) {
+  if constexpr (2 * G < kLanes) {
+    if (convolution.inputs > G)
+      return convolve_groups_of<2 * G>(convolution, input, packed, epilogue);
+  }
+  convolve_in_lanes<G>(convolution, input, packed, epilogue);
+}
+
 void run_depthwise(const Convolution& convolution, const float* input, const float* packed,
                    Epilogue epilogue) {
-  const int64_t stride = round_up(convolution.groups, kLanes);
-  const auto weigh = [=](Vec sum, Vec value, int64_t tap, int64_t channel) HWY_ATTR {
-    return hn::MulAdd(value, load(packed + tap * stride + channel), sum);
-  };
-  fold_windows(convolution.grid, convolution.groups, input, 0, weigh, epilogue);
+  convolve_groups_of(convolution, input, packed, epilogue);
 }
 
 void run_max_pool(const Grid& grid, int64_t channels, const float* input, Epilogue epilogue) {
@@ -188,12 +215,26 @@ HWY_EXPORT(run_depthwise);
 HWY_EXPORT(run_max_pool);
 HWY_EXPORT(run_switches);
 
+bool depthwise_applies(const Convolution& convolution) {
+  const int64_t size = convolution.inputs;
+  return convolution.groups > 1 && size == convolution.outputs &&
+         (size == 1 || (size < vector_shape().lanes && vector_shape().lanes % size == 0));
+}
+
 Tensor pack_depthwise(const Convolution& convolution, const WeightView& weights) {
-  const int64_t stride = round_up(convolution.groups, vector_shape().lanes);
-  Tensor packed = Tensor::filled({std::ssize(weights.taps), stride}, 0);
-  for (int64_t tap = 0; tap < std::ssize(weights.taps); ++tap) {
-    copy_matrix({weights.at(weights.taps[tap]), 0, weights.group_stride}, 1, convolution.groups,
-                packed.data() + tap * stride, stride);
+  const int64_t size = convolution.inputs;
+  const int64_t stride = round_up(convolution.groups * size, vector_shape().lanes);
+  Tensor packed = Tensor::filled({convolution.depth(), stride}, 0);
+  for (int64_t term = 0; term < convolution.depth(); ++term) {
+    const std::byte* first =
+        weights.at(weights.taps[term / size] + term % size * weights.input_stride);
+    float* const row = packed.data() + term * stride;
+    if (size == 1) {
+      copy_matrix({first, 0, weights.group_stride}, 1, convolution.groups, row, stride);
+    } else {
+      copy_matrix({first, weights.group_stride, weights.output_stride}, convolution.groups, size,
+                  row, size);
+    }
   }
   return packed;
 }

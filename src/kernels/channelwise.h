@@ -8,7 +8,10 @@
 // Windows that keep channels apart.
 namespace cnnscope::kernels {
 
-/// For a convolution with one input and one output a group: a row of channels for each tap.
+/// Whether each group has one input and one output, or as many of each as fit a vector evenly.
+bool depthwise_applies(const Convolution& convolution);
+
+/// A row of all output channels for each term.
 Tensor pack_depthwise(const Convolution& convolution, const WeightView& weights);
 
 void convolve_depthwise(const Convolution& convolution, const float* input, const float* packed,

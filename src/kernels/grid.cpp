@@ -126,7 +126,8 @@ void GridWalk::point_inside() {
 void GridWalk::next_tile(int count) {
   const GridAxis& x = grid_.axes[2];
   const bool inside = count == kTileRows && x_ >= inside_begin_ && x_ + count <= inside_end_;
-  joined_ = inside || in_channels_ <= kMostCopiedChannels ? joinable_ : 1;
+  const bool unpadded = inside_begin_ <= 0 && inside_end_ == x.count;
+  joined_ = inside || unpadded || in_channels_ <= kMostCopiedChannels ? joinable_ : 1;
   taps_ = std::ssize(lines_) * (joined_ > 1 ? 1 : x.taps());
   if (inside) {
     point_inside();

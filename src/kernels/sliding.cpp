@@ -149,8 +149,8 @@ HWY_EXPORT(run_sliding);
 
 bool sliding_applies(const Convolution& convolution) {
   const GridAxis& x = convolution.grid.axes[2];
-  return (x.taps() == 3 || x.taps() == 5 || x.taps() == 7) && x.stride <= 2 &&
-         x.offsets[1] - x.offsets[0] == 1 && x.count >= 4;
+  return convolution.inputs == 1 && (x.taps() == 3 || x.taps() == 5 || x.taps() == 7) &&
+         x.stride <= 2 && x.offsets[1] - x.offsets[0] == 1 && x.count >= 4;
 }
 
 void convolve_sliding(const Convolution& convolution, const float* input, const float* packed,

@@ -36,6 +36,13 @@ void convert_pixels(const Picture& picture, int64_t y, std::span<const int64_t> 
   const auto* row = reinterpret_cast<const Sample*>(picture.row(y));
   const int64_t stored = picture.channels;
   const bool coloured = stored >= 3;
+  if (channels == 3 && coloured) {
+    for (const int64_t x : columns) {
+#pragma GCC unroll 3
+      for (int c = 0; c < 3; ++c) *out++ = on_byte_scale(row[x * stored + c]);
+    }
+    return;
+  }
   for (const int64_t x : columns) {
     const Sample* pixel = row + x * stored;
     if (channels >= 3) {

@@ -75,7 +75,7 @@ double estimated_cycles(Method method, const kernels::Convolution& c, Usage usag
 std::vector<Method> applicable_methods(const kernels::Convolution& c,
                                        const kernels::WeightView& weights) {
   std::vector<Method> methods = {Method::direct};
-  if (c.groups > 1 && c.inputs == 1 && c.outputs == 1) methods.push_back(Method::depthwise);
+  if (kernels::depthwise_applies(c)) methods.push_back(Method::depthwise);
   if (c.groups == 1 && c.grid.is_pointwise() &&
       (weights.input_stride == 1 || weights.output_stride == 1)) {
     methods.push_back(Method::unpacked);

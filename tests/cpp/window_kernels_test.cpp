@@ -75,7 +75,8 @@ ConvolutionCase random_convolution(Random& random, ConvolutionMethod method) {
   int64_t outputs = random.between(1, random.chance() ? 9 : spatial == 3 ? 20 : 150);
   if (method == ConvolutionMethod::depthwise) {
     c.p.groups = random.between(2, 70);
-    inputs = outputs = 1;
+    inputs = outputs = random.chance() ? 1 : 1 << random.between(1, 3);
+    c.p.groups = c.p.groups / inputs + 2;
   } else if (method == ConvolutionMethod::narrow) {
     outputs = random.between(1, 16);
   } else if (method == ConvolutionMethod::direct && random.chance()) {
