@@ -21,10 +21,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace cnnscope::kernels::HWY_NAMESPACE {
 
-// Each multiply-add loads its own weights, which only x86's wide vectors can keep up with.
+// Weights are loaded for only one or two multiply-adds, which only x86's wide vectors can keep up
+// with.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 
-/// A tile is one position by eight vectors or more, which hides the multiply-add's latency.
+/// Positions in a tile. Neighbours have most of their zeros in common, so where there are registers
+/// for two, a term is passed over if both lack it, and each weight that is loaded serves twice.
+constexpr int kPositions = kTileVectors / 2;
+/// A tile is eight vectors across or more, which hides the multiply-add's latency.
 constexpr int kFewestPanels = 8 / kTileVectors;
 /// The most input channels in a slice, each of which has a bit in a word.
 constexpr int64_t kLongestSlice = 64;
@@ -35,26 +39,32 @@ int64_t slice_length() {
   return 3 * kWeightBytes <= 2 * first_cache_bytes() ? kLongestSlice : kLongestSlice / 2;
 }
 
-/// One position's inputs in one slice, with a bit for each that is not zero.
+/// A tile's inputs in one slice, with a bit for each channel that is not zero at every position.
 struct Terms {
-  const float* values;
+  const float* values[kPositions];
   uint64_t present;
 };
 
-HWY_INLINE Terms find_terms(const float* values, int64_t count) {
-  uint64_t present = 0;
+HWY_INLINE Terms find_terms(const float* const* positions, int64_t first, int64_t count) {
+  Terms terms{};
+  CNNSCOPE_UNROLL
+  for (int r = 0; r < kPositions; ++r) terms.values[r] = positions[r] + first;
   for (int64_t i = 0; i < count; i += kLanes) {
+    Vec merged = zeros();
+    CNNSCOPE_UNROLL
+    for (const float* values : terms.values)
+      merged = hn::Or(merged, load_up_to(values + i, count - i));
     uint64_t bits = 0;
-    const auto is_term = hn::Not(load_up_to(values + i, count - i) == zeros());
-    hn::StoreMaskBits(kFloats, is_term, reinterpret_cast<uint8_t*>(&bits));
-    present |= bits << i;
+    hn::StoreMaskBits(kFloats, hn::Not(merged == zeros()), reinterpret_cast<uint8_t*>(&bits));
+    terms.present |= bits << i;
   }
-  return {values, present};
+  return terms;
 }
 
 /// One slice of the inputs against P panels, for a block of positions.
 struct SlicePass {
   const Terms* terms;
+  /// kPositions for each of `count` tiles.
   const int64_t* rows;
   int64_t count;
   const float* weights;
@@ -91,9 +101,9 @@ HWY_INLINE bool weights_are_finite(const SlicePass& pass) {
 
 template <int P>
 HWY_NOINLINE bool run_pass(const SlicePass pass, Epilogue epilogue) {
-  constexpr int R = 1;
+  constexpr int R = kPositions;
   constexpr int V = P * kTileVectors;
-  constexpr int64_t kRowsAhead = 4;
+  constexpr int64_t kRowsAhead = 4 / R;
   if (!weights_are_finite<P>(pass)) return false;
   const float* panels[P];
   CNNSCOPE_UNROLL
@@ -113,32 +123,41 @@ HWY_NOINLINE bool run_pass(const SlicePass pass, Epilogue epilogue) {
       }
     }
     if (pass.is_last && row + kRowsAhead < pass.count) {
-      prefetch_results<V>(epilogue, pass.rows[row + kRowsAhead] + pass.channel);
+      CNNSCOPE_UNROLL
+      for (int r = 0; r < R; ++r)
+        prefetch_results<V>(epilogue, pass.rows[(row + kRowsAhead) * R + r] + pass.channel);
     }
     if (row + 1 < pass.count) {
       CNNSCOPE_UNROLL
-      for (int64_t i = 0; i < kLongestSlice; i += 16) hwy::Prefetch(pass.terms[row + 1].values + i);
+      for (const float* values : pass.terms[row + 1].values) {
+        CNNSCOPE_UNROLL
+        for (int64_t i = 0; i < kLongestSlice; i += 16) hwy::Prefetch(values + i);
+      }
     }
-    float* const kept = pass.sums + row * V * kLanes;
+    float* const kept = pass.sums + row * R * V * kLanes;
     Vec tile[R][V];
     if (pass.is_first) {
       CNNSCOPE_EACH_VECTOR tile[r][v] = zeros();
     } else {
-      CNNSCOPE_EACH_VECTOR tile[r][v] = load(kept + v * kLanes);
+      CNNSCOPE_EACH_VECTOR tile[r][v] = load(kept + (r * V + v) * kLanes);
     }
-    const float* const values = pass.terms[row].values;
-    for (uint64_t left = pass.terms[row].present; left != 0; left &= left - 1) {
+    const Terms terms = pass.terms[row];
+    for (uint64_t left = terms.present; left != 0; left &= left - 1) {
       const uint64_t k = std::countr_zero(left);
-      const Vec value = splat(values[k]);
-      CNNSCOPE_EACH_VECTOR {
-        const float* weights = panels[v / kTileVectors] + k * kPanelWidth;
-        tile[r][v] = hn::MulAdd(value, load(weights + v % kTileVectors * kLanes), tile[r][v]);
+      CNNSCOPE_UNROLL
+      for (int v = 0; v < V; ++v) {
+        Vec weights = load(panels[v / kTileVectors] + k * kPanelWidth + v % kTileVectors * kLanes);
+        // Otherwise the compiler loads them again for each position.
+        if constexpr (R > 1) asm("" : "+v"(weights.raw));
+        CNNSCOPE_UNROLL
+        for (int r = 0; r < R; ++r)
+          tile[r][v] = hn::MulAdd(splat(terms.values[r][k]), weights, tile[r][v]);
       }
     }
     if (pass.is_last) {
-      finish_vectors(tile, pass.rows + row, pass.channel, epilogue);
+      finish_vectors(tile, pass.rows + row * R, pass.channel, epilogue);
     } else {
-      CNNSCOPE_EACH_VECTOR store(tile[r][v], kept + v * kLanes);
+      CNNSCOPE_EACH_VECTOR store(tile[r][v], kept + (r * V + v) * kLanes);
     }
   }
   return true;
@@ -156,28 +175,29 @@ bool run_pass_of(int64_t panels, const SlicePass& pass, Epilogue epilogue) {
 bool run_sparse_block(const Convolution& c, const float* input, const float* panels,
                       Epilogue epilogue, int64_t begin, int64_t end, int64_t first_tile,
                       int64_t last_tile, int64_t tiles) {
-  const int64_t count = end - begin;
+  const int64_t count = ceil_div(end - begin, kPositions);
   const int64_t slice = slice_length();
   const int64_t slices = ceil_div(c.inputs, slice);
   const int64_t passes = c.grid.taps() * slices;
   thread_local std::vector<Terms> terms;
   thread_local std::vector<int64_t> rows;
   terms.resize(passes * count);
-  rows.resize(count);
+  rows.resize(count * kPositions);
   GridWalk walk(c.grid, input, c.inputs, c.outputs, {});
   walk.seek(begin);
   for (int64_t row = 0; row < count; ++row) {
-    const int64_t place = row % kTileRows;
-    if (place == 0) walk.next_tile(std::min<int64_t>(kTileRows, count - row));
-    rows[row] = walk.rows()[place];
+    const int64_t done = row * kPositions;
+    const int64_t place = done % kTileRows;
+    if (place == 0) walk.next_tile(std::min<int64_t>(kTileRows, end - begin - done));
+    std::copy_n(walk.rows() + place, kPositions, rows.data() + done);
     Terms* to = terms.data() + row;
     for (int64_t tap = 0; tap < walk.taps(); ++tap) {
-      const float* values = walk.pointers()[tap * kTileRows + place];
+      const float* const* values = walk.pointers() + tap * kTileRows + place;
       for (int64_t i = 0; i < c.inputs; i += slice, to += count) {
         const int64_t length = std::min(slice, c.inputs - i);
         // A constant length is unrolled.
-        *to = length == kLongestSlice ? find_terms(values + i, kLongestSlice)
-                                      : find_terms(values + i, length);
+        *to = length == kLongestSlice ? find_terms(values, i, kLongestSlice)
+                                      : find_terms(values, i, length);
       }
     }
   }
@@ -187,7 +207,7 @@ bool run_sparse_block(const Convolution& c, const float* input, const float* pan
                  .count = count,
                  .panel_stride = c.depth() * kPanelWidth,
                  .slice = slice,
-                 .sums = scratch.floats(count * 2 * kFewestPanels * kPanelWidth)};
+                 .sums = scratch.floats(count * kPositions * 2 * kFewestPanels * kPanelWidth)};
   const auto first_panel = [&](int64_t tile) { return c.outputs / kPanelWidth * tile / tiles; };
   for (int64_t tile = first_tile; tile < last_tile; ++tile) {
     pass.channel = first_panel(tile) * kPanelWidth;
@@ -210,7 +230,7 @@ bool run_sparse_block(const Convolution& c, const float* input, const float* pan
 bool run_sparse(const Convolution& c, const float* input, const float* panels, Epilogue epilogue) {
   // A block reads all the weights once, and its inputs once for each tile.
   constexpr int64_t kFewestPositions = 48;
-  constexpr int64_t kMostPositions = 112;
+  constexpr int64_t kMostPositions = int64_t{112} * kPositions;
   const int64_t positions = c.grid.positions();
   const int64_t threads = useful_threads(c);
   const int64_t tiles = c.outputs / kPanelWidth / kFewestPanels;
@@ -252,15 +272,18 @@ bool has_enough_zeros(const Convolution& c, const float* input) {
     return false;
   }
   constexpr int64_t kSamples = 24;
-  const int64_t last = c.grid.input_positions() * c.inputs - 32;
+  const int64_t step = std::min(c.grid.axes[2].stride, c.grid.input_positions() - 1) * c.inputs;
+  const float* const neighbours[] = {input, input + step};
+  const int64_t last = c.grid.input_positions() * c.inputs - step - 32;
   int64_t present = 0;
   for (int64_t i = 0; i < kSamples; ++i) {
     // Steps of the golden ratio fall evenly over both positions and channels.
     const double share = std::fmod(0.6180339887 * (i + 1), 1.0);
-    present += std::popcount(find_terms(input + static_cast<int64_t>(share * last), 32).present);
+    present +=
+        std::popcount(find_terms(neighbours, static_cast<int64_t>(share * last), 32).present);
   }
-  // A term costs 1.3 to 1.6 times what it does in a full tile, and more in shorter slices.
-  const double most_present = slice_length() < kLongestSlice ? 0.45 : kLanes > 8 ? 0.6 : 0.66;
+  // A term costs more than it does in a full tile, above all in a tile of one position.
+  const double most_present = kPositions > 1 && slice_length() == kLongestSlice ? 0.82 : 0.66;
   return present * share_inside(c.grid) < most_present * kSamples * 32;
 }
 
