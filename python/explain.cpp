@@ -11,15 +11,6 @@
 namespace cnnscope::python {
 namespace {
 
-/// Lets Ctrl-C through at each step, and passes the step on to `listener` unless that is None.
-StepProgress interruptible(nb::handle listener) {
-  return [listener](int64_t done, int64_t total) {
-    const nb::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!listener.is_none()) listener(done, total);
-  };
-}
-
 /// Binds `work` as a function of a job, its options and a listener.
 template <class Result, class Options>
 void bind_long_call(nb::module_& module, const char* name,
@@ -27,7 +18,7 @@ void bind_long_call(nb::module_& module, const char* name,
   module.def(
       name,
       [work](const Job& job, Options options, nb::handle listener) {
-        options.progress = interruptible(listener);
+        options.progress = progress_for(listener);
         const Unlocked unlocked;
         return work(job, options);
       },

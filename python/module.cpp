@@ -42,6 +42,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   import_numpy();
   guard_forks();
+  guard_exit();
   bind_model(module);
   bind_explain(module);
   bind_keras_listing(module);

@@ -41,14 +41,6 @@ nb::object column_of(const Items& items, const Pick& pick) {
   return array_of(column);
 }
 
-ScanProgress listener_for(nb::handle progress) {
-  if (progress.is_none()) return {};
-  return [progress](int64_t done, int64_t total) {
-    const nb::gil_scoped_acquire locked;
-    progress(done, total);
-  };
-}
-
 nb::dict layer_columns(const Scan& scan, size_t number) {
   const ScannedLayer& layer = scan.layers.at(number);
   const std::vector<int64_t> class_sizes = scan.data.class_sizes();
@@ -172,7 +164,7 @@ void bind_scanner(nb::module_& module) {
       .def(
           "run",
           [](Scanner& self, nb::handle progress) {
-            const ScanProgress listener = listener_for(progress);
+            const ScanProgress listener = progress_for(progress);
             const Unlocked unlocked;
             self.run(listener);
           },
@@ -228,7 +220,7 @@ void bind_scan_drawing(nb::module_& module) {
       "write_scan",
       [](const Model& model, const Scan& scan, const std::filesystem::path& folder,
          const ScanDrawing& drawing, nb::handle progress) {
-        const ScanProgress listener = listener_for(progress);
+        const ScanProgress listener = progress_for(progress);
         std::vector<std::string> notes;
         {
           const Unlocked unlocked;

@@ -18,6 +18,12 @@ std::atomic<int> threads_in_calls = 0;
 thread_local int call_depth = 0;
 thread_local bool in_signal_handler = false;
 
+/// An interpreter that is exiting ends a daemon thread by unwinding it, which neither destructors
+/// nor nanobind's handlers survive. Such a thread waits here for the process to end.
+[[noreturn]] void outlast_interpreter() {
+  for (;;) pause();
+}
+
 void run_signal_handlers() {
   // Python handles signals on the main thread alone, so the others need not wait for its lock.
   if (gettid() != getpid()) return;
@@ -52,10 +58,29 @@ Unlocked::~Unlocked() {
   try {
     PyEval_RestoreThread(thread_);
   } catch (...) {
-    // An interpreter that is exiting ends a daemon thread by unwinding it, which from a destructor
-    // would abort the process.
-    for (;;) pause();
+    outlast_interpreter();
   }
+}
+
+std::function<void(int64_t, int64_t)> progress_for(nanobind::handle listener) {
+  return [listener](int64_t done, int64_t total) {
+    const nanobind::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+    try {
+      if (!listener.is_none()) listener(done, total);
+    } catch (...) {
+      if (!std::current_exception()) outlast_interpreter();
+      throw;
+    }
+  };
+}
+
+void guard_exit() {
+  // That unwinding is no C++ exception. It starts wherever NumPy or a listener lets go of the lock.
+  nanobind::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    if (!thrown) outlast_interpreter();
+    std::rethrow_exception(thrown);
+  });
 }
 
 void guard_forks() {

@@ -108,7 +108,7 @@ TwinJobs led_by(const Job& lead, const Model& other, std::span<const Input> inpu
   const int input = lead.state().pictures.begin()->first;
   const auto place = static_cast<int>(std::ranges::find(origins, input) - origins.begin());
   if (!picture_axes(input_specs(other)[place])) return jobs;
-  const Preprocessing ours = lead.preprocessing();
+  const Preprocessing& ours = lead.preprocessing();
   const Preprocessing theirs = within(other.path().string(), [&] {
     return choose_preprocessing(other.state().network.info(), *jobs.b.state().graph, place,
                                 options.picture);

@@ -120,16 +120,26 @@ def test_a_child_works_though_other_threads_were_loading_and_running():
             assert child.exitcode == 0
 
 
-def test_the_interpreter_exits_quietly_while_a_daemon_thread_works():
+# Each spends its time without the interpreter's lock: in cnnscope, in NumPy, or in a listener.
+DAEMON_CALLS = [
+    "model.run(numpy.zeros((64, 64, 3), 'f'))",
+    "cnnscope.ops.max_pool(numpy.broadcast_to(0.5, (1, 1024, 1024, 3)))",
+    "model.invert(numpy.zeros((8, 8, 3)), 'pool', steps=2, progress=lambda *_: time.sleep(0.001))",
+]
+
+
+@pytest.mark.parametrize("call", DAEMON_CALLS)
+def test_the_interpreter_exits_quietly_while_a_daemon_thread_works(call):
     script = f"""
-import threading, numpy, cnnscope
+import threading, time, numpy, cnnscope
 model, started = cnnscope.load({str(OUTLINES)!r}), threading.Event()
 def work():
     while True:
-        model.run(numpy.zeros((16, 16, 3)))
+        {call}
         started.set()
 threading.Thread(target=work, daemon=True).start()
 started.wait()
+time.sleep(0.02)
 """
     assert run_python("-c", script).stderr == ""
 
