@@ -81,7 +81,7 @@ def check(got: Mapping[str, Any], want: Mapping[str, Any], tolerance: float = 5e
 
 
 def race(
-    contenders: Mapping[str, Contender], rounds: int = 5, seconds: float = 0.25
+    contenders: Mapping[str, Contender], rounds: int = 15, seconds: float = 0.08
 ) -> dict[str, float]:
     """Each contender's median time, in seconds."""
     times: dict[str, list[float]] = {name: [] for name in contenders}

@@ -250,7 +250,7 @@ def main(names: list[str]) -> None:
                 entered = {side: sides[side][0] for side, result in results.items() if result}
                 for side in entered:
                     check(results["cnnscope"], results[side], 5e-5)
-                times = race(entered, rounds=3, seconds=0.03)
+                times = race(entered, rounds=9, seconds=0.015)
                 own = times.pop("cnnscope")
                 peer = min(times, key=times.__getitem__)
                 share = least_seconds(name, *size, flops, bandwidth) / own

@@ -115,7 +115,7 @@ def times_of_pass(scratch: Path, model: Path) -> dict[str, float]:
         for name, (python, function, settings) in peers.items():
             contenders[name], best = fastest(stack, python, function, settings, trial, expected)
             contenders[name].set_up(function, photos, THREADS, *best)
-        return race(contenders, rounds=5, seconds=0)
+        return race(contenders, rounds=7, seconds=0)
 
 
 def measure_memory(scratch: Path) -> None:
