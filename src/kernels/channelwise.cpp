@@ -38,7 +38,8 @@ HWY_INLINE void fold_tile(const GridWalk& walk, int64_t channel, int64_t width, 
   finish_vectors<R, V, kFew>(sums, walk.rows(), channel, epilogue, width);
 }
 
-/// A tile reads its windows in an order that the processor's prefetchers cannot follow.
+/// A tile reads its windows in an order that the processor's prefetchers cannot follow. The
+/// windows must leave no gaps along a line.
 HWY_INLINE void prefetch_next_tile(const GridWalk& walk, const GridAxis& x, int64_t channels) {
   for (int64_t tap = x.taps(); tap <= walk.taps(); tap += x.taps()) {
     const auto end = reinterpret_cast<uintptr_t>(walk.pointers()[tap * kTileRows - 1] + channels);
@@ -51,14 +52,15 @@ template <class Combine>
 void fold_windows(const Grid& grid, int64_t channels, const float* input, float start,
                   const Combine& combine, Epilogue epilogue) {
   const int64_t positions = grid.positions();
-  const bool is_large = grid.input_positions() * channels * 4 > 2 * core_cache_bytes();
+  const bool prefetches = grid.input_positions() * channels * 4 > 2 * core_cache_bytes() &&
+                          grid.axes[2].stride <= grid.axes[2].taps();
   const auto run = [&](int64_t first_tile, int64_t last_tile) HWY_ATTR {
     const Combine local = combine;
     GridWalk walk(grid, input, channels, channels, {.fill = start});
     walk.seek(first_tile * kTileRows);
     for (int64_t tile = first_tile; tile < last_tile; ++tile) {
       walk.next_tile(std::min<int64_t>(kTileRows, positions - tile * kTileRows));
-      if (is_large) prefetch_next_tile(walk, grid.axes[2], channels);
+      if (prefetches) prefetch_next_tile(walk, grid.axes[2], channels);
       int64_t c = 0;
       for (; c + 2 * kLanes <= channels; c += 2 * kLanes) {
         fold_tile<2, false>(walk, c, 0, start, local, epilogue);

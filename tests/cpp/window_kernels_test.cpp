@@ -162,6 +162,10 @@ TEST(Convolution, WorkLargerThanTheCacheIsSplitRightly) {
     check_convolution({p, random.tensor({1, 5, 6, 150}), random.tensor({3, 3, 150, 200})});
     check_convolution({p, random.tensor({1, 50, 53, 17}), random.tensor({3, 3, 17, 10})});
   }
+  // Three of its four phases have no taps.
+  const prim::Convolution::Parameters spreading{Window(2, WindowAxis{1, 2}), 64, true,
+                                                identity_order(4)};
+  check_convolution({spreading, random.tensor({1, 130, 130, 64}), random.tensor({1, 1, 1, 64})});
   check_convolution({{{}, 1, false, {0, 1}}, random.tensor({500, 430}), random.tensor({430, 420})});
 }
 
