@@ -96,7 +96,8 @@ bench: python $(VENV)/.has-bench $(CNNSCOPE_TORCH_PYTHON)
 	$(CONFIGURE) -B build -DCNNSCOPE_TESTS=ON
 	cmake --build build --target cnnscope_bench
 	build/cnnscope_bench --benchmark_repetitions=5 --benchmark_enable_random_interleaving \
-	  --benchmark_report_aggregates_only | grep _median
+	  --benchmark_report_aggregates_only >build/kernels.txt
+	grep _median build/kernels.txt
 	for script in $(BENCHMARKS); do $(BIN)/python bench/$$script.py || exit; done
 
 clean:

@@ -23,7 +23,7 @@ class Layers(Mapping[str, NDArray[Any]]):
         self._values = job.run(patterns)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return (self._values.get(name) or self._layer(name)).array()
+        return self._layer(name).array()
 
     def keys(self) -> KeysView[str]:
         """The layers' names."""

@@ -1,12 +1,12 @@
 #include "media/encode_png.h"
 
-#include <isa-l/crc.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cstring>
 #include <string>
 
+#include "core/checksum.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "core/shape.h"
@@ -34,7 +34,7 @@ std::string big_endian(uint32_t value) {
 void frame_chunk(char* chunk, const char* type, int64_t size) {
   big_endian(size).copy(chunk, 4);
   std::memcpy(chunk + 4, type, 4);
-  const uint32_t checksum = crc32_gzip_refl(0, reinterpret_cast<uint8_t*>(chunk + 4), size + 4);
+  const uint32_t checksum = continued_crc(0, std::string_view(chunk + 4, size + 4));
   big_endian(checksum).copy(chunk + kChunkHead + size, 4);
 }
 
