@@ -33,9 +33,10 @@ include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Sources.cmake)
 
+file(GLOB features RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/features/*)
 add_library(cnnscope STATIC)
 cnnscope_add_folders(cnnscope src/core src/kernels src/ops src/graph src/formats/keras
-  src/formats/onnx src/runtime src/media src/analysis src/render src/api)
+  src/formats/onnx src/runtime src/media src/model src/render ${features})
 cnnscope_embed_web_files(cnnscope)
 target_include_directories(cnnscope PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src>")
@@ -44,7 +45,7 @@ target_link_libraries(cnnscope PUBLIC
   $<BUILD_INTERFACE:cnnscope_dependencies> $<INSTALL_INTERFACE:cnnscope::dependencies>)
 
 add_executable(cnnscope_program)
-cnnscope_add_folders(cnnscope_program src/server src/cli)
+cnnscope_add_folders(cnnscope_program src/cli)
 set_target_properties(cnnscope_program PROPERTIES OUTPUT_NAME cnnscope)
 target_link_libraries(cnnscope_program PRIVATE cnnscope hdf5_static PkgConfig::HTTPLIB)
 

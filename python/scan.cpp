@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "api/state.h"
 #include "bindings.h"
+#include "model/state.h"
 #include "unlocked.h"
 
 namespace cnnscope::python {

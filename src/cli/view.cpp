@@ -10,10 +10,10 @@
 #include <thread>
 
 #include "cli/model_arguments.h"
+#include "cli/server.h"
 #include "cli/terminal.h"
 #include "cnnscope/viewer.h"
 #include "core/error.h"
-#include "server/server.h"
 
 namespace cnnscope::cli {
 namespace {

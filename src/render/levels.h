@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cnnscope/tensor.h"
-#include "render/statistics.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 

@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <set>
 
-#include "analysis/least_squares.h"
-#include "analysis/map_layout.h"
 #include "core/files.h"
+#include "core/least_squares.h"
 #include "graph/build.h"
+#include "model/layout.h"
 #include "ops/elementwise.h"
 #include "ops/pooling.h"
 #include "runtime/backward.h"

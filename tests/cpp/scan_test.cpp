@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analysis/scan_pipeline.h"
-#include "analysis/scan_tally.h"
 #include "core/random.h"
+#include "features/scan/ordered_work.h"
+#include "features/scan/tally.h"
 #include "testing.h"
 
 namespace cnnscope {

@@ -1,0 +1,192 @@
+// One model reads the user's inputs, and the other is fed the arrays that come of them.
+#include "features/diff/inputs.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/shape.h"
+#include "model/input_evidence.h"
+#include "model/preprocess.h"
+#include "model/state.h"
+
+namespace cnnscope {
+namespace {
+
+const std::vector<InputSpec>& input_specs(const Model& model) {
+  return model.state().network.info().inputs;
+}
+
+bool leaves_size_open(const Model& model) {
+  return std::ranges::any_of(input_specs(model), [](const InputSpec& input) {
+    return std::ranges::count(permuted(input.shape, spatial_axes(input)), -1) > 0;
+  });
+}
+
+/// Values for one input in the layout of another, or nothing if they cannot fit it.
+Tensor laid_out_for(const InputSpec& to, const InputSpec& from, const Tensor& values) {
+  const auto fits = [&](const Shape& shape) {
+    return shape.size() == to.shape.size() &&
+           std::equal(shape.begin() + (shape.empty() ? 0 : 1), shape.end(),
+                      to.shape.begin() + (shape.empty() ? 0 : 1),
+                      [](int64_t given, int64_t fixed) { return fixed < 0 || given == fixed; });
+  };
+  const int rank = values.rank();
+  const int last = rank_of(to.shape) - 1;
+  if (from.channel_axis >= 0 && to.channel_axis >= 0) {
+    const int place = to.channel_axis == last ? rank - 1 : to.channel_axis - (last + 1 - rank);
+    const Tensor moved =
+        transposed(values, move_axis_order(rank, from.channel_axis, std::max(place, 0)));
+    if (fits(moved.shape())) return moved;
+    // One of the two has no batch axis, or no axis for its single channel, or takes a flat vector.
+    Shape shape = to.shape;
+    if (!shape.empty() && shape[0] < 0) shape[0] = rank > last ? values.shape()[0] : 1;
+    const bool is_fixed = std::ranges::count(shape, -1) == 0;
+    if (is_fixed && rank != last + 1 && element_count(shape) == values.size()) {
+      return (std::ranges::count(values.shape(), 1) > 1 ? values : moved).reshaped(shape);
+    }
+  }
+  return fits(values.shape()) ? values : Tensor();
+}
+
+/// A job for `model` on what `lead` is fed. Inputs go by name, or else by order and shape.
+/// `origins` gets, for each of the model's inputs, the lead's that it takes.
+Job following(const Job& lead, const Model& model, const RunOptions& options,
+              std::vector<int>& origins) {
+  const std::vector<InputSpec>& ours = input_specs(lead.state().model);
+  const std::vector<InputSpec>& theirs = input_specs(model);
+  const std::string lead_name = lead.state().model.path().string();
+  if (ours.size() != theirs.size()) {
+    fail("{} takes {} inputs and {} takes {}, so they cannot be fed the same", lead_name,
+         ours.size(), model.path().string(), theirs.size());
+  }
+  std::vector<Input> inputs(theirs.size());
+  origins.assign(theirs.size(), -1);
+  for (const bool by_name : {true, false}) {
+    for (size_t to = 0; to < theirs.size(); ++to) {
+      for (int from = 0; origins[to] < 0 && from < std::ssize(ours); ++from) {
+        const bool named = theirs[to].name == ours[from].name ||
+                           theirs[to].name == ours[from].name + ":0" ||
+                           theirs[to].name + ":0" == ours[from].name;
+        if (std::ranges::count(origins, from) > 0 || (by_name && !named)) continue;
+        const Tensor values = laid_out_for(theirs[to], ours[from], lead.inputs()[from]);
+        if (!values) continue;
+        origins[to] = from;
+        inputs[to] = {values, theirs[to].name};
+      }
+      if (by_name || origins[to] >= 0) continue;
+      fail(
+          "{}: input '{}' has shape {}, and {} is fed {}, so the two cannot get the same pixels. "
+          "Export both for one input shape",
+          model.path().string(), theirs[to].name, to_string(theirs[to].shape), lead_name,
+          to_string(lead.inputs()[to].shape()));
+    }
+  }
+  return model.prepare(inputs, {.threads = options.threads, .once = options.once});
+}
+
+/// The options that ask for exactly this preprocessing.
+RunOptions asking_for(const Preprocessing& preprocessing, RunOptions options) {
+  const bool custom = preprocessing.name == "custom";
+  options.picture.preprocess = custom ? "raw" : preprocessing.name;
+  if (custom) options.picture.mean = preprocessing.mean;
+  if (custom) options.picture.std = preprocessing.std;
+  options.picture.bgr = preprocessing.bgr;
+  return options;
+}
+
+bool rescales_input(const Job& job, int input) {
+  const std::optional<OwnScaling> own = examine_input(*job.state().graph, input).scaling;
+  return own && (own->scale != 1 || own->shift != 0);
+}
+
+/// `jobs.a` leads, whichever model it is: `letters` has its name and then the other's.
+TwinJobs led_by(const Job& lead, const Model& other, std::span<const Input> inputs,
+                const RunOptions& options, std::string_view letters) {
+  std::vector<int> origins;
+  TwinJobs jobs{lead, following(lead, other, options, origins), lead.preprocessing(), lead.notes()};
+  if (lead.state().pictures.empty()) return jobs;
+  const int input = lead.state().pictures.begin()->first;
+  const auto place = static_cast<int>(std::ranges::find(origins, input) - origins.begin());
+  if (!picture_axes(input_specs(other)[place])) return jobs;
+  const Preprocessing& ours = lead.preprocessing();
+  const Preprocessing theirs = within(other.path().string(), [&] {
+    return choose_preprocessing(other.state().network.info(), *jobs.b.state().graph, place,
+                                options.picture);
+  });
+  if (ours.mean == theirs.mean && ours.std == theirs.std && ours.bgr == theirs.bgr) {
+    if (ours.guessed) jobs.preprocessing = theirs;
+    jobs.notes[0] = "preprocessing of both: " + jobs.preprocessing.describe();
+    return jobs;
+  }
+  const bool yields = ours.guessed == theirs.guessed ? letters[0] == 'B' : ours.guessed;
+  if (yields) {
+    jobs.a = lead.state().model.prepare(inputs, asking_for(theirs, options));
+    jobs.b = following(jobs.a, other, options, origins);
+    jobs.preprocessing = theirs;
+  }
+  jobs.notes[0] = fmt::format("preprocessing of both, from {}: {}", letters[yields ? 1 : 0],
+                              jobs.preprocessing.describe());
+  const Preprocessing& overruled = yields ? ours : theirs;
+  const bool lead_rescales = rescales_input(jobs.a, input);
+  constexpr std::string_view kRemedy = "If they are meant to get other values, set --preprocess-b";
+  if (lead_rescales != rescales_input(jobs.b, place)) {
+    jobs.notes.push_back(fmt::format("only {} has layers that rescale its input. {}",
+                                     letters[lead_rescales ? 0 : 1], kRemedy));
+  } else if (!overruled.guessed) {
+    jobs.notes.push_back(fmt::format("{} alone would get {}: {}. {}", letters[yields ? 0 : 1],
+                                     overruled.name, overruled.reason, kRemedy));
+  }
+  return jobs;
+}
+
+/// Both read the pictures, at one size.
+TwinJobs each_in_its_range(const Model& a, const Model& b, std::span<const Input> inputs,
+                           const DiffOptions& options) {
+  const bool b_leads = leaves_size_open(a) && !leaves_size_open(b);
+  RunOptions for_a = options.run;
+  RunOptions for_b = options.run;
+  for_b.picture = {.preprocess = options.preprocess_b,
+                   .size = for_a.picture.size,
+                   .resize = for_a.picture.resize};
+  const Job lead = b_leads ? b.prepare(inputs, for_b) : a.prepare(inputs, for_a);
+  if (lead.state().pictures.empty()) {
+    fail<UsageError>(
+        "an array is fed to both as it is. Leave out --preprocess-b, or give a picture");
+  }
+  const int input = lead.state().pictures.begin()->first;
+  const PictureAxes axes = picture_axes(input_specs(b_leads ? b : a)[input]).value();
+  for_a.picture.size = for_b.picture.size =
+      permuted(lead.inputs()[input].shape(), {axes.height, axes.width});
+  TwinJobs jobs{b_leads ? a.prepare(inputs, for_a) : lead,
+                b_leads ? lead : b.prepare(inputs, for_b)};
+  jobs.preprocessing = jobs.a.preprocessing();
+  jobs.notes = {"preprocessing of A: " + jobs.a.preprocessing().describe(),
+                "preprocessing of B: " + jobs.b.preprocessing().describe()};
+  return jobs;
+}
+
+}  // namespace
+
+TwinJobs prepare_twins(const Model& a, const Model& b, std::span<const Input> inputs,
+                       const DiffOptions& options) {
+  if (!options.preprocess_b.empty()) return each_in_its_range(a, b, inputs, options);
+  bool b_leads = leaves_size_open(a) && !leaves_size_open(b);
+  std::optional<Job> lead;
+  try {
+    lead = (b_leads ? b : a).prepare(inputs, options.run);
+  } catch (const Error&) {
+    // An array may be in the other model's layout, and an input may go by that one's name for it.
+    const std::exception_ptr refusal = std::current_exception();
+    b_leads = !b_leads;
+    try {
+      lead = (b_leads ? b : a).prepare(inputs, options.run);
+    } catch (const Error&) {
+      std::rethrow_exception(refusal);
+    }
+  }
+  TwinJobs jobs = led_by(*lead, b_leads ? a : b, inputs, options.run, b_leads ? "BA" : "AB");
+  if (b_leads) std::swap(jobs.a, jobs.b);
+  return jobs;
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,177 @@
+#include "features/diff/values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/shape.h"
+#include "core/threads.h"
+#include "ops/elementwise.h"
+
+namespace cnnscope::diffing {
+namespace {
+
+constexpr int64_t kSampledValues = 256;
+/// Sums are taken block by block, so that they do not depend on the thread count.
+constexpr int64_t kValuesInBlock = 1 << 16;
+/// Near float32's smallest normal number, values have too few digits to be compared.
+constexpr double kSmallestNorm = 1e-30;
+
+struct Sums {
+  double a = 0;
+  double b = 0;
+  double apart = 0;
+  float largest = 0;
+  float peak = 0;
+  int64_t not_finite = 0;
+
+  void add(float x, float y) {
+    const double difference = static_cast<double>(x) - y;
+    a += static_cast<double>(x) * x;
+    b += static_cast<double>(y) * y;
+    apart += difference * difference;
+    largest = std::max(largest, std::abs(x - y));
+    peak = std::max(peak, std::max(std::abs(x), std::abs(y)));
+  }
+
+  void add(const Sums& more) {
+    a += more.a;
+    b += more.b;
+    apart += more.apart;
+    largest = std::max(largest, more.largest);
+    peak = std::max(peak, more.peak);
+    not_finite += more.not_finite;
+  }
+
+  double finite_error() const {
+    return std::sqrt(apart) / std::max(std::sqrt(std::max(a, b)), kSmallestNorm);
+  }
+};
+
+Sums sums_of(const float* a, const float* b, int64_t count) {
+  Sums sums;
+  for (int64_t i = 0; i < count; ++i) sums.add(a[i], b[i]);
+  if (std::isfinite(sums.apart)) return sums;
+  sums = {};
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::isfinite(a[i]) && std::isfinite(b[i])) {
+      sums.add(a[i], b[i]);
+    } else if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i]))) {
+      ++sums.not_finite;
+    }
+  }
+  return sums;
+}
+
+Reading reading_of(const Tensor& stored, const Axes& order) {
+  const Shape shape = permuted(stored.shape(), order);
+  const Shape strides = permuted(strides_of(stored.shape()), order);
+  Reading reading{order, without_unit_axes(shape)};
+  const int64_t size = stored.size();
+  for (int64_t i = 0; i < std::min(size, kSampledValues); ++i) {
+    // Steps of the golden ratio fall in with no row's or channel's period.
+    const double share = std::fmod(static_cast<double>(i) * std::numbers::phi, 1);
+    const int64_t place = size <= kSampledValues ? i : static_cast<int64_t>(share * size);
+    reading.sample.push_back(stored.data()[offset_of(place, shape, strides)]);
+  }
+  return reading;
+}
+
+}  // namespace
+
+Shape without_unit_axes(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+Values::Values(const LayerValues& layer, bool layout_known)
+    : stored(layer.stored.type() == DType::float32
+                 ? layer.stored
+                 : evaluate(prim::Cast(DType::float32), {&layer.stored, 1})) {
+  const int rank = stored.rank();
+  std::vector<Axes> seen;
+  const auto telling = [&](Axes order) {
+    std::erase_if(order, [&](int some) { return stored.shape()[some] == 1; });
+    return order;
+  };
+  const auto read_with_last = [&](int axis) {
+    const Axes order =
+        rank < 2 ? layer.order : permuted(layer.order, move_axis_order(rank, axis, rank - 1));
+    if (std::ranges::count(seen, telling(order)) > 0) return;
+    seen.push_back(telling(order));
+    readings.push_back(reading_of(stored, order));
+    readings.back().is_natural = seen.back() == telling(layer.order);
+  };
+  read_with_last(layer.channel_axis);
+  read_with_last(rank - 1);
+  if (rank > 2) read_with_last(1);
+  if (rank > 1 && !layout_known) read_with_last(0);
+
+  const std::vector<float>& sample = readings[0].sample;
+  const auto differs = [&](float value) { return std::abs(value - sample[0]) > 0; };
+  is_flat = sample.size() == 1 ? sample[0] == 0 : std::ranges::none_of(sample, differs);
+  has_negatives = std::ranges::any_of(sample, [](float value) { return value < 0; });
+}
+
+Fit best_fit(const Values& a, const Values& b) {
+  Fit best;
+  if (a.stored.size() != b.stored.size()) return best;
+  for (int i = 0; i < std::ssize(a.readings); ++i) {
+    for (int j = 0; j < std::ssize(b.readings); ++j) {
+      const Reading& x = a.readings[i];
+      const Reading& y = b.readings[j];
+      if ((a.has_one_order || b.has_one_order) && !(x.is_natural && y.is_natural)) continue;
+      const bool same_shape = x.extents == y.extents;
+      if (!same_shape && x.extents.size() == y.extents.size()) continue;
+      const Sums sums = sums_of(x.sample.data(), y.sample.data(), std::ssize(x.sample));
+      const double error = sums.not_finite > 0 ? 2 : sums.finite_error();
+      // A less likely order must be clearly better, not just luckier.
+      if (error < best.error / 2) best = {error, i, j, same_shape};
+    }
+  }
+  return best;
+}
+
+std::pair<Tensor, Tensor> lined_up(const Values& a, const Values& b) {
+  const Fit fit = best_fit(a, b);
+  const Tensor x = transposed(a.stored, a.readings[std::max(fit.reading_a, 0)].order);
+  const Tensor y = transposed(b.stored, b.readings[std::max(fit.reading_b, 0)].order);
+  if (!fit.comparable()) return {x, y};
+  const Shape& shape = x.rank() >= y.rank() ? x.shape() : y.shape();
+  return {x.reshaped(shape), y.reshaped(shape)};
+}
+
+Discrepancy measure(const Values& a, const Values& b) {
+  if (!best_fit(a, b).comparable()) return {.error = kIncomparable, .comparable = false};
+  const std::pair<Tensor, Tensor> both = lined_up(a, b);
+  const int64_t size = both.first.size();
+  std::vector<Sums> blocks(ceil_div(size, kValuesInBlock));
+  parallel_for(std::ssize(blocks), [&](int64_t block) {
+    const int64_t begin = block * kValuesInBlock;
+    blocks[block] = sums_of(both.first.data() + begin, both.second.data() + begin,
+                            std::min(kValuesInBlock, size - begin));
+  });
+  Sums sums;
+  for (const Sums& block : blocks) sums.add(block);
+  return {sums.not_finite > 0 ? kIncomparable : sums.finite_error(), sums.largest, sums.peak,
+          sums.not_finite};
+}
+
+double rescaled_error(const Values& a, const Values& b) {
+  // A factor for each channel would explain anything about a few positions.
+  constexpr int64_t kFewestPositions = 9;
+  const auto [x, y] = lined_up(a, b);
+  const int64_t channels = x.rank() > 0 ? x.shape().back() : 1;
+  if (channels == 0 || x.size() < kFewestPositions * channels) return kIncomparable;
+  std::vector<Sums> sums(channels);
+  for (int64_t i = 0; i < x.size(); ++i) sums[i % channels].add(x.data()[i], y.data()[i]);
+  Sums whole;
+  for (const Sums& channel : sums) {
+    const double product = std::max((channel.a + channel.b - channel.apart) / 2, 0.0);
+    whole.a += channel.a;
+    whole.apart += std::max(channel.a - (channel.b > 0 ? product * product / channel.b : 0), 0.0);
+  }
+  return whole.finite_error();
+}
+
+}  // namespace cnnscope::diffing

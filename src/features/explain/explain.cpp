@@ -1,0 +1,122 @@
+#include "cnnscope/explain.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "core/threads.h"
+#include "features/explain/attribution.h"
+#include "model/specimen_of.h"
+#include "model/state.h"
+
+namespace cnnscope {
+namespace {
+
+bool weighs_maps(const ExplainOptions& options) { return options.method.ends_with("cam"); }
+
+/// No option is ever passed over in silence.
+void check_options(const ExplainOptions& options) {
+  const auto require = [](bool holds, std::string_view complaint) {
+    if (!holds) fail<UsageError>("{}", complaint);
+  };
+  if (std::ranges::count(explain_methods(), options.method) == 0) {
+    fail<UsageError>("there is no method '{}'{}", options.method,
+                     suggestion(options.method, explain_methods()));
+  }
+  const bool is_field = options.method == "field";
+  const bool has_channels = !options.channels.empty();
+  const bool from_layer = is_field || (!weighs_maps(options) && !options.layer.empty());
+  require(from_layer || (!has_channels && !options.count),
+          weighs_maps(options) ? "a CAM weighs all channels. Choose a class instead"
+                               : "channels belong to a layer. Name it, or choose a class instead");
+  require(
+      !from_layer || !options.class_index,
+      "this method starts from a layer or from a class, not both. Choose a channel of the layer");
+  require(!from_layer || options.layer.empty() || options.scores.empty(),
+          "this method starts from a layer or from the scores, not both");
+  require(!has_channels || !options.count, "give channels or a count of them, not both");
+  require(!is_field || (options.channels.size() <= 1 && !options.count),
+          "a field is measured for one channel, or for all together");
+  require(std::ranges::all_of(options.channels, [](int64_t channel) { return channel >= 0; }),
+          "channels count from 0");
+  require(options.at.size() <= 1 || options.at.size() == options.channels.size(),
+          "give one position, or one for each channel");
+  require(options.count.value_or(1) >= 1 && options.steps >= 1,
+          "the count and the steps must be at least 1");
+  require(options.smooth >= 0 && options.noise >= 0 && std::isfinite(options.noise),
+          "the number of noisy copies and their noise must be 0 or more");
+  require(options.smooth == 0 || options.method != "maximize",
+          "maximize makes its own picture, so there is nothing to smooth over");
+  const ExplainOptions usual;
+  require(options.steps == usual.steps || options.method == "maximize",
+          "only maximize takes steps");
+  require(options.noise == usual.noise || options.smooth > 0,
+          "the noise is SmoothGrad's. Give the number of noisy copies too");
+  require(options.labels.empty() || !from_layer || options.layer.empty(),
+          "labels name classes, and this starts from a layer. Leave them out");
+}
+
+void note_oddities(const Specimen& specimen, const ExplainOptions& options, Explanation& result) {
+  const auto is_zero = [](const Tensor& map) {
+    return std::ranges::all_of(map.values(), [](float value) { return value == 0; });
+  };
+  result.all_zero = is_zero(result.values);
+  if (result.all_zero) {
+    result.notes.emplace_back(
+        weighs_maps(options)
+            ? "the map is all zero: no position of this layer speaks for the target"
+            : "the map is all zero: no signal from the target reaches the input");
+  } else if (const int64_t blank = std::ranges::count_if(result.maps, is_zero)) {
+    result.notes.push_back(
+        fmt::format("{} of the {} maps are all zero", blank, result.maps.size()));
+  }
+  const int64_t odd = std::ranges::count_if(result.values.values(),
+                                            [](float value) { return !std::isfinite(value); });
+  if (odd > 0)
+    result.notes.push_back(fmt::format("{} values are not finite, and are drawn as 0", odd));
+  if (specimen.layout.batch > 1) {
+    result.notes.push_back(fmt::format(
+        "each of the batch's {} items is explained; the notes and the picture are of the first",
+        specimen.layout.batch));
+  }
+}
+
+}  // namespace
+
+const std::vector<std::string>& explain_methods() {
+  static const std::vector<std::string> methods = {"gradcam", "hirescam",  "layercam", "gradient",
+                                                   "guided",  "deconvnet", "field",    "maximize"};
+  return methods;
+}
+
+Explanation explain(const Job& job, const ExplainOptions& options) {
+  check_options(options);
+  const Job::State& state = job.state();
+  const ThreadScope threads(state.options.threads);
+  const Specimen specimen = specimen_of(job, options.input);
+  const Layer* layer = options.layer.empty() ? nullptr : &one_layer(job, options.layer);
+  const Layer* scores = options.scores.empty() ? nullptr : &one_layer(job, options.scores);
+  Explanation result = within(state.model.path().string(), [&] {
+    const Question question{specimen, options, layer, scores ? *scores : default_output(specimen),
+                            state.options.once ? Usage::once : Usage::repeated};
+    if (layer) check_reaches(specimen, *layer);
+    if (scores) check_reaches(specimen, *scores);
+    if (weighs_maps(options)) return weigh_maps(question);
+    if (options.method == "field") return measure_field(question);
+    return options.method == "maximize" ? maximize(question) : project_to_input(question);
+  });
+  result.method = options.method;
+  result.backdrop = backdrop_of(job, specimen);
+  if (!scores && (!layer || weighs_maps(options)) && state.graph->outputs.empty()) {
+    result.stands_in = true;
+    result.notes.emplace_back("no output can be computed, so the last layer that can stands in");
+  }
+  if (state.inputs.size() > 1) {
+    result.notes.push_back(fmt::format("input: '{}'", state.graph->inputs[specimen.input].name));
+  }
+  note_oddities(specimen, options, result);
+  return result;
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,260 @@
+#include "features/explain/target.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <tuple>
+
+#include "cnnscope/predictions.h"
+#include "core/error.h"
+#include "graph/pointwise.h"
+#include "model/labels.h"
+#include "ops/convolution.h"
+#include "ops/movement.h"
+#include "ops/reduction.h"
+#include "ops/resample.h"
+
+namespace cnnscope {
+namespace {
+
+/// Exporters keep the names that people gave to outputs, and these are not those of classes.
+bool is_named_as_quantity(const std::string& name) {
+  // A name such as "/features/classifier/Gemm" also says what lies around the output.
+  const std::string own = name.substr(name.rfind('/') + 1);
+  const auto mentions = [&](const char* word) { return strcasestr(own.c_str(), word) != nullptr; };
+  return std::ranges::none_of(std::array{"class", "logit", "score", "prob"}, mentions) &&
+         std::ranges::any_of(std::array{"box", "coord", "landmark", "keypoint", "angle", "steer",
+                                        "regress", "embed", "feature", "latent", "z_mean"},
+                             mentions);
+}
+
+/// Where `end` is only the logarithm of a probability, or the same one quantised: that probability.
+std::optional<ValueId> probability_behind(const Graph& graph, ValueId end) {
+  constexpr std::array kPoints = {0.1F, 0.5F, 0.9F};
+  for (const Pointwise& reading : pointwise_readings(graph, end)) {
+    const std::vector<float> y = reading.at(graph, kPoints);
+    const auto same = [](float x, float value) { return std::abs(value - x) < 0.01F; };
+    const auto logarithm = [&](float x, float value) { return same(x, std::exp(value)); };
+    if (std::ranges::equal(kPoints, y, same) || std::ranges::equal(kPoints, y, logarithm)) {
+      return reading.start;
+    }
+  }
+  return {};
+}
+
+/// An argmax has no gradient, so the layer that it chooses from stands for it.
+const Layer& before_argmax(const Graph& graph, const Layer& output) {
+  ValueId id = output.view.value;
+  while (is_any_of<prim::Reshape, prim::Transpose>(graph[id])) id = graph[id].inputs[0];
+  const auto* reduce = dynamic_cast<const prim::Reduce*>(graph[id].primitive.get());
+  if (!reduce || reduce->op() != ReduceOp::argmax) return output;
+  const auto found = std::ranges::find(graph.layers, graph[id].inputs[0],
+                                       [](const Layer& layer) { return layer.view.value; });
+  return found == graph.layers.end() ? output : *found;
+}
+
+/// One item's scores, as (positions, channels).
+struct ScoreTable {
+  const MapLayout& layout;
+  const float* values;
+
+  /// A single sigmoid stands for two classes.
+  int64_t classes() const { return std::max<int64_t>(layout.channels, 2); }
+  int64_t winner(int64_t position) const {
+    const float* row = values + position * layout.channels;
+    if (layout.channels == 1) return *row > 0 ? 1 : 0;
+    return std::max_element(row, row + layout.channels) - row;
+  }
+
+  /// The class with the largest region, apart from the background: the one that rules the border.
+  int64_t foreground() const {
+    std::vector<int64_t> areas(classes());
+    std::vector<int64_t> borders(classes());
+    for (int64_t position = 0; position < layout.positions; ++position) {
+      ++areas[winner(position)];
+      const Shape at = layout.position(position);
+      for (size_t axis = 0; axis < at.size(); ++axis) {
+        if (at[axis] == 0 || at[axis] == layout.extents[axis] - 1) ++borders[winner(position)];
+      }
+    }
+    const int64_t background =
+        layout.channels == 1 ? 0 : std::ranges::max_element(borders) - borders.begin();
+    areas[background] = 0;
+    const auto largest = std::ranges::max_element(areas);
+    return *largest > 0 ? largest - areas.begin() : background;
+  }
+};
+
+/// Empty where there are none. Those of a file must fit.
+Labels class_names(const Specimen& specimen, const ExplainOptions& options, int64_t classes) {
+  if (options.labels.empty()) {
+    return labels_for(labels_in_metadata(specimen.network.info().metadata), classes)
+        .value_or(Labels());
+  }
+  const std::optional<Labels> labels = labels_for(read_labels(options.labels), classes);
+  if (!labels)
+    fail("it has {} classes, and {} does not name as many", classes, options.labels.string());
+  return *labels;
+}
+
+/// Seeds one item of a classifier or a segmenter.
+Target seed_class(const ScoreTable& table, const Labels& labels, std::optional<int64_t> asked,
+                  std::optional<int64_t> position, float* seed) {
+  const MapLayout& layout = table.layout;
+  if (layout.positions == 1) position = 0;
+  const int64_t chosen = asked ? *asked : position ? table.winner(*position) : table.foreground();
+  std::vector<int64_t> region;
+  for (int64_t p = 0; p < layout.positions; ++p) {
+    if (position ? p == *position : table.winner(p) == chosen) region.push_back(p);
+  }
+  std::string words = fmt::format("class {}", chosen);
+  if (!labels.empty()) words += fmt::format(" ({})", labels[chosen]);
+  if (position) {
+    if (layout.positions > 1) words += " at " + to_string(layout.position(*position));
+    if (!asked) words += layout.channels == 1 ? ", the predicted side" : ", the top class";
+  } else if (region.empty()) {
+    words += " everywhere, as it wins nowhere";
+    for (int64_t p = 0; p < layout.positions; ++p) region.push_back(p);
+  } else {
+    words += fmt::format(" over its region, {:.3g}% of the positions",
+                         100.0 * std::ssize(region) / layout.positions);
+  }
+  const bool two_sided = layout.channels == 1;
+  for (const int64_t p : region) {
+    seed[p * layout.channels + (two_sided ? 0 : chosen)] = two_sided && chosen == 0 ? -1 : 1;
+  }
+  return {{}, chosen, words};
+}
+
+/// Seeds one item of a regressor.
+Target seed_output(const MapLayout& layout, std::optional<int64_t> channel,
+                   std::optional<int64_t> position, float* seed) {
+  for (int64_t i = 0; i < layout.positions * layout.channels; ++i) {
+    const bool counts = (!channel || i % layout.channels == *channel) &&
+                        (!position || i / layout.channels == *position);
+    seed[i] = counts ? 1 : 0;
+  }
+  std::string words = channel ? fmt::format("output channel {}", *channel) : "the output";
+  if (position) words += " at " + to_string(layout.position(*position));
+  if (!position && layout.positions > 1) words += ", summed";
+  return {{}, {}, words};
+}
+
+}  // namespace
+
+bool is_quantity(const ModelInfo& model, const std::string& output) {
+  return model.regresses || is_named_as_quantity(output);
+}
+
+Scores::Scores(const Graph& graph, const Layer& output)
+    : layer(&before_argmax(graph, output)), from(layer->view.value) {
+  std::vector<ValueId> moves;
+  const auto found = [&](Squash kind, ValueId before) {
+    squash = kind;
+    from = before;
+    tail.assign(moves.rbegin(), moves.rend());
+  };
+  for (std::optional<ValueId> id = from; id;) {
+    const Node& node = graph[*id];
+    if (is_any_of<prim::Softmax>(node)) {
+      found(Squash::softmax, node.inputs[0]);
+      return;
+    }
+    for (const Pointwise& reading : pointwise_readings(graph, *id)) {
+      if (!reading.is_sigmoid(graph)) continue;
+      found(Squash::sigmoid, reading.start);
+      return;
+    }
+    if (is_any_of<prim::Reshape, prim::Transpose, prim::Slice, prim::Pad, prim::Resample>(node)) {
+      moves.push_back(*id);
+      id = node.inputs[0];
+    } else {
+      id = probability_behind(graph, *id);
+    }
+  }
+}
+
+const Layer& default_output(const Specimen& specimen) {
+  const Graph& graph = *specimen.graph;
+  const std::vector<bool> depends = dependents_of(graph, specimen.input_node());
+  const Layer* best = nullptr;
+  const auto merit = [&](const Layer& layer) {
+    const Scores scores(graph, layer);
+    return std::pair(scores.squash != Scores::Squash::none,
+                     MapLayout(graph, scores.layer->view).positions == 1);
+  };
+  for (const NamedView& output : graph.outputs) {
+    const auto layer = std::ranges::find(graph.layers, output.name, &Layer::name);
+    if (layer == graph.layers.end() || !depends[layer->view.value]) continue;
+    if (!best || merit(*layer) > merit(*best)) best = &*layer;
+  }
+  for (auto layer = graph.layers.rbegin(); !best && layer != graph.layers.rend(); ++layer) {
+    if (depends[layer->view.value]) best = &*layer;
+  }
+  if (!best) fail("no layer that can be computed depends on the input");
+  return *best;
+}
+
+const Layer& default_cam_layer(const Specimen& specimen, const Scores& scores) {
+  const Graph& graph = *specimen.graph;
+  const std::vector<bool> depends = dependents_of(graph, specimen.input_node());
+  const std::vector<bool> leads = ancestors_of(graph, scores.from);
+  ValueId end = scores.from;
+  if (MapLayout(graph, scores.layer->view).positions > 1) {
+    while (end > 0 && !(leads[end] && is_any_of<prim::Convolution>(graph[end]))) --end;
+    end = end > 0 ? end - 1 : scores.from;
+  }
+  const Layer* best = nullptr;
+  std::pair<bool, ValueId> best_merit;
+  for (const Layer& layer : graph.layers) {
+    const ValueId id = layer.view.value;
+    const MapLayout layout(graph, layer.view);
+    if (id > end || !depends[id] || !leads[id] || layout.positions <= 1) continue;
+    // Only maps with the input's axes can be laid over it.
+    const std::pair merit(layout.extents.size() == specimen.layout.extents.size(), id);
+    if (!best || merit > best_merit) std::tie(best, best_merit) = std::pair(&layer, merit);
+  }
+  if (!best) {
+    fail(
+        "no layer before '{}' has spatial extent, so there are no maps to weigh. Use --method "
+        "gradient",
+        scores.layer->name);
+  }
+  return *best;
+}
+
+Target choose_target(const Specimen& specimen, const Scores& scores, const Tensor& values,
+                     const ExplainOptions& options) {
+  const std::optional<int64_t> class_index = options.class_index;
+  using enum Scores::Squash;
+  const MapLayout layout(*specimen.graph, scores.layer->view);
+  const Tensor arranged = layout.arranged(values);
+  const bool is_picture = layout.positions > 1 && layout.channels == 3 &&
+                          specimen.layout.channels == 3 && scores.squash != softmax;
+  const bool trained_so = is_quantity(specimen.network.info(), scores.layer->name) &&
+                          layout.positions == 1 && scores.squash != softmax &&
+                          options.labels.empty();
+  const bool regresses =
+      is_picture || trained_so || (layout.channels == 1 && scores.squash != sigmoid);
+  const int64_t classes = regresses ? layout.channels : std::max<int64_t>(layout.channels, 2);
+  if (class_index && (*class_index < 0 || *class_index >= classes)) {
+    fail<UsageError>("there is no class {}. Choose one from 0 to {}", *class_index, classes - 1);
+  }
+  std::optional<int64_t> position;
+  if (!options.at.empty()) position = layout.position_number(options.at[0]);
+  const Labels labels = regresses ? Labels() : class_names(specimen, options, classes);
+
+  Tensor seed = Tensor::filled(arranged.shape(), 0);
+  Target target;
+  for (int64_t item = layout.batch - 1; item >= 0; --item) {
+    const int64_t offset = item * layout.positions * layout.channels;
+    target = regresses ? seed_output(layout, class_index, position, seed.data() + offset)
+                       : seed_class({layout, arranged.data() + offset}, labels, class_index,
+                                    position, seed.data() + offset);
+  }
+  target.seed = layout.stored(seed);
+  return target;
+}
+
+}  // namespace cnnscope

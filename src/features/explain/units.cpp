@@ -1,0 +1,131 @@
+#include "features/explain/units.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/error.h"
+#include "core/shape.h"
+#include "model/receptive_field.h"
+
+namespace cnnscope {
+namespace {
+
+/// Each channel's first highest value in one item, and where it is.
+struct Peaks {
+  Peaks(const MapLayout& layout, const float* values)
+      : heights(layout.channels, -INFINITY), positions(layout.channels) {
+    for (int64_t p = 0; p < layout.positions; ++p, values += layout.channels) {
+      for (int64_t c = 0; c < layout.channels; ++c) {
+        if (!(values[c] > heights[c])) continue;
+        heights[c] = values[c];
+        positions[c] = p;
+      }
+    }
+  }
+
+  std::vector<float> heights;
+  std::vector<int64_t> positions;
+};
+
+std::vector<int64_t> strongest_channels(std::span<const float> strengths, int64_t count) {
+  std::vector<int64_t> channels(strengths.size());
+  std::iota(channels.begin(), channels.end(), 0);
+  const auto strength = [&](int64_t c) {
+    return std::isnan(strengths[c]) ? -INFINITY : strengths[c];
+  };
+  std::ranges::stable_sort(channels, std::greater(), strength);
+  channels.resize(std::min(count, std::ssize(channels)));
+  return channels;
+}
+
+}  // namespace
+
+std::vector<std::vector<Unit>> choose_units(const MapLayout& layout, const Tensor& values,
+                                            const ExplainOptions& options) {
+  const Tensor arranged = layout.arranged(values);
+  std::vector<int64_t> channels = options.channels;
+  std::vector<std::vector<Unit>> units;
+  for (int64_t item = 0; item < layout.batch; ++item) {
+    const float* first = arranged.data() + item * layout.positions * layout.channels;
+    const Peaks peaks(layout, first);
+    if (channels.empty()) {
+      const std::span<const float> strengths =
+          options.at.empty()
+              ? std::span(peaks.heights)
+              : arranged.values().subspan(layout.position_number(options.at[0]) * layout.channels,
+                                          layout.channels);
+      channels = strongest_channels(strengths,
+                                    options.count.value_or(options.method == "maximize" ? 4 : 16));
+    }
+    units.resize(channels.size());
+    for (size_t i = 0; i < channels.size(); ++i) {
+      const int64_t channel = channels[i];
+      if (channel < 0 || channel >= layout.channels) {
+        fail<UsageError>("there is no channel {}. Choose one from 0 to {}", channel,
+                         layout.channels - 1);
+      }
+      const int64_t position = options.at.empty()
+                                   ? peaks.positions[channel]
+                                   : layout.position_number(options.at[i % options.at.size()]);
+      units[i].push_back(
+          {channel, layout.position(position), first[position * layout.channels + channel]});
+    }
+  }
+  return units;
+}
+
+Tensor unit_seed(const MapLayout& layout, std::span<const Unit> units) {
+  Tensor seed = Tensor::filled(layout.shape(), 0);
+  float* item = seed.data();
+  for (const Unit& unit : units) {
+    const int64_t first = unit.at.empty() ? 0 : layout.position_number(unit.at);
+    const int64_t end = unit.at.empty() ? layout.positions : first + 1;
+    for (int64_t p = first; p < end; ++p) item[p * layout.channels + unit.channel] = 1;
+    item += layout.positions * layout.channels;
+  }
+  return layout.stored(seed);
+}
+
+Region region_along(const Box& box, const Axes& axes) {
+  Region region;
+  for (const int axis : axes) {
+    region.first.push_back(box[axis].first);
+    region.size.push_back(box[axis].size());
+  }
+  return region;
+}
+
+void find_fields(const Specimen& specimen, const View& layer, std::span<Unit> units) {
+  const FieldTracer tracer(*specimen.graph, specimen.input);
+  for (Unit& unit : units) {
+    const Box box = tracer.behind(layer, unit.at, layer.channel_axis < 0 ? -1 : unit.channel);
+    unit.field = region_along(box, specimen.layout.axes);
+  }
+}
+
+Region region_holding(const Tensor& map, double share) {
+  const Shape strides = strides_of(map.shape());
+  Region region;
+  for (int axis = 0; axis + 1 < map.rank(); ++axis) {
+    const int64_t extent = map.shape()[axis];
+    // before[i] is the sum over the positions before i.
+    std::vector<double> before(extent + 1);
+    for (int64_t i = 0; i < map.size(); ++i) {
+      const double value = map.data()[i];
+      if (std::isfinite(value)) before[i / strides[axis] % extent + 1] += value * value;
+    }
+    std::partial_sum(before.begin(), before.end(), before.begin());
+    region.first.push_back(0);
+    region.size.push_back(extent);
+    for (auto first = before.begin(); first != before.end(); ++first) {
+      const auto end = std::lower_bound(first, before.end(), *first + share * before.back());
+      if (end == before.end() || end - first >= region.size.back()) continue;
+      region.first.back() = first - before.begin();
+      region.size.back() = end - first;
+    }
+  }
+  return region;
+}
+
+}  // namespace cnnscope

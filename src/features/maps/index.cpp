@@ -1,0 +1,108 @@
+#include <fmt/core.h>
+
+#include "core/text.h"
+#include "features/maps/folder.h"
+#include "features/maps/pages.h"
+#include "render/web_page.h"
+
+namespace cnnscope {
+namespace {
+
+constexpr std::string_view kIndexHead = R"(
+<html lang=en><meta charset=utf-8><meta name=viewport content="width=device-width,initial-scale=1">
+<style>
+:root { color-scheme: light dark; --page: #f4f5f7; --card: #fff; --ink: #1b1e23; --soft: #626a76; --line: #dcdfe4; --mark: #2a788e; --warn: #b3400c }
+@media (prefers-color-scheme: dark) { :root { --page: #15171b; --card: #1f2228; --ink: #e8eaed; --soft: #9aa3af; --line: #333841; --mark: #5ec9b5; --warn: #ffa06b } }
+body { margin: 0; display: flex; background: var(--page); color: var(--ink); font: 15px/1.5 Inter, system-ui, sans-serif; overflow-wrap: anywhere }
+nav { position: sticky; top: 0; flex: 0 0 16rem; height: 100vh; padding: 1rem 0; box-sizing: border-box; overflow: auto; background: var(--card); border-right: 1px solid var(--line); font-size: 13px }
+nav a { display: block; padding: .15rem 1rem; color: inherit; overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
+nav a:hover { background: var(--page) }
+main { flex: 1; min-width: 0; padding: 1.5rem clamp(.75rem, 3vw, 2.5rem) }
+@media (max-width: 50rem) { nav { display: none } }
+a { color: var(--mark); text-decoration: none }
+h1 { margin: 0 0 .25rem; font-size: 1.6rem } h2 { margin: 0 0 .5rem; font-size: 1rem }
+p { margin: .2rem 0 } p, small { color: var(--soft) } small { margin-left: .5rem; font-size: .85rem; font-weight: 400 }
+.warn { color: var(--warn) }
+section { margin: 1.75rem 0 } td { padding: .1rem 1rem .1rem 0; font-variant-numeric: tabular-nums }
+.bar { width: min(14rem, 25vw) } .bar div { height: .6rem; min-width: 1px; border-radius: 2px; background: var(--mark) }
+img { display: block; max-width: 100%; height: auto; border-radius: 4px; outline: 1px solid var(--line) }
+.bare img { border-radius: 0; image-rendering: pixelated }
+.strip section { overflow-x: auto } .strip img { max-width: none }
+</style>
+)";
+
+std::string index_start(const std::string& title) {
+  return fmt::format("{}{}<title>{}</title>\n", kIndexStart, kIndexHead, html_text(title));
+}
+
+std::string index_line(std::string_view text, bool warns = false) {
+  return fmt::format("<p{}>{}</p>\n", warns ? " class=warn" : "", html_text(text));
+}
+
+std::string prediction_cells(const Prediction& each) {
+  return fmt::format("<td>{}<td>{:.1f}%<td class=bar><div style=\"width:{:.1f}%\"></div>",
+                     html_text(each.name()), 100 * each.probability, 100 * each.probability);
+}
+
+std::string predictions_section(const Predictions& predictions) {
+  std::string html =
+      fmt::format("<section><h2>Predictions <small>{}{}</small></h2><table>\n",
+                  html_text(predictions.layer), predictions.from_logits ? ", read as logits" : "");
+  for (const Prediction& each : predictions.top) html += "<tr>" + prediction_cells(each) + "\n";
+  return html + "</table></section>\n";
+}
+
+/// File names hold nothing that a link would have to escape.
+std::string sheet_section(const DrawnLayer& drawn, size_t number) {
+  const std::string kernel =
+      drawn.filters_file.empty()
+          ? ""
+          : fmt::format("<p><img src=\"{}\" loading=lazy alt=filters>", drawn.filters_file);
+  return fmt::format(
+      "<section id=layer{0}><h2>{1} <small>{2} {3}</small></h2><a href=\"{4}\">"
+      "<img src=\"{4}\" width={5} height={6} loading=lazy alt=\"{1}\"></a>{7}</section>\n",
+      number, html_text(drawn.layer.name), html_text(drawn.layer.type),
+      to_string(drawn.layer.shape), drawn.file, drawn.width, drawn.height, kernel);
+}
+
+}  // namespace
+
+std::string run_index(const Model& model, const MapsResult& result, const SheetOptions& options) {
+  const std::string input = result.input.filename().string();
+  const std::string title =
+      model.path().filename().string() + (input.empty() ? "" : " on " + input);
+  std::string html = index_start(title) + "<nav>\n";
+  for (size_t i = 0; i < result.layers.size(); ++i) {
+    html += fmt::format("<a href=#layer{}>{}</a>\n", i, html_text(result.layers[i].layer.name));
+  }
+  html += fmt::format("</nav><main class=\"{}{}\"><h1>{}</h1>\n", options.layout,
+                      options.bare ? " bare" : "", html_text(title));
+  html += index_line(model.format());
+  for (const std::string& note : result.notes) html += index_line(note);
+  for (const Skipped& layer : result.skipped) {
+    html += index_line(fmt::format("'{}' was left out: {}", layer.name, layer.reason), true);
+  }
+  for (const Predictions& predictions : result.predictions)
+    html += predictions_section(predictions);
+  for (size_t i = 0; i < result.layers.size(); ++i) html += sheet_section(result.layers[i], i);
+  return html + "</main>\n";
+}
+
+std::string collection_index(const Model& model, std::span<const MapsResult> results) {
+  const std::string title = model.path().filename().string();
+  std::string html = index_start(title) + fmt::format("<main><h1>{}</h1>\n", html_text(title));
+  std::string rows;
+  for (const MapsResult& result : results) {
+    if (!result.failure.empty()) {
+      html += index_line(result.failure, true);
+      continue;
+    }
+    rows += fmt::format(
+        "<tr><td><a href=\"{}/{}\">{}</a>{}\n", result.folder.filename().string(), kIndexFile,
+        html_text(result.input.string()),
+        result.predictions.empty() ? "" : prediction_cells(result.predictions[0].top[0]));
+  }
+  return html + "<section><table>\n" + rows + "</table></section></main>\n";
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "features/scan/feed.h"
+#include "features/scan/figures.h"
+#include "features/scan/projector.h"
+#include "model/receptive_field.h"
+
+// The second pass, which goes back to the pictures that won.
+namespace cnnscope {
+
+/// Nothing for "none". Throws UsageError for an unknown method.
+std::optional<Rule> scan_rule(const std::string& method);
+
+/// A scan with its model.
+struct ScanSubject {
+  ScanSubject(const Model& model, const Scan& made, const ScanDrawing& drawing);
+
+  const View& view(const ScannedLayer& layer) const;
+  /// The pixels that can change a hit's value.
+  Region field(const ScannedLayer& layer, int64_t position) const;
+
+  const Scan& scan;
+  std::string method;
+  ScanFeed feed;
+  std::vector<int> numbers;
+  FieldTracer tracer;
+  std::vector<std::optional<ReceptiveField>> fields;
+};
+
+/// Cuts out and projects the hits of one layer. It uses the caller's ThreadScope.
+class LayerEvidence {
+ public:
+  LayerEvidence(const ScanSubject& subject, const ScannedLayer& layer);
+
+  /// The channels with the highest values, but for dead ones. By default, as many as are cheap.
+  std::vector<int64_t> strongest(std::optional<int64_t> count) const;
+  /// Throws if a picture is no longer as it was.
+  std::vector<Evidence> of_channel(int64_t channel) const;
+  /// `on_hits` hears how many more are done. A picture that is no longer as it was leaves gaps.
+  ScanSheet draw(std::span<const int64_t> channels,
+                 const std::function<void(int64_t)>& on_hits) const;
+
+ private:
+  /// Throws UsageError where the layer has no such channel.
+  std::span<const Hit> hits(int64_t channel) const;
+  Tensor pixels_of(int32_t picture) const;
+  Evidence examine(const Tensor& pixels, int64_t channel, const Hit& hit) const;
+
+  const ScanSubject& subject_;
+  const ScannedLayer& layer_;
+  std::optional<UnitProjector> projector_;
+};
+
+}  // namespace cnnscope

@@ -1,0 +1,142 @@
+#include "features/scan/layers.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <set>
+
+#include "graph/gradient.h"
+#include "graph/pointwise.h"
+#include "model/input_evidence.h"
+#include "model/layout.h"
+#include "ops/convolution.h"
+#include "ops/elementwise.h"
+#include "ops/reduction.h"
+
+namespace cnnscope {
+namespace {
+
+/// Quantisers drop a ReLU, and start the range at zero instead. Pixels and pooled maps get such a
+/// range too, but they are not sums, and had no negative values to lose.
+bool is_quantised_rectifier(const Graph& graph, const Pointwise& reading) {
+  const Primitive* source = graph[reading.start].primitive.get();
+  if (!dynamic_cast<const prim::Binary*>(source) &&
+      !dynamic_cast<const prim::Convolution*>(source)) {
+    return false;
+  }
+  const std::vector<float> y = reading.at(graph, std::array{-2.F, 0.25F, 2.F});
+  return y[0] == 0 && (std::abs(y[1] - 0.25F) < 0.05F || std::abs(y[2] - 2) < 0.4F);
+}
+
+/// The value that `id` is a rectifier of, if it is one.
+std::optional<ValueId> rectifier_input(const Graph& graph, ValueId id) {
+  const Node& node = graph[id];
+  const auto* binary = dynamic_cast<const prim::Binary*>(node.primitive.get());
+  const UnaryFunction* clamp = unary_function(node, UnaryOp::clamp);
+  if ((binary && binary->op() == BinaryOp::prelu) || (clamp && clamp->a == 0))
+    return node.inputs[0];
+  for (const Pointwise& reading : pointwise_readings(graph, id)) {
+    const auto rounds = [&](ValueId step) { return unary_function(graph[step], UnaryOp::round); };
+    const bool quantises = std::ranges::any_of(reading.nodes, rounds);
+    if (quantises ? is_quantised_rectifier(graph, reading) : reading.is_rectifier(graph)) {
+      return reading.start;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<bool> scannable_layers(const Graph& graph, int input) {
+  std::vector<bool> depends = dependents_of(graph, graph.inputs[input].view.value);
+  for (int other = 0; other < std::ssize(graph.inputs); ++other) {
+    if (other == input) continue;
+    const std::vector<bool> mixed = dependents_of(graph, graph.inputs[other].view.value);
+    for (ValueId id = 0; id < graph.size(); ++id) depends[id] = depends[id] && !mixed[id];
+  }
+  const int64_t batch = graph.shape(graph.inputs[input].view)[0];
+  std::vector<bool> scannable;
+  for (const Layer& layer : graph.layers) {
+    const Node& node = graph[layer.view.value];
+    const int64_t items = MapLayout(graph, layer.view).batch;
+    scannable.push_back(depends[layer.view.value] && node.type == DType::float32 &&
+                        element_count(node.shape) > 0 && (items == 1 || items == batch));
+  }
+  return scannable;
+}
+
+bool ends_in_rectifier(const Graph& graph, const Layer& layer) {
+  return rectifier_input(graph, layer.view.value).has_value();
+}
+
+std::vector<int> activation_layers(const Graph& graph, const std::vector<bool>& scannable) {
+  std::set<ValueId> rectified;
+  const std::function<bool(const Layer&)> tests[] = {
+      [&](const Layer& layer) {
+        // Quantising a rectifier's result gives a rectifier of the same value again.
+        const std::optional<ValueId> start = rectifier_input(graph, layer.view.value);
+        const bool is_plain = start && graph[layer.view.value].inputs == std::vector{*start};
+        return start && (rectified.insert(*start).second || is_plain);
+      },
+      [&](const Layer& layer) {
+        const Node& node = graph[layer.view.value];
+        return unary_function(node, UnaryOp::tanh) || unary_function(node, UnaryOp::sigmoid);
+      },
+      [](const Layer& layer) { return weight_with_role(layer, WeightRole::kernel) != nullptr; },
+      [](const Layer&) { return true; },
+  };
+  std::vector<int> chosen;
+  for (const auto& test : tests) {
+    // Dropout and nested models name a value again.
+    std::set<ValueId> named;
+    for (int i = 0; i < std::ssize(graph.layers); ++i) {
+      const Layer& layer = graph.layers[i];
+      if (scannable[i] && named.insert(layer.view.value).second && test(layer)) chosen.push_back(i);
+    }
+    // A final sigmoid alone says nothing of the layers before it.
+    const bool only_output = chosen.size() == 1 && &test == &tests[1];
+    if (!chosen.empty() && !only_output) break;
+    chosen.clear();
+  }
+  return chosen;
+}
+
+std::vector<NormalizedValue> normalized_values(const Graph& graph, const std::vector<int>& layers,
+                                               const std::vector<bool>& scannable) {
+  std::vector<bool> needed(graph.size());
+  for (const int layer : layers) needed[graph.layers[layer].view.value] = true;
+  for (ValueId id = graph.size() - 1; id >= 0; --id) {
+    if (!needed[id]) continue;
+    for (const ValueId input : graph[id].inputs) needed[input] = true;
+  }
+  std::vector<NormalizedValue> found;
+  for (size_t i = 0; i < graph.layers.size(); ++i) {
+    const Layer& layer = graph.layers[i];
+    const Weight* mean = weight_with_role(layer, WeightRole::moving_mean);
+    const Weight* variance = weight_with_role(layer, WeightRole::moving_variance);
+    if (!mean || !variance || !scannable[i] || !needed[layer.view.value]) continue;
+    // Back along the arithmetic with constants that the layer was lowered to.
+    View input = layer.view;
+    while (input.value >= layer.first_node &&
+           dynamic_cast<const prim::Binary*>(graph[input.value].primitive.get())) {
+      const std::vector<ValueId>& operands = graph[input.value].inputs;
+      input.value = operands[graph[operands[0]].constant ? 1 : 0];
+    }
+    const int64_t channels = MapLayout(graph, layer.view).channels;
+    const bool uses_own_batch =
+        input.value >= layer.first_node &&
+        dynamic_cast<const prim::Standardize*>(graph[input.value].primitive.get());
+    if (input.value == layer.view.value || uses_own_batch ||
+        graph[input.value].shape != graph[layer.view.value].shape ||
+        element_count(mean->values->shape()) != channels ||
+        element_count(variance->values->shape()) != channels) {
+      continue;
+    }
+    found.push_back({&layer, input, mean->values->tensor(), variance->values->tensor()});
+  }
+  return found;
+}
+
+}  // namespace cnnscope

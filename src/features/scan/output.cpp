@@ -1,0 +1,236 @@
+// The folder that a scan's results are written to.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/error.h"
+#include "core/plural.h"
+#include "core/text.h"
+#include "core/threads.h"
+#include "features/maps/folder.h"
+#include "features/scan/evidence.h"
+#include "media/signature.h"
+#include "model/state.h"
+
+namespace cnnscope {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kChannelsFile = "channels.csv";
+constexpr const char* kHitsFile = "top.csv";
+constexpr std::string_view kSheetPrefix = "top_";
+
+/// All of a few layers. Of many, the last and widest at each size of map, as Zeiler and Fergus
+/// show.
+std::vector<const ScannedLayer*> representative_layers(const Scan& scan) {
+  constexpr size_t kFew = 8;
+  std::vector<const ScannedLayer*> chosen;
+  for (const ScannedLayer& layer : scan.layers) {
+    // Squeeze-and-excitation puts small vectors between the maps.
+    const bool is_vector = element_count(layer.extents) == 1 && &layer != &scan.layers.back();
+    if (scan.layers.size() > kFew && is_vector) continue;
+    if (scan.layers.size() <= kFew || chosen.empty() || chosen.back()->extents != layer.extents) {
+      chosen.push_back(&layer);
+    } else if (layer.channels.size() >= chosen.back()->channels.size()) {
+      chosen.back() = &layer;
+    }
+  }
+  return chosen;
+}
+
+std::vector<const ScannedLayer*> layers_to_draw(const Scan& scan, const ScanDrawing& drawing) {
+  if (drawing.layers.empty()) return representative_layers(scan);
+  std::vector<std::string> names;
+  std::vector<const ScannedLayer*> chosen;
+  for (const ScannedLayer& layer : scan.layers) {
+    names.push_back(layer.name);
+    if (any_matches(drawing.layers, layer.name)) chosen.push_back(&layer);
+  }
+  for (const std::string& pattern : drawing.layers) {
+    const auto matches = [&](const std::string& name) { return any_matches({&pattern, 1}, name); };
+    if (std::ranges::none_of(names, matches)) {
+      fail<UsageError>("no scanned layer matches '{}'{}", pattern, suggestion(pattern, names));
+    }
+  }
+  return chosen;
+}
+
+[[noreturn]] void fail_as_in_the_way(const fs::path& file) {
+  fail<UsageError>(
+      "{}: no scan wrote this, and it will not be replaced. Move it, or choose another output "
+      "folder",
+      file.string());
+}
+
+/// Throws if the file exists without `mark` near its start.
+void require_ours(const fs::path& file, std::string_view mark) {
+  std::error_code ignored;
+  const fs::file_status status = symlink_status(file, ignored);
+  if (!exists(status)) return;
+  if (is_regular_file(status) && file_size(file, ignored) > 0) {
+    const auto contents = within(file.string(), [&] { return MappedFile::open(file); });
+    if (contents->text().substr(0, 512).find(mark) != std::string_view::npos) return;
+  }
+  fail_as_in_the_way(file);
+}
+
+/// Writes files under hidden names, and puts them in place together.
+class ScanFolder {
+ public:
+  explicit ScanFolder(fs::path path) : path_(std::move(path)) {
+    std::error_code error;
+    create_directories(path_, error);
+    if (error) {
+      fail("{}: cannot be made a folder: {}. Choose another", path_.string(), error.message());
+    }
+  }
+
+  /// `write` gets a ByteSink.
+  template <class Write>
+  void add(const std::string& name, const Write& write) {
+    OutputFile& file = files_.try_emplace(name, path_ / name).first->second;
+    write([&](std::string_view piece) { file.write(piece); });
+    file.close();
+  }
+
+  /// Also removes the sheets of the page that it replaces.
+  void commit() {
+    std::error_code ignored;
+    if (exists(path_ / kIndexFile, ignored)) {
+      const auto page = MappedFile::open(path_ / kIndexFile);
+      for (const fs::directory_entry& entry : fs::directory_iterator(path_, ignored)) {
+        const fs::path& file = entry.path();
+        if (is_scan_sheet(file) && page_shows_sheet(page->text(), file.filename().native())) {
+          fs::remove(file, ignored);
+        }
+      }
+    }
+    for (auto& [name, file] : files_) file.commit();
+  }
+
+ private:
+  fs::path path_;
+  std::map<std::string, OutputFile> files_;
+};
+
+struct PlannedSheet {
+  const ScannedLayer* layer;
+  std::string file;
+  std::vector<int64_t> channels;
+};
+
+std::vector<PlannedSheet> plan_sheets(const ScanSubject& subject, const ScanDrawing& drawing) {
+  std::vector<PlannedSheet> sheets;
+  if (drawing.channels == 0) return sheets;
+  for (const ScannedLayer* layer : layers_to_draw(subject.scan, drawing)) {
+    const std::vector<int64_t> channels =
+        LayerEvidence(subject, *layer).strongest(drawing.channels);
+    for (int64_t i = 0; i < std::ssize(channels); ++i) {
+      if (i % kSheetChannels == 0) {
+        const int64_t number = layer - subject.scan.layers.data();
+        sheets.push_back({layer, scan_sheet_name(number, layer->name, i / kSheetChannels)});
+      }
+      sheets.back().channels.push_back(channels[i]);
+    }
+  }
+  return sheets;
+}
+
+/// Returns lines that a user should see.
+std::vector<std::string> write_sheets(const ScanSubject& subject,
+                                      const std::vector<PlannedSheet>& sheets, ScanFolder& folder,
+                                      ScanPage& page, const ScanProgress& progress) {
+  int64_t total = 0;
+  int64_t undrawn = 0;
+  for (const ScannedLayer& layer : subject.scan.layers) {
+    for (int64_t c = 0; c < std::ssize(layer.channels); ++c) {
+      undrawn += shown_hits(layer, c).empty() ? 0 : 1;
+    }
+  }
+  const int64_t live = undrawn;
+  for (const PlannedSheet& sheet : sheets) {
+    undrawn -= std::ssize(sheet.channels);
+    for (const int64_t c : sheet.channels) total += std::ssize(shown_hits(*sheet.layer, c));
+  }
+  int64_t done = 0;
+  std::set<std::string> gaps;
+  for (const PlannedSheet& planned : sheets) {
+    ScanSheet sheet =
+        LayerEvidence(subject, *planned.layer).draw(planned.channels, [&](int64_t more) {
+          done += more;
+          if (progress) progress(done, total);
+        });
+    folder.add(planned.file, [&](const ByteSink& sink) { sheet.finish().encode(sink); });
+    page.sheets.push_back({planned.layer, planned.file, sheet.layout});
+    gaps.merge(sheet.gaps);
+  }
+  std::vector<std::string> notes;
+  notes.reserve(gaps.size() + 1);
+  for (const std::string& gap : gaps) notes.push_back("left out of the sheets: " + gap);
+  if (undrawn > 0 && !sheets.empty()) {
+    notes.push_back(fmt::format(
+        "the sheets show {} of the {} channels that fire, and the page has the patches of all. To "
+        "draw and project them all: --sheets '*' --channels all",
+        live - undrawn, live));
+  }
+  return notes;
+}
+
+}  // namespace
+
+std::string scan_sheet_name(int64_t layer, const std::string& name, int64_t sheet) {
+  return fmt::format("{}{:03}_{}{}.png", kSheetPrefix, layer, safe_file_name(name),
+                     sheet == 0 ? "" : fmt::format("_{}", sheet + 1));
+}
+
+bool is_scan_sheet(const fs::path& file) {
+  const std::string name = file.filename();
+  const size_t digits_end = name.find_first_not_of("0123456789", kSheetPrefix.size());
+  std::error_code ignored;
+  return name.starts_with(kSheetPrefix) && name.ends_with(".png") &&
+         digits_end >= kSheetPrefix.size() + 3 && name[digits_end] == '_' &&
+         !is_symlink(file, ignored) && is_own_png(file_signature(file));
+}
+
+void check_scan_output(const Scan& scan, const fs::path& folder, const ScanDrawing& drawing) {
+  scan_rule(drawing.method);
+  if (drawing.channels.value_or(0) < 0)
+    fail<UsageError>("the number of channels must be 0 or more");
+  layers_to_draw(scan, drawing);
+  std::error_code ignored;
+  if (folder.empty() || (exists(folder, ignored) && !is_directory(folder, ignored))) {
+    fail<UsageError>("{}: this is not a folder. Choose another output name", folder.string());
+  }
+  Scan::check_replaceable(folder / kScanFile);
+  require_ours(folder / kChannelsFile, kChannelsHeading);
+  require_ours(folder / kHitsFile, kHitsHeading);
+  require_ours(folder / kIndexFile, R"(<meta name="generator" content="cnnscope scan">)");
+}
+
+std::vector<std::string> write_scan(const Model& model, const Scan& scan, const fs::path& folder,
+                                    const ScanDrawing& drawing, const ScanProgress& progress) {
+  const ThreadScope threads(drawing.threads);
+  scan.require_pictures();
+  check_scan_output(scan, folder, drawing);
+  const ScanSubject subject(model, scan, drawing);
+  const std::vector<PlannedSheet> sheets = plan_sheets(subject, drawing);
+  std::error_code ignored;
+  for (const PlannedSheet& sheet : sheets) {
+    const fs::path file = folder / sheet.file;
+    if (exists(symlink_status(file, ignored)) && !is_scan_sheet(file)) fail_as_in_the_way(file);
+  }
+
+  ScanFolder files(folder);
+  ScanPage page{scan, scan.findings(), drawing.method, relative(scan.data.root, folder, ignored),
+                std::bind_front(&ScanSubject::field, &subject)};
+  std::vector<std::string> notes = write_sheets(subject, sheets, files, page, progress);
+  files.add(kChannelsFile, [&](const ByteSink& sink) { write_channels_table(page, sink); });
+  files.add(kHitsFile, [&](const ByteSink& sink) { write_hits_table(page, sink); });
+  files.add(kIndexFile, [&](const ByteSink& sink) { sink(scan_html(page)); });
+  files.add(kScanFile, [&](const ByteSink& sink) { scan.encode(sink); });
+  files.commit();
+  return notes;
+}
+
+}  // namespace cnnscope

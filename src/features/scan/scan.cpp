@@ -1,0 +1,239 @@
+// The pass over the pictures, and its checkpoint.
+#include "cnnscope/scan.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/error.h"
+#include "core/plural.h"
+#include "features/scan/feed.h"
+#include "features/scan/layers.h"
+#include "features/scan/merge.h"
+#include "features/scan/ordered_work.h"
+#include "features/scan/tally.h"
+#include "model/layer_fields.h"
+#include "model/state.h"
+
+namespace cnnscope {
+
+struct Scanner::State {
+  using Clock = std::chrono::steady_clock;
+  using Stage = ScanPicture::State;
+
+  /// What one thread makes of one file.
+  struct Reading {
+    ScanPicture picture;
+    std::vector<LayerReading> layers;
+  };
+
+  State(const Model& model, DataSet data, const ScanOptions& asked)
+      : options(asked), feed(model, asked.run) {
+    notes.push_back("preprocessing: " + feed.preprocessing.describe());
+    const Shape& declared = model.state().network.info().inputs[feed.input].shape;
+    if (options.run.picture.size.empty() &&
+        (declared[feed.axes.height] < 0 || declared[feed.axes.width] < 0)) {
+      notes.push_back(
+          fmt::format("size: {}x{}, as the model leaves it open. Set another with --size",
+                      feed.size[0], feed.size[1]));
+    }
+    if (data.other_files > 0) {
+      notes.push_back(
+          fmt::format("passed over, as no pictures: {}", counted(data.other_files, "file")));
+    }
+    scan = {model.path().filename(), 0,           feed.size,      feed.resize,
+            feed.preprocessing,      options.top, std::move(data)};
+    skipped = feed.job.skipped(options.layers);
+    const std::vector<bool> scannable = scannable_layers(*feed.graph, feed.input);
+    const std::vector<int> layers = choose_layers(scannable);
+    within(model.path().string(), [&] {
+      if (layers.empty()) {
+        fail("{}", skipped.empty() ? "none of these layers holds values for each picture"
+                                   : skipped[0].reason);
+      }
+      watch(layers, scannable);
+      scan.fingerprint = feed.fingerprint(layers.back());
+    });
+    clear_tallies(scan);
+  }
+
+  std::vector<int> choose_layers(const std::vector<bool>& scannable) {
+    if (options.layers.empty()) return activation_layers(*feed.graph, scannable);
+    std::vector<int> layers = feed.job.select(options.layers);
+    if (const auto left = std::erase_if(layers, [&](int layer) { return !scannable[layer]; })) {
+      notes.push_back(fmt::format("left out, as not made from one picture alone: {}",
+                                  counted(static_cast<int64_t>(left), "layer")));
+    }
+    return layers;
+  }
+
+  void watch(const std::vector<int>& layers, const std::vector<bool>& scannable) {
+    const Graph& graph = *feed.graph;
+    const auto fields = layer_fields(feed.job.state().model.state().network.info(), graph);
+    const auto tap = [&](const View& view) -> const MapLayout& {
+      wanted.push_back(view.value);
+      return layouts.emplace_back(graph, view);
+    };
+    for (const int number : layers) {
+      const Layer& layer = graph.layers[number];
+      const MapLayout& layout = tap(layer.view);
+      scan.layers.push_back({layer.name, layer.type, layout.extents, fields[number].value().size,
+                             ends_in_rectifier(graph, layer),
+                             std::vector<ChannelTally>(layout.channels)});
+    }
+    for (const NormalizedValue& value : normalized_values(graph, layers, scannable)) {
+      tap(value.input);
+      const std::span mean = value.mean.values();
+      const std::span variance = value.variance.values();
+      scan.normalizations.push_back(
+          {value.layer->name, {mean.begin(), mean.end()}, {variance.begin(), variance.end()}});
+    }
+  }
+
+  /// Returns how many pictures it brought.
+  int64_t take_in(const Scan& part) {
+    require_alike(scan, part);
+    const std::vector<int32_t> places = match_pictures(scan.data, part.data);
+    int64_t fresh = 0;
+    for (size_t i = 0; i < places.size(); ++i) {
+      const ScanPicture& picture = part.data.pictures[i];
+      if (picture.state != Stage::scanned) continue;
+      if (places[i] < 0 || !is_unchanged(scan.data.path(places[i]), part.data.root, picture)) {
+        fail<UsageError>("this scan holds '{}', which {}", picture.name,
+                         places[i] < 0 ? "is not among the pictures now" : "has changed since");
+      }
+      fresh += scan.data.pictures[places[i]].state == Stage::scanned ? 0 : 1;
+    }
+    if (fresh > 0 || part.data.count(Stage::scanned) == 0) add_part(scan, part, places);
+    return fresh;
+  }
+
+  void resume() {
+    const std::filesystem::path& path = options.checkpoint;
+    Scan::check_replaceable(path);
+    std::error_code ignored;
+    if (options.restart || !exists(path, ignored)) return;
+    try {
+      const int64_t done = take_in(Scan::decode(MappedFile::open(path)->text()));
+      notes.push_back(fmt::format("resuming: {} of {} are scanned already", done,
+                                  counted(std::ssize(scan.data.pictures), "picture")));
+    } catch (const Error& error) {
+      fail("{}: {}. Use --restart to scan afresh, or write elsewhere", path.string(), error.what());
+    }
+  }
+
+  Reading read(const Plan& plan, std::vector<Tensor> inputs, ScanPicture picture) const {
+    Reading reading{std::move(picture)};
+    Tensor pixels;
+    try {
+      pixels = feed.read_pixels(scan.data.root, reading.picture);
+    } catch (const Error& error) {
+      reading.picture = {reading.picture.name, reading.picture.label, Stage::unreadable, 0, 0,
+                         error.what()};
+      return reading;
+    }
+    reading.picture.state = Stage::scanned;
+    reading.picture.failure.clear();
+    inputs[feed.input] = feed.scaled(std::move(pixels), inputs[feed.input].shape());
+    reading.layers.resize(layouts.size());
+    plan.stream(inputs, [&](size_t i, const Tensor& stored) {
+      const MapLayout& layout = layouts[i];
+      reading.layers[i] = read_layer(layout.arranged(stored).data(), layout.positions,
+                                     layout.channels, reading.picture.checksum);
+    });
+    return reading;
+  }
+
+  void run(const ScanProgress& progress) {
+    std::vector<int32_t> left;
+    for (int32_t i = 0; i < std::ssize(scan.data.pictures); ++i) {
+      // An unreadable one gets another try.
+      if (scan.data.pictures[i].state != Stage::scanned) left.push_back(i);
+    }
+    if (left.empty()) return;
+    const Model& model = feed.job.state().model;
+    const auto plan = within(model.path().string(), [&] {
+      return model.state().network.plan(feed.graph, wanted, {Usage::repeated, false});
+    });
+    std::vector<Tensor> inputs;
+    for (const ValueId id : input_values(*feed.graph)) {
+      inputs.push_back(Tensor::filled((*feed.graph)[id].shape, 0));
+    }
+    // Sums are added in the pictures' order, so neither threads nor resuming change a bit of them.
+    OrderedWork<Reading> work(std::ssize(left), [&](int64_t i) {
+      return read(*plan, inputs, scan.data.pictures[left[i]]);
+    });
+    for (int64_t i = 0; i < std::ssize(left); ++i) {
+      Reading reading = work.next();
+      scan.data.pictures[left[i]] = std::move(reading.picture);
+      if (!reading.layers.empty()) add_picture(scan, left[i], reading.layers);
+      note_change();
+      if (progress) progress(i + 1, std::ssize(left));
+    }
+  }
+
+  void note_change() {
+    is_behind = true;
+    const std::chrono::duration<double> since = Clock::now() - last_saved;
+    if (since.count() >= options.checkpoint_seconds && since >= 20 * saving_time) save();
+  }
+
+  void save() {
+    if (options.checkpoint.empty() || !is_behind) return;
+    const Clock::time_point begin = Clock::now();
+    std::error_code ignored;
+    create_directories(options.checkpoint.parent_path(), ignored);
+    scan.save(options.checkpoint);
+    is_behind = false;
+    last_saved = Clock::now();
+    saving_time = last_saved - begin;
+  }
+
+  ScanOptions options;
+  ScanFeed feed;
+  Scan scan;
+  std::vector<std::string> notes;
+  std::vector<Skipped> skipped;
+  /// For each layer, and then for each normalisation.
+  std::vector<ValueId> wanted;
+  std::vector<MapLayout> layouts;
+  bool is_behind = false;
+  Clock::time_point last_saved = Clock::now();
+  Clock::duration saving_time{};
+};
+
+Scanner::Scanner(const Model& model, DataSet data, const ScanOptions& options) {
+  if (options.top < 1 || options.top > kMostTop) {
+    fail<UsageError>("a channel keeps from 1 to {} pictures, not {}", kMostTop, options.top);
+  }
+  if (!(options.checkpoint_seconds >= 0)) {
+    fail<UsageError>("the time between checkpoints must be 0 seconds or more");
+  }
+  const ThreadScope threads(options.run.threads);
+  state_ = std::make_unique<State>(model, std::move(data), options);
+  if (!options.checkpoint.empty()) state_->resume();
+}
+
+Scanner::~Scanner() = default;
+
+const std::vector<std::string>& Scanner::notes() const { return state_->notes; }
+const std::vector<Skipped>& Scanner::skipped() const { return state_->skipped; }
+const Scan& Scanner::result() const { return state_->scan; }
+void Scanner::checkpoint() { state_->save(); }
+
+void Scanner::add(const Scan& part) {
+  state_->take_in(part);
+  state_->note_change();
+}
+
+void Scanner::run(const ScanProgress& progress) {
+  const ThreadScope threads(state_->options.run.threads);
+  try {
+    state_->run(progress);
+  } catch (...) {
+    checkpoint();
+    throw;
+  }
+  checkpoint();
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,104 @@
+// A scan as CSV.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/text.h"
+#include "features/scan/figures.h"
+
+namespace cnnscope {
+namespace {
+
+/// With more classes than this, their means would be most of a file that nothing could open.
+constexpr size_t kMostClassColumns = 256;
+
+/// A spreadsheet takes a cell that starts with one of these signs for a formula.
+std::string csv_text(std::string_view name) {
+  const std::string text = printable(name);
+  const size_t start = text.find_first_not_of(' ');
+  const bool is_formula = start != std::string::npos && text.find_first_of("=+-@") == start;
+  if (!is_formula && text.find_first_of(",;\"") == std::string::npos) return text;
+  std::string quoted = is_formula ? "\"'" : "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+std::string csv_number(double value) {
+  return std::isfinite(value) ? fmt::format("{:.9g}", value) : "";
+}
+
+/// By channel, the earlier one that it repeats.
+std::map<int64_t, std::string> originals_in(const ScanPage& page, const ScannedLayer& layer) {
+  std::map<int64_t, std::string> originals;
+  for (const Finding& finding : page.findings) {
+    for (const Finding::Place& place : finding.places) {
+      for (size_t i = 0; place.layer == layer.name && i < place.originals.size(); ++i) {
+        originals[place.channels[i]] = std::to_string(place.originals[i]);
+      }
+    }
+  }
+  return originals;
+}
+
+}  // namespace
+
+void write_channels_table(const ScanPage& page, const ByteSink& sink) {
+  const DataSet& data = page.scan.data;
+  const std::vector<int64_t> class_sizes = data.class_sizes();
+  const int64_t pictures = data.count(ScanPicture::State::scanned);
+  const size_t columns = data.classes.size() <= kMostClassColumns ? data.classes.size() : 0;
+  std::string rows(kChannelsHeading);
+  for (size_t k = 0; k < columns; ++k) rows += "," + csv_text("mean:" + data.classes[k]);
+  sink(rows + "\n");
+  for (const ScannedLayer& layer : page.scan.layers) {
+    std::map<int64_t, std::string> originals = originals_in(page, layer);
+    const std::string name = csv_text(layer.name);
+    rows.clear();
+    for (int64_t c = 0; c < std::ssize(layer.channels); ++c) {
+      const ChannelTally& tally = layer.channels[c];
+      const ClassResponse response = layer.response(c, class_sizes);
+      rows += fmt::format("{},{},{},{},{},{:d},{},{},{},{},{},{}", name, c,
+                          csv_number(tally.count > 0 ? tally.mean : NAN),
+                          csv_number(tally.variance()), csv_number(tally.sparsity()), tally.fires(),
+                          csv_number(tally.lowest), csv_number(tally.highest),
+                          pictures * element_count(layer.extents) - tally.count, originals[c],
+                          response.best < 0 ? "" : csv_text(data.classes[response.best]),
+                          csv_number(response.selectivity));
+      for (size_t k = 0; k < columns; ++k) rows += "," + csv_number(response.means[k]);
+      rows += '\n';
+    }
+    sink(rows);
+  }
+}
+
+void write_hits_table(const ScanPage& page, const ByteSink& sink) {
+  const DataSet& data = page.scan.data;
+  sink(std::string(kHitsHeading) + "\n");
+  for (const ScannedLayer& layer : page.scan.layers) {
+    const std::string name = csv_text(layer.name);
+    std::map<int64_t, std::string> places;
+    std::string rows;
+    for (int64_t c = 0; c < std::ssize(layer.channels); ++c) {
+      int64_t rank = 0;
+      for (const Hit& hit : layer.hits(c)) {
+        std::string& place = places[hit.position];
+        if (place.empty()) {
+          for (const int64_t at : layer.position(hit)) {
+            place += fmt::format("{}{}", place.empty() ? "" : " ", at);
+          }
+          const Region field = page.field(layer, hit.position);
+          place += fmt::format(",{},{},{},{}", field.first[0], field.first[1], field.size[0],
+                               field.size[1]);
+        }
+        const ScanPicture& picture = data.pictures[hit.picture];
+        rows += fmt::format("{},{},{},{},{},{},{}\n", name, c, ++rank, hit.value,
+                            csv_text(picture.name),
+                            picture.label < 0 ? "" : csv_text(data.classes[picture.label]), place);
+      }
+    }
+    sink(rows);
+  }
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,185 @@
+#include "features/scan/tally.h"
+
+#include <algorithm>
+#include <random>
+
+#include "core/error.h"
+#include "core/input_limits.h"
+#include "core/memory.h"
+#include "core/shape.h"
+#include "kernels/levels.h"
+
+namespace cnnscope {
+namespace {
+
+using kernels::kScanSigns;
+
+/// Longer sums in float32 would lose digits.
+constexpr int64_t kPositionsInFloat = 256;
+constexpr int64_t kSignOffsets = 4096;
+
+/// The signs for one run of positions. They are part of the stored form, and never change.
+const float* signs_for(uint64_t checksum, int64_t run) {
+  static const std::vector<float> table = [] {
+    std::vector<float> signs((kSignOffsets + kPositionsInFloat) * kScanSigns);
+    std::mt19937_64 random(0);
+    for (float& sign : signs) sign = random() % 2 == 0 ? 1 : -1;
+    return signs;
+  }();
+  const uint64_t mixed = (checksum + run) * 0x9e3779b97f4a7c15;
+  return table.data() + (mixed >> 32) % kSignOffsets * kScanSigns;
+}
+
+/// A run of positions of one layer.
+struct PositionRun {
+  const float* values;
+  int64_t first;
+  int64_t count;
+  int64_t channels;
+  const float* signs;
+};
+
+void add_to_reading(LayerReading& reading, int64_t channel, const ChannelTally& tally,
+                    int64_t peak) {
+  if (tally.highest > reading.channels[channel].highest) reading.peaks[channel] = peak;
+  reading.channels[channel].add(tally);
+}
+
+/// For a channel that float32 sums cannot describe.
+void read_with_care(const PositionRun& run, int64_t channel, LayerReading& reading) {
+  for (int64_t p = 0; p < run.count; ++p) {
+    const float value = run.values[p * run.channels + channel];
+    if (!std::isfinite(value)) continue;
+    add_to_reading(reading, channel, {1, value == 0 ? 1 : 0, value, 0, value, value},
+                   run.first + p);
+  }
+}
+
+void read_run(const PositionRun& run, LayerReading& reading) {
+  thread_local Scratch scratch;
+  const int64_t stride = round_up(run.channels, kernels::kColumnStep);
+  float* const sums = scratch.floats(kernels::kScanRows * stride);
+  kernels::scan_sums(run.values, run.count, run.channels, run.signs, sums, stride);
+  const double share = 1 / static_cast<double>(run.count);
+  for (int64_t c = 0; c < run.channels; ++c) {
+    const auto row = [&](int number) { return sums[number * stride + c]; };
+    for (int i = 0; i < kScanSigns; ++i) reading.signed_sums[c][i] += row(kernels::kScanSigned + i);
+    if (!std::isfinite(row(kernels::kScanSquares))) {
+      read_with_care(run, c, reading);
+      continue;
+    }
+    const double offset = row(kernels::kScanSum) * share;
+    const double squares = row(kernels::kScanSquares) - offset * row(kernels::kScanSum);
+    add_to_reading(
+        reading, c,
+        {run.count, static_cast<int64_t>(row(kernels::kScanZeros)), run.values[c] + offset,
+         std::max(squares, 0.0), row(kernels::kScanLowest), row(kernels::kScanHighest)},
+        run.first + static_cast<int64_t>(row(kernels::kScanPeak)));
+  }
+  for (int64_t i = 0; i < run.count * kScanSigns; ++i) {
+    reading.signed_sums.back()[i % kScanSigns] += run.signs[i];
+  }
+}
+
+void add_to_sketch(ScannedLayer& layer, const LayerReading& reading, uint64_t checksum) {
+  const int64_t width = std::ssize(reading.signed_sums);
+  // A single position under four signs would pass for four observations.
+  const int64_t used = std::min<int64_t>(element_count(layer.extents), kScanSigns);
+  for (int64_t i = 0; i < used; ++i) {
+    const int64_t bucket = (checksum >> (16 * i)) % kSketchBuckets;
+    float* const sums = layer.sketch.data() + bucket * width;
+    for (int64_t c = 0; c < width; ++c) sums[c] += reading.signed_sums[c][i];
+  }
+}
+
+}  // namespace
+
+void ChannelTally::add(const ChannelTally& other) {
+  if (count == 0) {
+    *this = other;
+    return;
+  }
+  // Chan, Golub and LeVeque's update, which loses nothing to a large mean.
+  const double step = other.mean - mean;
+  const double share = static_cast<double>(other.count) / static_cast<double>(count + other.count);
+  mean += step * share;
+  squares += other.squares + step * step * static_cast<double>(count) * share;
+  count += other.count;
+  zeros += other.zeros;
+  lowest = std::min(lowest, other.lowest);
+  highest = std::max(highest, other.highest);
+}
+
+void offer_hit(ScannedLayer& layer, int64_t top, int64_t channel, const Hit& hit) {
+  const auto beats = [&](const Hit& other) {
+    return hit.value > other.value || (hit.value == other.value && hit.picture < other.picture);
+  };
+  const std::span list = std::span(layer.top).subspan(channel * top, top);
+  if (!beats(list.back())) return;
+  const auto place = std::ranges::find_if(list, beats);
+  std::shift_right(place, list.end(), 1);
+  *place = hit;
+}
+
+void add_tallies(std::vector<ChannelTally>& tallies, const std::vector<ChannelTally>& more) {
+  for (size_t c = 0; c < tallies.size(); ++c) tallies[c].add(more[c]);
+}
+
+LayerReading read_layer(const float* values, int64_t positions, int64_t channels,
+                        uint64_t checksum) {
+  LayerReading reading;
+  reading.channels.resize(channels);
+  reading.peaks.resize(channels);
+  reading.signed_sums.resize(channels + 1);
+  for (int64_t first = 0; first < positions; first += kPositionsInFloat) {
+    read_run({values + first * channels, first, std::min(kPositionsInFloat, positions - first),
+              channels, signs_for(checksum, first / kPositionsInFloat)},
+             reading);
+  }
+  return reading;
+}
+
+void add_picture(Scan& scan, int32_t picture, std::span<const LayerReading> readings) {
+  const ScanPicture& file = scan.data.pictures[picture];
+  auto reading = readings.begin();
+  for (ScannedLayer& layer : scan.layers) {
+    const int64_t channels = std::ssize(layer.channels);
+    const int64_t positions = element_count(layer.extents);
+    add_tallies(layer.channels, reading->channels);
+    for (int64_t c = 0; c < channels; ++c) {
+      const ChannelTally& tally = reading->channels[c];
+      if (tally.count > 0)
+        offer_hit(layer, scan.top, c, {tally.highest, picture, reading->peaks[c]});
+      if (file.label < 0) continue;
+      layer.class_sums[file.label * channels + c] += tally.count == positions ? tally.mean : NAN;
+    }
+    add_to_sketch(layer, *reading++, file.checksum);
+  }
+  for (ScannedNormalization& layer : scan.normalizations) {
+    add_tallies(layer.channels, reading++->channels);
+  }
+}
+
+void clear_tallies(Scan& scan) {
+  const int64_t classes = std::ssize(scan.data.classes);
+  int64_t total = 0;
+  for (const ScannedLayer& layer : scan.layers) total += std::ssize(layer.channels);
+  const int64_t each = sizeof(ChannelTally) + scan.top * sizeof(Hit) + classes * sizeof(double) +
+                       kSketchBuckets * sizeof(float);
+  if (total > limits::kScanBytes / each) {
+    fail("{} channels and {} classes are past the limit of {} GB for a scan. Choose fewer layers",
+         total, classes, limits::kScanBytes >> 30);
+  }
+  for (ScannedLayer& layer : scan.layers) {
+    const int64_t channels = std::ssize(layer.channels);
+    layer.channels.assign(channels, {});
+    layer.top.assign(channels * scan.top, {});
+    layer.class_sums.assign(classes * channels, 0);
+    layer.sketch.assign(kSketchBuckets * (channels + 1), 0);
+  }
+  for (ScannedNormalization& layer : scan.normalizations) {
+    layer.channels.assign(layer.mean.size(), {});
+  }
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,75 @@
+#include "features/viewer/inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cnnscope/figure.h"
+#include "features/viewer/slices.h"
+#include "render/raster.h"
+
+namespace cnnscope {
+namespace {
+
+constexpr int64_t kPictureSide = 560;
+constexpr int64_t kMostCurves = 6;
+constexpr int64_t kCurveRuns = 512;
+
+/// The input as the model saw it, but from the original's pixels where it has more of them.
+Picture shown_picture(const Backdrop& backdrop, int64_t slice) {
+  Tensor pixels = Slices(backdrop.pixels)[slice];
+  const Shape shape = pixels.shape();
+  const int64_t side = std::max(shape[0], shape[1]);
+  if (const Picture& original = backdrop.picture; original.samples) {
+    const int64_t shown = std::min(kPictureSide, std::max({side, original.height, original.width}));
+    pixels = picture_values(original, shape[2] < 3 ? 1 : 3, ceil_div(shape[0] * shown, side),
+                            ceil_div(shape[1] * shown, side));
+  }
+  return pixel_picture(pixels);
+}
+
+bool is_signal(const Tensor& values) { return values.rank() <= 2; }
+
+/// `values` are (positions, channels), or a vector, which is one curve. Where there are too many to
+/// draw, a run of positions gives its lowest and its highest, so that no spike is lost.
+nlohmann::json add_curves(Packet& packet, const Tensor& values, const Region& part = {}) {
+  const int64_t channels = values.rank() == 2 ? values.shape()[1] : 1;
+  const int64_t first = part.first.empty() ? 0 : part.first[0];
+  const int64_t length = part.size.empty() ? values.size() / channels : part.size[0];
+  const int64_t runs = length > 2 * kCurveRuns ? kCurveRuns : length;
+  const int64_t curves = std::min(channels, kMostCurves);
+  std::vector<float> points;
+  for (int64_t channel = 0; channel < curves; ++channel) {
+    for (int64_t run = 0; run < runs; ++run) {
+      float lowest = NAN;
+      float highest = NAN;
+      for (int64_t i = length * run / runs; i < length * (run + 1) / runs; ++i) {
+        const float value = values.data()[(first + i) * channels + channel];
+        lowest = std::fmin(lowest, value);
+        highest = std::fmax(highest, value);
+      }
+      points.push_back(lowest);
+      if (runs < length) points.push_back(highest);
+    }
+  }
+  return {{"curves", curves}, {"points", packet.add(points)}};
+}
+
+}  // namespace
+
+nlohmann::json add_input(Packet& packet, const Backdrop& backdrop, int64_t slice) {
+  return is_signal(backdrop.pixels) ? add_curves(packet, backdrop.pixels)
+                                    : packet.add(shown_picture(backdrop, slice));
+}
+
+nlohmann::json add_projection(Packet& packet, const Explanation& explanation) {
+  const Tensor& input = explanation.backdrop.pixels;
+  const Region& field = explanation.units.at(0).field;
+  if (is_signal(input)) {
+    return {{"projection", add_curves(packet, explanation.maps.at(0), field)},
+            {"patch", add_curves(packet, input, field)}};
+  }
+  return {{"projection", packet.add(map_picture(explanation))},
+          {"patch", packet.add(input_picture(explanation))}};
+}
+
+}  // namespace cnnscope

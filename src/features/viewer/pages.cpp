@@ -1,0 +1,109 @@
+#include "features/viewer/pages.h"
+
+#include <zlib.h>
+
+#include <cmath>
+
+#include "core/files.h"
+#include "core/input_limits.h"
+#include "features/viewer/packet.h"
+#include "model/layout.h"
+#include "model/state.h"
+#include "render/palette.h"
+#include "render/web_page.h"
+
+namespace cnnscope {
+namespace {
+
+constexpr int64_t kReportSide = 64;
+
+std::string viewer_page(const Job& job, nlohmann::json data) {
+  for (const std::string_view name : colour_map_names()) {
+    const Palette colours = colour_map(name);
+    data["colours"].push_back(
+        {name, base64({reinterpret_cast<const char*>(colours.data()), sizeof colours})});
+  }
+  return web_page("viewer", job.state().model.path().filename().string() + " · cnnscope",
+                  json_text(data));
+}
+
+std::string deflated_base64(std::string_view bytes) {
+  uLongf size = compressBound(bytes.size());
+  std::string packed(size, '\0');
+  if (compress2(reinterpret_cast<Bytef*>(packed.data()), &size,
+                reinterpret_cast<const Bytef*>(bytes.data()), bytes.size(), Z_BEST_SPEED) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  return base64(std::string_view(packed).substr(0, size));
+}
+
+/// The most that each layer may have for all to fit in `total`. What small ones leave goes to
+/// others.
+Allowance share_out(const std::vector<MapLayout>& layouts, int64_t total) {
+  const auto fits = [&](const Allowance& allowance) {
+    int64_t bytes = 0;
+    for (const MapLayout& layout : layouts)
+      bytes += Thinning(layout.extents, layout.channels, allowance).bytes;
+    return bytes <= total;
+  };
+  Allowance allowance{kLiveAllowance.side, total};
+  while (allowance.side > kReportSide && !fits(allowance)) allowance.side /= 2;
+  while (allowance.bytes > 0 && !fits(allowance)) allowance.bytes = allowance.bytes * 9 / 10;
+  return allowance;
+}
+
+std::string describe_thinning(const std::vector<MapLayout>& layouts, const Allowance& allowance) {
+  int64_t shrunk = 0;
+  int64_t cut = 0;
+  int64_t sliced = 0;
+  for (const MapLayout& layout : layouts) {
+    const Thinning thinning(layout.extents, layout.channels, allowance);
+    shrunk += thinning.step > 1 ? 1 : 0;
+    cut += thinning.channels < layout.channels ? 1 : 0;
+    sliced += layout.extents.size() > 2 ? 1 : 0;
+  }
+  std::string text;
+  const auto mention = [&](int64_t count, std::string_view what) {
+    if (count > 0)
+      text += fmt::format("{}{} in {} of {} layers", text.empty() ? "" : "; ", what, count,
+                          layouts.size());
+  };
+  mention(cut, "only the strongest channels");
+  mention(shrunk, fmt::format("maps shrunk to about {} pixels a side", allowance.side));
+  mention(sliced, "only the middle slice");
+  return text;
+}
+
+}  // namespace
+
+std::string live_page(const Job& job) {
+  return viewer_page(job, {{"uploadLimit", limits::kUploadBytes}});
+}
+
+Report report_page(const ViewerRun& run, double megabytes) {
+  constexpr double kMostMegabytes = 256;
+  if (std::isnan(megabytes) || megabytes <= 0 || megabytes > kMostMegabytes) {
+    fail<UsageError>("a report's size must be above 0 and at most {} megabytes", kMostMegabytes);
+  }
+  const Job& job = run.job();
+  const Graph& graph = *job.state().graph;
+  std::vector<MapLayout> layouts;
+  layouts.reserve(graph.layers.size());
+  for (const Layer& layer : graph.layers) layouts.emplace_back(graph, layer.view);
+  const Allowance allowance = share_out(layouts, static_cast<int64_t>(megabytes * 1e6));
+
+  nlohmann::json packets = {{"run", deflated_base64(run.overview())}};
+  job.stream(job.select({}), [&](const LayerValues& layer) {
+    packets[fmt::format("maps {}", layer.index)] =
+        deflated_base64(packet_or_error([&] { return run.maps(layer, std::nullopt, allowance); }));
+    if (const auto kernels = run.kernels(layer.index, allowance.bytes / 4)) {
+      packets[fmt::format("kernels {}", layer.index)] = deflated_base64(*kernels);
+    }
+  });
+  const std::string thinned = describe_thinning(layouts, allowance);
+  return {viewer_page(job, {{"packets", std::move(packets)}, {"thinned", thinned}}), thinned};
+}
+
+void Report::save(const std::filesystem::path& path) const { write_file(path, html); }
+
+}  // namespace cnnscope

@@ -1,0 +1,175 @@
+#include "features/viewer/run.h"
+
+#include <algorithm>
+
+#include "cnnscope/summary.h"
+#include "core/error.h"
+#include "core/shape.h"
+#include "core/threads.h"
+#include "features/viewer/inputs.h"
+#include "features/viewer/packet.h"
+#include "features/viewer/slices.h"
+#include "graph/gradient.h"
+#include "graph/layer_sources.h"
+#include "model/specimen_of.h"
+#include "model/state.h"
+
+namespace cnnscope {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int64_t kThumbnailSide = 64;
+/// Of a map with one spatial axis.
+constexpr int64_t kThumbnailLength = 256;
+constexpr int64_t kThumbnails = 8;
+/// The strongest values of a layer with one position, drawn as bars.
+constexpr int64_t kThumbnailBars = 256;
+
+void add_thumbnails(const MapLayout& layout, const LayerValues& layer, Packet& packet,
+                    Json& entry) {
+  const Slices slices = slices_of(layout, layer);
+  const LayerStatistics statistics = measure_channels(slices.values);
+  const bool is_vector = layout.positions == 1;
+  entry.update(describe_faults(layout, statistics));
+  const int64_t side = slices.shape[0] == 1 ? kThumbnailLength : kThumbnailSide;
+  entry["thumbnails"] = packet.add(make_tiles(
+      slices.middle(), strongest_channels(statistics, is_vector ? kThumbnailBars : kThumbnails),
+      std::max<int64_t>(1, (std::max(slices.shape[0], slices.shape[1]) + side / 2) / side)));
+}
+
+Json describe_layers(const ViewerRun& run, const Summary& summary) {
+  const Graph& graph = *run.job().state().graph;
+  const std::string& input = graph.inputs[run.input()].name;
+  const std::vector<std::vector<int>> sources = written_sources(graph);
+  std::vector<std::vector<bool>> reached;
+  reached.reserve(graph.inputs.size());
+  for (const NamedView& each : graph.inputs)
+    reached.push_back(dependents_of(graph, each.view.value));
+  Json layers = Json::array();
+  for (const LayerSummary& layer : summary.layers) {
+    const Layer& named = graph.layers[layers.size()];
+    const MapLayout layout(graph, named.view);
+    Json entry = {{"name", layer.name},
+                  {"type", layer.type},
+                  {"shape", layer.shape},
+                  {"extents", layout.extents},
+                  {"channels", layout.channels},
+                  {"sources", sources[layers.size()]},
+                  {"params", layer.params},
+                  {"macs", layer.macs},
+                  {"hasValues", element_count(layer.shape) > 0},
+                  {"hasKernels", run.has_kernels(std::ssize(layers))}};
+    Json& inputs = entry["inputs"] = Json::array();
+    for (size_t i = 0; i < reached.size(); ++i) {
+      if (reached[i][named.view.value]) inputs.push_back(i);
+    }
+    if (const auto& field = layer.receptive_field; field && field->input == input) {
+      entry["field"] = {
+          {"size", field->size}, {"stride", field->stride}, {"padding", field->padding}};
+    }
+    layers.push_back(std::move(entry));
+  }
+  return layers;
+}
+
+}  // namespace
+
+ViewerRun::ViewerRun(const Model& model, Origin origin, Shared& shared)
+    : origin_(std::move(origin)),
+      traced_(shared.traced),
+      job_(model.prepare(origin_.inputs, origin_.options)),
+      input_(specimen_of(job_, origin_.shown).input),
+      classes_(job_, shared.labels, shared.labels_file),
+      tracer_(*job_.state().graph, input_) {
+  const Specimen specimen = specimen_of(job_, origin_.shown);
+  backdrop_ = backdrop_of(job_, specimen);
+  input_axes_ = specimen.layout.axes;
+}
+
+const Layer& ViewerRun::layer_at(int64_t layer) const {
+  const std::vector<Layer>& layers = job_.state().graph->layers;
+  if (layer < 0 || layer >= std::ssize(layers)) fail<UsageError>("there is no layer {}", layer);
+  return layers[layer];
+}
+
+const std::string& ViewerRun::overview() const {
+  const std::lock_guard lock(overview_mutex_);
+  if (overview_.empty()) overview_ = describe();
+  return overview_;
+}
+
+std::string ViewerRun::describe(std::optional<int64_t> only) const {
+  const ThreadScope threads(origin_.options.threads);
+  const Graph& graph = *job_.state().graph;
+  const Summary summary = summarize(job_);
+  Packet packet;
+  Json layers = describe_layers(*this, summary);
+  Json predictions = Json::array();
+  const auto add_predictions = [&](const LayerValues& layer) {
+    for (const Prediction& each : classes_.predict(layer, 0).value_or(Predictions()).top) {
+      predictions.push_back({{"layer", layer.index},
+                             {"index", each.index},
+                             {"name", each.name()},
+                             {"probability", each.probability}});
+    }
+  };
+  if (only) {
+    layer_at(*only);
+    std::vector<int> wanted = classes_.layers();
+    if (std::ranges::count(wanted, *only) == 0) wanted.push_back(static_cast<int>(*only));
+    for (const LayerValues& layer : job_.run(wanted)) {
+      add_predictions(layer);
+      if (layer.index == *only) recent_layers_.get(*only, [&] { return layer; });
+    }
+  } else {
+    job_.stream(job_.select({}), [&](const LayerValues& layer) {
+      if (layer.stored.size() == 0) return;
+      add_thumbnails({graph, graph.layers[layer.index].view}, layer, packet, layers[layer.index]);
+      add_predictions(layer);
+    });
+  }
+  Json inputs = Json::array();
+  for (const NamedView& input : graph.inputs) inputs.push_back(input.name);
+  Json skipped = Json::array();
+  for (const Skipped& layer : summary.skipped) {
+    skipped.push_back({{"name", layer.name},
+                       {"type", layer.type},
+                       {"reason", layer.reason},
+                       {"isCause", layer.is_cause}});
+  }
+  const Shape& pixels = backdrop_.pixels.shape();
+  const Json picture = add_input(packet, backdrop_, Slices(backdrop_.pixels).count / 2);
+  return packet.finish({{"id", origin_.id},
+                        {"name", origin_.names[input_]},
+                        {"model", summary.model},
+                        {"format", summary.format},
+                        {"params", summary.params},
+                        {"macs", summary.macs},
+                        {"hasThumbnails", !only},
+                        {"inputs", std::move(inputs)},
+                        {"input", input_},
+                        {"batch", job_.batch()},
+                        {"extents", Shape(pixels.begin(), pixels.end() - 1)},
+                        {"channels", pixels.back()},
+                        {"picture", picture},
+                        {"preprocess", job_.preprocessing().name},
+                        {"guessed", job_.preprocessing().guessed},
+                        {"notes", job_.notes()},
+                        {"layers", std::move(layers)},
+                        {"predictions", std::move(predictions)},
+                        {"skipped", std::move(skipped)}});
+}
+
+std::string ViewerRun::picture(int64_t slice) const {
+  Packet packet;
+  return packet.finish(add_input(packet, backdrop_, slice));
+}
+
+LayerValues ViewerRun::values(int64_t layer) const {
+  layer_at(layer);
+  return recent_layers_.get(layer,
+                            [&] { return job_.run(std::vector{static_cast<int>(layer)})[0]; });
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,210 @@
+#include "cnnscope/viewer.h"
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+
+#include "cnnscope/interrupt.h"
+#include "core/error.h"
+#include "features/viewer/packet.h"
+#include "features/viewer/pages.h"
+#include "features/viewer/run.h"
+#include "media/npy.h"
+#include "model/input_size.h"
+#include "model/state.h"
+
+namespace cnnscope {
+namespace {
+
+using RunPtr = std::shared_ptr<const ViewerRun>;
+
+/// Besides the first, which is always kept.
+constexpr size_t kKeptRuns = 12;
+
+std::string query_text(const Viewer::Query& query, const std::string& key) {
+  const auto found = query.find(key);
+  return found == query.end() ? "" : found->second;
+}
+
+int64_t query_number(const Viewer::Query& query, const std::string& key) {
+  const std::string text = query_text(query, key);
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    fail<UsageError>("'{}' must be a whole number", key);
+  }
+  return number;
+}
+
+std::optional<int64_t> optional_number(const Viewer::Query& query, const std::string& key) {
+  return query.contains(key) ? std::optional(query_number(query, key)) : std::nullopt;
+}
+
+/// Grey where a picture fits, so that its preprocessing is chosen and shown; zeros elsewhere.
+std::vector<Input> blank_inputs(const Model& model, const Shape& size) {
+  const Network& network = model.state().network;
+  const GraphPtr graph =
+      within(model.path().string(), [&] { return nominal_graph(network, size); });
+  std::vector<Input> inputs;
+  for (const InputSpec& spec : network.info().inputs) {
+    const Shape shape = graph->shape(graph->inputs[inputs.size()].view);
+    if (const std::optional<PictureAxes> axes = picture_axes(spec)) {
+      const Picture grey(shape[axes->height], shape[axes->width], 1);
+      std::fill_n(grey.row(0), grey.height * grey.width, 128);
+      inputs.push_back({grey, spec.name});
+    } else {
+      inputs.push_back({Tensor::filled(shape, 0), spec.name});
+    }
+  }
+  return inputs;
+}
+
+/// Gives each input the name of the model's that Model::prepare will feed it to, and notes its
+/// file.
+void name_inputs(const Model& model, ViewerRun::Origin& origin) {
+  const std::vector<LayerInfo> places = model.inputs();
+  for (size_t place = 0; place < places.size(); ++place) {
+    const std::string& name = places[place].name;
+    auto given = std::ranges::find(origin.inputs, name, &Input::name);
+    if (given == origin.inputs.end()) given = std::ranges::find(origin.inputs, "", &Input::name);
+    if (given == origin.inputs.end()) continue;
+    given->name = name;
+    const auto* path = std::get_if<std::filesystem::path>(&given->source);
+    origin.names[place] = path ? path->filename().string() : "input";
+  }
+}
+
+/// Puts `source` in the place of the input that `run` shows, and of the rest of its batch.
+void replace_input(const ViewerRun& run, decltype(Input::source) source,
+                   ViewerRun::Origin& origin) {
+  const std::string& name = run.job().state().graph->inputs[run.input()].name;
+  std::erase_if(origin.inputs,
+                [&](const Input& input) { return input.name == name || input.name.empty(); });
+  origin.inputs.push_back({std::move(source), name});
+  origin.shown = name;
+  const bool has_picture = std::holds_alternative<Picture>(origin.inputs.back().source) ||
+                           std::ranges::any_of(run.job().state().pictures, [&](const auto& entry) {
+                             return entry.first != run.input();
+                           });
+  if (!has_picture) origin.options.picture = {};
+}
+
+decltype(Input::source) decode_upload(std::string_view upload) {
+  if (upload.starts_with(kNpyMagic)) return decode_npy(upload);
+  return decode_picture(std::as_bytes(std::span(upload)));
+}
+
+}  // namespace
+
+struct Viewer::State {
+  RunPtr run(int64_t id) const {
+    const std::lock_guard lock(mutex);
+    if (id == 0) return first;
+    const auto found = later.find(id);
+    if (found == later.end()) fail("that picture is no longer held. Open it again");
+    return found->second;
+  }
+
+  Model model;
+  ViewerOptions options;
+  ViewerRun::Shared shared;
+  RunPtr first = {};
+  mutable std::mutex mutex = {};
+  std::map<int64_t, RunPtr> later = {};
+  int64_t last_id = 0;
+  /// Counts the questions that make work done ahead for the one before useless.
+  std::atomic<int64_t> moves = 0;
+};
+
+Viewer::Viewer(const Model& model, std::span<const Input> inputs, const ViewerOptions& options)
+    : state_(new State{model,
+                       options,
+                       {options.labels.empty() ? labels_in_metadata(model.metadata())
+                                               : read_labels(options.labels),
+                        options.labels}}) {
+  ViewerRun::Origin origin{.inputs = {inputs.begin(), inputs.end()},
+                           .names = std::vector<std::string>(model.inputs().size()),
+                           .options = options.run};
+  name_inputs(model, origin);
+  if (inputs.empty()) origin.inputs = blank_inputs(model, options.run.picture.size);
+  state_->first = std::make_shared<ViewerRun>(model, std::move(origin), state_->shared);
+}
+
+Viewer::~Viewer() = default;
+
+const Job& Viewer::job() const { return state_->first->job(); }
+
+std::string Viewer::page() const { return live_page(job()); }
+
+std::string Viewer::answer(std::string_view question, const Query& query) const {
+  return packet_or_error([&]() -> std::string {
+    const auto number = [&](const std::string& key) { return query_number(query, key); };
+    const RunPtr run = state_->run(number("run"));
+    if (question == "prepare") {
+      const InterruptScope superseded([&, move = ++state_->moves] {
+        if (state_->moves != move) fail("the page has moved on");
+      });
+      run->prepare_projections(query_text(query, "method"), number("layer"));
+      return Packet().finish(nlohmann::json::object());
+    }
+    if (question == "run" || question == "maps" || question == "gradcam") ++state_->moves;
+    if (question == "run") return run->overview();
+    if (question == "picture") return run->picture(number("slice"));
+    if (question == "gradcam") return run->class_map(number("layer"), number("class"));
+    if (question == "probe")
+      return run->probe(number("layer"), number("channel"), number("position"));
+    if (question == "maps") {
+      return run->maps(run->values(number("layer")), optional_number(query, "slice"),
+                       kLiveAllowance);
+    }
+    if (question == "projection") {
+      return run->projection(query_text(query, "method"), number("layer"), number("channel"),
+                             number("position"));
+    }
+    if (question != "kernels") fail<UsageError>("there is no question '{}'", question);
+    std::optional<std::string> kernels = run->kernels(number("layer"), kLiveAllowance.bytes);
+    if (!kernels) fail<UsageError>("this layer has no kernels");
+    return std::move(*kernels);
+  });
+}
+
+std::string Viewer::open(const Query& query, std::string_view upload) {
+  return packet_or_error([&] {
+    const RunPtr earlier = state_->run(query_number(query, "run"));
+    ++state_->moves;
+    ViewerRun::Origin origin = earlier->origin();
+    if (query.contains("input")) {
+      origin.shown = query_text(query, "input");
+    } else if (query.contains("preprocess")) {
+      const PictureOptions& picture = origin.options.picture;
+      origin.options.picture = {.preprocess = query_text(query, "preprocess"),
+                                .size = picture.size,
+                                .resize = picture.resize};
+    } else {
+      const std::string& name = origin.names[earlier->input()] = query_text(query, "name");
+      // An array has no preprocessing to pass on.
+      if (earlier->job().preprocessing().mean.empty()) origin.options = state_->options.run;
+      replace_input(*earlier, within(name, [&] { return decode_upload(upload); }), origin);
+    }
+    std::unique_lock lock(state_->mutex);
+    origin.id = ++state_->last_id;
+    lock.unlock();
+    const auto run = std::make_shared<ViewerRun>(state_->model, std::move(origin), state_->shared);
+    const std::optional<int64_t> layer = optional_number(query, "layer");
+    std::string overview = layer ? run->describe(layer) : run->overview();
+    lock.lock();
+    state_->later[run->origin().id] = run;
+    // The page may still be showing `earlier`, or the one that it compares with.
+    const int64_t beside = optional_number(query, "beside").value_or(0);
+    if (state_->later.size() > kKeptRuns) {
+      state_->later.erase(std::ranges::find_if(state_->later, [&](const auto& entry) {
+        return entry.second != earlier && entry.first != beside;
+      }));
+    }
+    return overview;
+  });
+}
+
+Report Viewer::report(double megabytes) const { return report_page(*state_->first, megabytes); }
+
+}  // namespace cnnscope

@@ -1,0 +1,64 @@
+#include "core/error.h"
+#include "core/files.h"
+#include "formats/keras/keras.h"
+#include "formats/onnx/onnx.h"
+#include "model/state.h"
+
+namespace cnnscope {
+namespace {
+
+std::shared_ptr<const ModelSource> open_source(const std::filesystem::path& path,
+                                               const LoadOptions& options,
+                                               std::shared_ptr<const MappedFile>& file) {
+  const std::filesystem::path inner = keras::model_file(path);
+  file = MappedFile::open(inner);
+  if (keras::recognizes(*file)) return keras::open(inner, file, options.weights);
+  if (onnx::recognizes(*file)) {
+    if (!options.weights.empty())
+      fail<UsageError>("an ONNX model has its own weights. Leave them out");
+    return onnx::open(path, file);
+  }
+  if (is_picture(path)) fail("this is a picture, not a model. Name the model first");
+  if (file->text().starts_with("version https://git-lfs")) {
+    fail("this is a Git LFS pointer, not the model. Fetch it with 'git lfs pull'");
+  }
+  fail("this is not a Keras or ONNX model. Give a .keras, .h5, .json or .onnx file");
+}
+
+}  // namespace
+
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  StandIns stand_ins;
+  for (const auto& [name, spec] : options.replace) stand_ins[name] = keras::stand_in(spec);
+  const std::string name = options.name.empty() ? path.string() : options.name;
+  std::error_code ignored;
+  ModelOrigin origin{absolute(path, ignored), options};
+  if (!options.weights.empty()) origin.options.weights = absolute(options.weights, ignored);
+  auto source = within(name, [&] { return open_source(path, options, origin.file); });
+  Model model;
+  model.state_ = std::make_shared<const State>(name, std::move(source), std::move(stand_ins),
+                                               std::move(origin));
+  return model;
+}
+
+const std::filesystem::path& Model::path() const { return state_->path; }
+
+const std::vector<std::filesystem::path>& Model::files() const {
+  return state_->network.info().files;
+}
+
+const std::string& Model::format() const { return state_->network.info().format; }
+
+const std::map<std::string, std::string>& Model::metadata() const {
+  return state_->network.info().metadata;
+}
+
+std::vector<LayerInfo> Model::inputs() const {
+  std::vector<LayerInfo> inputs;
+  for (const InputSpec& input : state_->network.info().inputs) {
+    inputs.push_back({input.name, "Input", input.shape, input.channel_axis});
+  }
+  return inputs;
+}
+
+}  // namespace cnnscope

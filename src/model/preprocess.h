@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cnnscope/preprocessing.h"
+#include "model/input_size.h"
+
+namespace cnnscope {
+
+/// What `options` ask for, or with "auto" what the model itself shows about one picture input.
+Preprocessing choose_preprocessing(const ModelInfo& info, const Graph& graph, int input,
+                                   const PictureOptions& options);
+
+/// Turns (height, width, channels) pixels from 0 to 255 into an input of this shape.
+Tensor preprocessed(Tensor pixels, const Preprocessing& preprocessing, const PictureAxes& axes,
+                    const Shape& shape);
+
+}  // namespace cnnscope
