@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "graph/pointwise.h"
+#include "graph/quantization.h"
 #include "ops/elementwise.h"
 #include "ops/pooling.h"
 
@@ -11,11 +12,6 @@ namespace cnnscope {
 namespace {
 
 constexpr float kUnbounded = std::numeric_limits<float>::infinity();
-
-bool is_binary(const Node& node, BinaryOp op) {
-  const auto* binary = dynamic_cast<const prim::Binary*>(node.primitive.get());
-  return binary && binary->op() == op;
-}
 
 /// Visits the nodes between two values once, from the last to the first.
 class GradientWalk final : public Backward {
@@ -58,7 +54,7 @@ class GradientWalk final : public Backward {
     std::optional<ValueId> gradient;
   };
 
-  /// Rounding before a clamp is quantisation, whose true gradient of 0 would explain nothing.
+  /// Rounding before a clamp is quantisation that a model spells out, and is passed through too.
   void mark_quantization(ValueId clamp) {
     ValueId id = graph_[clamp].inputs[0];
     if (is_binary(graph_[id], BinaryOp::add)) id = graph_[id].inputs[0];
@@ -83,6 +79,12 @@ class GradientWalk final : public Backward {
       }
     }
     if (states_[id].is_transparent) return contribute(node.inputs[0], gradient);
+    if (const std::optional<Quantizer> quantizer = quantizer_at(graph_, id)) {
+      // The first and last codes are in range: a picture's black and white have them.
+      return contribute(node.inputs[0],
+                        apply<prim::Gate>({gradient, node.inputs[0]}, quantizer->lowest - 0.5F,
+                                          quantizer->highest + 0.5F));
+    }
     site = graph_.site(id);
     inputs = node.inputs;
     output = id;
@@ -111,7 +113,7 @@ class GradientWalk final : public Backward {
     const bool scales = is_binary(node, BinaryOp::multiply) || is_binary(node, BinaryOp::divide);
     if (scales && !readings.empty() && is_plain_rectifier(readings[0].start)) return {};
     for (const Pointwise& reading : readings) {
-      if (reading.is_rectifier(graph_)) {
+      if (!starts_with_quantizer(reading) && reading.is_rectifier(graph_)) {
         claim(reading);
         return reading.start;
       }
@@ -119,9 +121,18 @@ class GradientWalk final : public Backward {
     return {};
   }
 
+  /// Any range that starts at zero looks like a rectifier. The quantiser knows whether it is one.
+  bool starts_with_quantizer(const Pointwise& reading) const {
+    return std::ranges::any_of(reading.nodes, [&](ValueId id) {
+      const std::optional<Quantizer> quantizer = quantizer_at(graph_, id);
+      return quantizer && quantizer->source <= reading.start;
+    });
+  }
+
   bool is_plain_rectifier(ValueId id) const {
     const Node& node = graph_[id];
     if (is_binary(node, BinaryOp::prelu)) return graph_[node.inputs[0]].shape == node.shape;
+    if (const auto quantizer = quantizer_at(graph_, id)) return quantizer->rectifies;
     const UnaryFunction* clamp = unary_function(node, UnaryOp::clamp);
     if (clamp) return clamp->a == 0;
     return unary_function(node, UnaryOp::leaky_relu) || unary_function(node, UnaryOp::elu);
@@ -137,6 +148,7 @@ class GradientWalk final : public Backward {
     const ValueId source = graph_[id].inputs[0];
     const UnaryFunction* clamp = unary_function(graph_[source], UnaryOp::clamp);
     if (!clamp || source == to_ || states_[source].readers != 1) return gradient;
+    if (quantizer_at(graph_, source)) return gradient;
     states_[source].is_transparent = true;
     return apply<prim::Gate>({gradient, id}, clamp->a, clamp->b);
   }

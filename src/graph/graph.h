@@ -100,6 +100,8 @@ class Graph {
   /// In the model's order, with distinct names.
   std::vector<Layer> layers;
   std::vector<SkippedLayer> skipped;
+  /// Whole sentences, on where the file lacks something that may change the result.
+  std::vector<std::string> warnings;
 
  private:
   ValueId append(Node node);

@@ -75,4 +75,9 @@ const UnaryFunction* unary_function(const Node& node, UnaryOp op) {
   return unary && unary->function().op == op ? &unary->function() : nullptr;
 }
 
+bool is_binary(const Node& node, BinaryOp op) {
+  const auto* binary = dynamic_cast<const prim::Binary*>(node.primitive.get());
+  return binary && binary->op() == op;
+}
+
 }  // namespace cnnscope

@@ -27,5 +27,6 @@ std::vector<Pointwise> pointwise_readings(const Graph& graph, ValueId end);
 
 /// The node's function, if it is a Unary with this operation.
 const UnaryFunction* unary_function(const Node& node, UnaryOp op);
+bool is_binary(const Node& node, BinaryOp op);
 
 }  // namespace cnnscope

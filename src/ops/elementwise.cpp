@@ -32,6 +32,8 @@ std::optional<Fusion> Unary::fusion(const Site&, int) const {
 
 std::optional<ValueId> Unary::gradient(Backward& backward, int) const {
   if (function_.derivative) fail("second derivatives are not available");
+  if (slope_ == Slope::zero) return {};
+  if (slope_ == Slope::one) return backward.incoming;
   // The output tells as much as the input here, and the next layer keeps it anyway.
   if (function_.op == UnaryOp::clamp) {
     return backward.apply<Gate>({backward.incoming, backward.output}, function_.a, function_.b);

@@ -5,15 +5,21 @@
 
 namespace cnnscope::prim {
 
+/// A function's gradient. Quantisation's true one is 0, which would explain nothing.
+enum class Slope { own, one, zero };
+
 class Unary final : public Primitive {
  public:
-  explicit Unary(UnaryFunction function) : function_(function) {}
+  explicit Unary(UnaryFunction function, Slope slope = Slope::own)
+      : function_(function), slope_(slope) {}
   CNNSCOPE_PRIMITIVE("unary");
   std::optional<Fusion> fusion(const Site& site, int input) const override;
   const UnaryFunction& function() const { return function_; }
+  Slope slope() const { return slope_; }
 
  private:
   UnaryFunction function_;
+  Slope slope_;
 };
 
 /// Broadcasts as NumPy does.

@@ -1,5 +1,7 @@
 """Gradients and the deconvnet and guided rules, against TensorFlow."""
 
+import types
+
 import cnnscope
 import numpy as np
 import pytest
@@ -126,7 +128,39 @@ def test_quantisation_lets_the_gradient_through(tmp_path):
     g, x = noise((1, 50), 1), noise((1, 50))
     model = model_of([*nodes, node("MatMul", "f w")], [1, 50], w=g.T, s=0.01, z=np.int8(0))
     got = cnnscope.load(saved(model, tmp_path)).explain(x, "gradient").values
-    assert_close(got, g * ((x > -1.275) & (x < 1.265)), 1e-5)
+    assert_close(got, g * ((x > -1.285) & (x < 1.275)), 1e-5)
+
+
+@pytest.mark.parametrize("method", ["gradient", "guided", "deconvnet"])
+@pytest.mark.parametrize("kind", ["dynamic", "static"])
+def test_a_quantised_file_has_the_gradient_of_its_float_file(tmp_path, kind, method):
+    from onnxruntime import quantization
+
+    nodes = [
+        node("Conv", "x k1", "c1"),
+        node("Relu", "c1", "r"),
+        node("Conv", "r k2", "c2"),
+        node("Flatten", "c2", "f"),
+        node("MatMul", "f w"),
+    ]
+    weights = {"k1": noise((8, 3, 3, 3), 1), "k2": noise((4, 8, 3, 3), 2), "w": noise((256, 3), 3)}
+    model = model_of(nodes, [1, 3, 12, 12], 17, **{n: w / 8 for n, w in weights.items()})
+    model.graph.output[0].type.tensor_type.elem_type = model.graph.input[
+        0
+    ].type.tensor_type.elem_type
+    path, small = saved(model, tmp_path), tmp_path / "small.onnx"
+    # Most pixels are black or white, which are the ends of the quantised range.
+    x = noise((1, 3, 12, 12)).clip(0, 1)
+    if kind == "dynamic":
+        quantization.quantize_dynamic(path, small, weight_type=quantization.QuantType.QUInt8)
+    else:
+        samples = iter([{"x": x}])
+        reader = types.SimpleNamespace(get_next=lambda: next(samples, None))
+        quantization.quantize_static(path, small, reader)
+    want, got = (
+        cnnscope.load(file).explain(x, method, class_index=0).values for file in (path, small)
+    )
+    assert np.vdot(got, want) > 0.98 * np.linalg.norm(got) * np.linalg.norm(want)
 
 
 def test_the_example_unet():

@@ -67,7 +67,9 @@ Value converted(Value x, ElementType type) {
     x = build::unary(x.expr, {UnaryOp::truncate});
     if (target.bits < 8) {
       // A float out of range is undefined. For these types, ONNX's reference gives 0.
-      const Expr fits = build::binary(BinaryOp::equal, x.expr, saturated(x.expr, type).expr);
+      const UnaryFunction within_range{UnaryOp::clamp, static_cast<float>(target.lowest()),
+                                       static_cast<float>(target.highest())};
+      const Expr fits = build::binary(BinaryOp::equal, x.expr, build::unary(x.expr, within_range));
       return {build::binary(BinaryOp::keep_if, x.expr, fits), type};
     }
   }

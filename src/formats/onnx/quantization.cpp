@@ -1,3 +1,4 @@
+#include "graph/quantization.h"
 #include "core/shape.h"
 #include "formats/onnx/operators.h"
 
@@ -38,15 +39,24 @@ Expr dequantized(Call& call, size_t i, int64_t axis, WeightRole role = WeightRol
       role);
 }
 
-Expr rounded(const Expr& x) { return build::unary(x, {UnaryOp::round}); }
-
 /// `x` under the scale at input `i` and the zero point that follows it.
 Value quantized(const Call& call, const Expr& x, size_t i, int64_t axis) {
-  const Expr steps = rounded(x / quantization_setting(call, i, x, axis));
-  if (call.has_input(i + 1))
-    return saturated(steps + quantization_setting(call, i + 1, x, axis), call.setting(i + 1).type);
-  const auto type = static_cast<ElementType>(call.integer("output_dtype", 0));
-  return saturated(steps, type == ElementType::undefined ? ElementType::uint8 : type);
+  auto type = static_cast<ElementType>(call.integer("output_dtype", 0));
+  std::optional<Expr> zero;
+  if (call.has_input(i + 1)) {
+    type = call.setting(i + 1).type;
+    zero = quantization_setting(call, i + 1, x, axis);
+  }
+  if (type == ElementType::undefined) type = ElementType::uint8;
+  const ElementTraits traits = traits_of(type);
+  if (!traits.integer || traits.bits > 32) {
+    fail<Unsupported>("quantises to element type {}, which is not supported",
+                      static_cast<int>(type));
+  }
+  return {
+      build::quantize(x, quantization_setting(call, i, x, axis), zero,
+                      static_cast<float>(traits.lowest()), static_cast<float>(traits.highest())),
+      type};
 }
 
 Results quantize_linear(Call& call) {
@@ -64,9 +74,13 @@ Results dynamic_quantize_linear(Call& call) {
   const Expr low =
       build::binary(BinaryOp::minimum, reduced(ReduceOp::minimum, x, all, false), zero);
   const Expr span = build::relu(reduced(ReduceOp::maximum, x, all, false)) - low;
-  const Expr scale = build::where(span, span / 255, build::scalar(call.graph, 1));
-  const Value zero_point = saturated(rounded(0 - low / scale), ElementType::uint8);
-  return {saturated(rounded(x / scale) + zero_point.expr, ElementType::uint8), scale, zero_point};
+  // The range's own gradient is rounding noise, all of it put on the two extreme values.
+  const Expr scale =
+      build::stop_gradient(build::where(span, span / 255, build::scalar(call.graph, 1)));
+  const Expr zero_point = build::stop_gradient(
+      build::unary(build::unary(0 - low / scale, {UnaryOp::round}), {UnaryOp::clamp, 0, 255}));
+  return {Value(build::quantize(x, scale, zero_point, 0, 255), ElementType::uint8), scale,
+          Value(zero_point, ElementType::uint8)};
 }
 
 Expr integer_kernel(Call& call, int64_t axis) {
@@ -76,7 +90,8 @@ Expr integer_kernel(Call& call, int64_t axis) {
 
 Results conv_integer(Call& call) {
   const Expr x = less_zero_point(call, call.input(0), 2, 1);
-  return Value(rounded(convolved(call, x, integer_kernel(call, 0))), ElementType::int32);
+  return Value(build::round_straight_through(convolved(call, x, integer_kernel(call, 0))),
+               ElementType::int32);
 }
 
 Results matmul_integer(Call& call) {
@@ -113,16 +128,5 @@ constexpr Operator kQuantizationOperators[] = {
 }  // namespace
 
 std::span<const Operator> quantization_operators() { return kQuantizationOperators; }
-
-Value saturated(const Expr& x, ElementType type) {
-  const ElementTraits traits = traits_of(type);
-  if (!traits.integer || traits.bits > 32) {
-    fail<Unsupported>("quantises to element type {}, which is not supported",
-                      static_cast<int>(type));
-  }
-  return {build::unary(x, {UnaryOp::clamp, static_cast<float>(traits.lowest()),
-                           static_cast<float>(traits.highest())}),
-          type};
-}
 
 }  // namespace cnnscope::onnx
