@@ -3,10 +3,10 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <fmt/core.h>
 #include <algorithm>
 
-#include "core/error.h"
-#include "core/shape.h"
+#include "cnnscope/error.h"
 
 namespace cnnscope::python {
 namespace {
@@ -32,8 +32,9 @@ nb::object dense_array(nb::handle values, int type) {
   const nb::object array = checked(PyArray_FROM_O(values.ptr()));
   PyArray_Descr* const type_given = PyArray_DESCR(as_array(array));
   if (std::string_view("biuf").find(type_given->kind) == std::string::npos) {
-    fail<UsageError>("expected an array of real numbers, not of {}",
-                     nb::str(nb::handle(reinterpret_cast<PyObject*>(type_given))).c_str());
+    throw UsageError(
+        fmt::format("expected an array of real numbers, not of {}",
+                    nb::str(nb::handle(reinterpret_cast<PyObject*>(type_given))).c_str()));
   }
   return checked(PyArray_FROM_OTF(array.ptr(), type, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST));
 }
@@ -65,9 +66,11 @@ nb::object to_array(Tensor tensor, const Axes& order, Access access) {
   Shape shape;
   Shape byte_strides;
   if (!std::ranges::is_sorted(order)) {
-    shape = permuted(held->shape(), order);
-    byte_strides = permuted(strides_of(held->shape()), order);
-    for (int64_t& stride : byte_strides) stride *= sizeof(float);
+    const std::span<const int64_t> stored = held->shape();
+    for (const int axis : order) {
+      shape.push_back(stored[axis]);
+      byte_strides.push_back(element_count(stored.subspan(axis + 1)) * sizeof(float));
+    }
   }
   const bool dense = shape.empty();
   nb::object array = checked(

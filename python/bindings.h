@@ -5,6 +5,8 @@
 #include <string_view>
 
 #include "arrays.h"
+#include "cnnscope/figure.h"
+#include "unlocked.h"
 
 namespace cnnscope::python {
 
@@ -13,13 +15,48 @@ namespace nb = nanobind;
 /// Text from a file, which need not be valid UTF-8.
 nb::str to_text(std::string_view text);
 
+template <class Items, class Convert>
+nb::list list_of(const Items& items, const Convert& convert) {
+  nb::list list;
+  for (const auto& item : items) list.append(convert(item));
+  return list;
+}
+
+/// A class for a Figure, or for a result that `draw` and `save` take, with `png` and `save`.
+template <class Result>
+nb::class_<Result> bind_drawable(nb::module_& module, const char* name) {
+  constexpr bool kIsFigure = std::is_base_of_v<Figure, Result>;
+  const auto png = [](const Result& self, int threads) {
+    const Unlocked unlocked;
+    const ThreadScope scope(threads);
+    if constexpr (kIsFigure) {
+      return self.png();
+    } else {
+      return draw(self).png();
+    }
+  };
+  return nb::class_<Result>(module, name)
+      .def("png",
+           [png](const Result& self, int threads) {
+             const std::string file = png(self, threads);
+             return nb::bytes(file.data(), file.size());
+           })
+      .def("save", [](const Result& self, const std::filesystem::path& path, int threads) {
+        const Unlocked unlocked;
+        const ThreadScope scope(threads);
+        if constexpr (kIsFigure) {
+          self.save(path);
+        } else {
+          save(self, path);
+        }
+      });
+}
+
 void bind_model(nb::module_& module);
 void bind_explain(nb::module_& module);
-void bind_keras_listing(nb::module_& module);
 void bind_sheet(nb::module_& module);
 void bind_viewer(nb::module_& module);
 void bind_summary(nb::module_& module);
-void bind_onnx(nb::module_& module);
 void bind_diff(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_scan(nb::module_& module);

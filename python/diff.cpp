@@ -6,7 +6,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
-#include "core/threads.h"
 #include "unlocked.h"
 
 namespace cnnscope::python {
@@ -21,12 +20,6 @@ BoundSubject subject_of_arrays(const std::string& name,
   Recording recording{name};
   for (const auto& [key, array] : arrays) recording.arrays.push_back({key, to_tensor(array)});
   return {recording};
-}
-
-std::string diff_png(const Diff& self, int threads) {
-  const Unlocked unlocked;
-  const ThreadScope scope(threads);
-  return draw(self).png();
 }
 
 }  // namespace
@@ -48,7 +41,7 @@ void bind_diff(nb::module_& module) {
       .def_ro("unpaired", &DiffTable::unpaired)
       .def_ro("verdict", &DiffTable::verdict);
 
-  nb::class_<Diff>(module, "Diff")
+  bind_drawable<Diff>(module, "Diff")
       .def("__init__",
            [](Diff* self, const BoundSubject& a, const BoundSubject& b,
               const std::vector<Input>& inputs, const RunOptions& options, double tolerance,
@@ -58,30 +51,13 @@ void bind_diff(nb::module_& module) {
                  diff(a.subject, b.subject, inputs, {options, tolerance, preprocess_b, layer}));
            })
       .def_ro("preprocessing", &Diff::preprocessing)
-      .def("notes",
-           [](const Diff& self) {
-             nb::list lines;
-             for (const std::string& line : self.notes) lines.append(to_text(line));
-             return lines;
-           })
+      .def("notes", [](const Diff& self) { return list_of(self.notes, to_text); })
       .def("table", &Diff::table)
       .def("text", &Diff::text)
       .def("json", &Diff::json)
       .def(
           "difference", [](const Diff& self) { return to_array(self.difference()); },
-          nb::rv_policy::reference)
-      .def("png",
-           [](const Diff& self, int threads) {
-             const std::string file = diff_png(self, threads);
-             return nb::bytes(file.data(), file.size());
-           })
-      .def(
-          "save",
-          [](const Diff& self, const std::filesystem::path& path, int threads) {
-            const ThreadScope scope(threads);
-            save(self, path);
-          },
-          Unlocks());
+          nb::rv_policy::reference);
 }
 
 }  // namespace cnnscope::python

@@ -5,7 +5,6 @@
 
 #include "bindings.h"
 #include "cnnscope/figure.h"
-#include "core/threads.h"
 #include "unlocked.h"
 
 namespace cnnscope::python {
@@ -27,24 +26,10 @@ void bind_long_call(nb::module_& module, const char* name,
 
 /// What every result that can be drawn has.
 template <class Result>
-nb::class_<Result> bind_result(nb::module_& module, const char* name, Tensor Result::*numbers) {
-  return nb::class_<Result>(module, name)
-      .def("array", [numbers](const Result& self) { return to_array(self.*numbers); })
-      .def("png",
-           [](const Result& self, int threads) {
-             std::string file;
-             {
-               const Unlocked unlocked;
-               const ThreadScope scope(threads);
-               file = draw(self).png();
-             }
-             return nb::bytes(file.data(), file.size());
-           })
-      .def("save", [](const Result& self, const std::filesystem::path& path, int threads) {
-        const Unlocked unlocked;
-        const ThreadScope scope(threads);
-        save(self, path);
-      });
+nb::class_<Result> bind_result(nb::module_& module, const char* name) {
+  return bind_drawable<Result>(module, name).def("array", [](const Result& self) {
+    return to_array(numbers_of(self));
+  });
 }
 
 void bind_explanation(nb::module_& module) {
@@ -73,7 +58,7 @@ void bind_explanation(nb::module_& module) {
       .def_ro("activation", &Unit::activation)
       .def_ro("field", &Unit::field);
   using Self = const Explanation&;
-  bind_result(module, "Explanation", &Explanation::values)
+  bind_result<Explanation>(module, "Explanation")
       .def_ro("method", &Explanation::method)
       .def_prop_ro("layer", [](Self self) { return to_text(self.layer); })
       .def_prop_ro("target", [](Self self) { return to_text(self.target); })
@@ -81,11 +66,7 @@ void bind_explanation(nb::module_& module) {
       .def_ro("units", &Explanation::units)
       .def_ro("effective_field", &Explanation::effective_field)
       .def_ro("all_zero", &Explanation::all_zero)
-      .def_prop_ro("notes", [](Self self) {
-        nb::list lines;
-        for (const std::string& line : self.notes) lines.append(to_text(line));
-        return lines;
-      });
+      .def_prop_ro("notes", [](Self self) { return list_of(self.notes, to_text); });
   bind_long_call(module, "explain", explain);
 }
 
@@ -98,7 +79,7 @@ void bind_inversion(nb::module_& module) {
       .def_ro("psnr", &Reconstruction::psnr)
       .def_ro("feature_error", &Reconstruction::feature_error)
       .def("__repr__", [](const Reconstruction& self) { return to_text(self.describe()); });
-  bind_result(module, "Inversion", &Inversion::values).def_ro("layers", &Inversion::layers);
+  bind_result<Inversion>(module, "Inversion").def_ro("layers", &Inversion::layers);
   bind_long_call(module, "invert", invert);
 }
 
@@ -107,7 +88,7 @@ void bind_inversion(nb::module_& module) {
 void bind_explain(nb::module_& module) {
   bind_explanation(module);
   bind_inversion(module);
-  bind_result(module, "Filters", &Filters::kernel).def_prop_ro("layer", [](const Filters& self) {
+  bind_result<Filters>(module, "Filters").def_prop_ro("layer", [](const Filters& self) {
     return to_text(self.layer);
   });
   module.def("filters", nb::overload_cast<const Model&, const std::string&>(filters), Unlocks());

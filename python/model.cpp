@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "bindings.h"
-#include "core/text.h"
+#include "cnnscope/text.h"
 #include "unlocked.h"
 
 namespace cnnscope::python {
@@ -61,23 +61,20 @@ void bind_job(nb::module_& module) {
 
   nb::class_<Job>(module, "Job")
       .def_prop_ro("preprocessing", &Job::preprocessing)
+      .def_prop_ro("threads", &Job::threads)
       .def("inputs",
            [](const Job& job) {
-             nb::list arrays;
-             for (const Tensor& input : job.inputs()) arrays.append(to_array(input));
-             return arrays;
+             return list_of(job.inputs(), [](const Tensor& input) { return to_array(input); });
            })
       .def("names",
            [](const Job& job) {
-             nb::list names;
-             for (const LayerInfo& layer : job.layers()) names.append(to_text(layer.name));
-             return names;
+             return list_of(job.layers(),
+                            [](const LayerInfo& layer) { return to_text(layer.name); });
            })
       .def("outputs",
            [](const Job& job) {
-             nb::list names;
-             for (const int layer : job.outputs()) names.append(to_text(job.layers()[layer].name));
-             return names;
+             return list_of(job.outputs(),
+                            [&](int layer) { return to_text(job.layers()[layer].name); });
            })
       .def("skipped",
            [](const Job& job, const std::vector<std::string>& patterns) {
@@ -106,6 +103,7 @@ void bind_job(nb::module_& module) {
 void bind_model(nb::module_& module) {
   bind_options(module);
   bind_job(module);
+  module.def("supported_layers", supported_layers);
   module.def("suggestion", [](const std::string& typed, const std::vector<std::string>& known) {
     return to_text(suggestion(typed, known));
   });

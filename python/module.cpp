@@ -45,11 +45,9 @@ NB_MODULE(_core, module) {
   guard_exit();
   bind_model(module);
   bind_explain(module);
-  bind_keras_listing(module);
   bind_sheet(module);
   bind_viewer(module);
   bind_summary(module);
-  bind_onnx(module);
   bind_diff(module);
   bind_ops(module);
   bind_scan(module);

@@ -1,11 +1,12 @@
 #include "cnnscope/ops.h"
 
+#include <fmt/core.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "bindings.h"
-#include "core/error.h"
+#include "cnnscope/error.h"
 #include "unlocked.h"
 
 // Every function takes its arrays, and then its options as one tuple in the order of the struct's
@@ -21,7 +22,7 @@ using Bias = const std::optional<nb::handle>&;
 int64_t whole_number(nb::handle value, const char* name) {
   int64_t number = 0;
   if (!PyIndex_Check(value.ptr()) || !nb::try_cast(value, number)) {
-    fail<UsageError>("{} takes whole numbers, not {}", name, nb::repr(value).c_str());
+    throw UsageError(fmt::format("{} takes whole numbers, not {}", name, nb::repr(value).c_str()));
   }
   return number;
 }
@@ -46,7 +47,8 @@ ops::Padding padding_of(nb::handle value) {
   const auto add_axis = [&](nb::handle item) {
     const Shape ends = whole_numbers(item, "padding");
     if (ends.empty() || ends.size() > 2) {
-      fail<UsageError>("an axis's padding is a number or a pair, not {}", nb::repr(item).c_str());
+      throw UsageError(
+          fmt::format("an axis's padding is a number or a pair, not {}", nb::repr(item).c_str()));
     }
     padding.before.push_back(ends.front());
     padding.after.push_back(ends.back());
@@ -82,7 +84,7 @@ ops::UpsampleOptions upsample_options(Options o) {
 ops::ShuffleOrder shuffle_order(std::string_view name) {
   if (name == "tensorflow") return ops::ShuffleOrder::tensorflow;
   if (name == "pytorch") return ops::ShuffleOrder::pytorch;
-  fail<UsageError>("there is no order '{}'. Use tensorflow or pytorch", name);
+  throw UsageError(fmt::format("there is no order '{}'. Use tensorflow or pytorch", name));
 }
 
 Tensor bias_of(Bias bias) { return bias ? to_tensor(*bias) : Tensor(); }

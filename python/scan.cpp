@@ -9,7 +9,6 @@
 #include <algorithm>
 
 #include "bindings.h"
-#include "model/state.h"
 #include "unlocked.h"
 
 namespace cnnscope::python {
@@ -18,13 +17,6 @@ namespace {
 /// As os.fsdecode does it, so that the name still opens its file.
 nb::str file_name(const std::string& name) {
   return nb::steal<nb::str>(PyUnicode_DecodeFSDefaultAndSize(name.data(), std::ssize(name)));
-}
-
-template <class Items, class Convert>
-nb::list list_of(const Items& items, const Convert& convert) {
-  nb::list list;
-  for (const auto& item : items) list.append(convert(item));
-  return list;
 }
 
 template <class Number>
@@ -150,7 +142,8 @@ void bind_scanner(nb::module_& module) {
       .def(nb::init<RunOptions, std::vector<std::string>, int64_t, Path, double, bool>());
   nb::class_<Scanner>(module, "Scanner")
       .def(nb::init<const Model&, DataSet, const ScanOptions&>(), Unlocks())
-      .def("add", &Scanner::add, Unlocks())
+      .def(
+          "add", [](Scanner& self, const Scan& part) { self.add(part); }, Unlocks())
       .def("checkpoint", &Scanner::checkpoint, Unlocks())
       .def("result", &Scanner::result, nb::rv_policy::reference_internal)
       .def("skipped",
@@ -170,26 +163,19 @@ void bind_scanner(nb::module_& module) {
           },
           nb::arg().none());
   module.def("model_origin", [](const Model& model) {
-    const ModelOrigin& origin = model.state().origin;
+    const ModelOrigin origin = model.origin();
     nb::dict replace;
     for (const auto& [name, spec] : origin.options.replace) replace[to_text(name)] = to_text(spec);
     // A live model's file is gone, and so its contents must travel.
-    const std::string_view contents = origin.options.name.empty() ? "" : origin.file->text();
+    const std::string_view contents = origin.options.name.empty() ? "" : origin.contents;
     return nb::make_tuple(file_name(origin.path), file_name(origin.options.weights), replace,
                           to_text(origin.options.name),
                           nb::bytes(contents.data(), contents.size()));
   });
 }
 
-struct ScanFigure : Figure {};
-
 void bind_scan_drawing(nb::module_& module) {
-  nb::class_<ScanFigure>(module, "ScanFigure")
-      .def("save", &Figure::save, Unlocks())
-      .def("png", [](const ScanFigure& self) {
-        const std::string file = self.png();
-        return nb::bytes(file.data(), file.size());
-      });
+  bind_drawable<Figure>(module, "Figure");
   module.attr("SCAN_FILE") = kScanFile;
   nb::class_<ScanDrawing>(module, "ScanDrawing")
       .def(nb::init<std::vector<std::string>, std::optional<int64_t>, std::string, int>(),
@@ -212,8 +198,7 @@ void bind_scan_drawing(nb::module_& module) {
       "scan_sheet",
       [](const Model& model, const Scan& scan, size_t layer, const std::vector<int64_t>& channels,
          const ScanDrawing& drawing) {
-        return ScanFigure{
-            draw_scan_sheet(model, scan, scan.layers.at(layer).name, channels, drawing)};
+        return draw_scan_sheet(model, scan, scan.layers.at(layer).name, channels, drawing);
       },
       Unlocks());
   module.def(

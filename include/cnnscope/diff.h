@@ -132,7 +132,7 @@ Diff diff(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inp
 
 /// The error against depth, over the drawn pair's maps and their difference.
 Figure draw(const Diff& diff);
-/// Writes that figure to a .png file, or the drawn pair's difference to a .npy file.
-void save(const Diff& diff, const std::filesystem::path& path);
+/// What `save` writes to a .npy file.
+inline Tensor numbers_of(const Diff& diff) { return diff.difference(); }
 
 }  // namespace cnnscope

@@ -2,35 +2,38 @@
 
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
 
+#include "cnnscope/array_file.h"
 #include "cnnscope/explain.h"
+#include "cnnscope/threads.h"
 
 namespace cnnscope {
-
-class Canvas;
 
 /// A finished drawing. Drawing and encoding use the threads of the caller's ThreadScope.
 class Figure {
  public:
-  explicit Figure(Canvas canvas);
+  /// Takes a PNG file in pieces.
+  using Sink = std::function<void(std::string_view)>;
+
+  /// `encoder` hands over the file whenever it is asked to.
+  Figure(int64_t height, int64_t width, std::function<void(const Sink&)> encoder)
+      : height_(height), width_(width), encoder_(std::move(encoder)) {}
   /// An 8-bit RGB picture and nothing else.
   explicit Figure(const Picture& rgb);
 
-  int64_t height() const;
-  int64_t width() const;
+  int64_t height() const { return height_; }
+  int64_t width() const { return width_; }
 
-  /// Hands over the PNG file in pieces.
-  void encode(const std::function<void(std::string_view)>& sink) const;
+  void encode(const Sink& sink) const { encoder_(sink); }
   std::string png() const;
   void save(const std::filesystem::path& path) const;
 
- protected:
-  Figure() = default;
-
-  std::shared_ptr<const Canvas> canvas_;
+ private:
+  int64_t height_;
+  int64_t width_;
+  std::function<void(const Sink&)> encoder_;
 };
 
 /// A CAM of a 2-D input is the bare overlay, at the picture's own size. All else is a titled page.
@@ -44,11 +47,18 @@ Picture map_picture(const Explanation& explanation, size_t map = 0);
 /// The same part of the input.
 Picture input_picture(const Explanation& explanation, size_t map = 0);
 
-/// Writes the numbers to a .npy file, or the figure to a .png file.
-void save(const Explanation& explanation, const std::filesystem::path& path);
-void save(const Inversion& inversion, const std::filesystem::path& path);
-void save(const Filters& filters, const std::filesystem::path& path);
-/// Throws UsageError unless `path` has one of those endings.
+inline const Tensor& numbers_of(const Explanation& explanation) { return explanation.values; }
+inline const Tensor& numbers_of(const Inversion& inversion) { return inversion.values; }
+inline const Tensor& numbers_of(const Filters& filters) { return filters.kernel; }
+
+/// Throws UsageError unless `path` ends in .png or .npy.
 void check_figure_path(const std::filesystem::path& path);
+
+/// Writes the numbers to a .npy file, or the figure to a .png file.
+template <class Result>
+void save(const Result& result, const std::filesystem::path& path) {
+  check_figure_path(path);
+  path.extension() == ".npy" ? write_npy(path, numbers_of(result)) : draw(result).save(path);
+}
 
 }  // namespace cnnscope

@@ -101,6 +101,15 @@ struct PixelBox;
 struct Summary;
 struct SummaryOptions;
 
+/// What it takes to load a model again, in another process.
+struct ModelOrigin {
+  /// Absolute, as is that of the weights.
+  std::filesystem::path path;
+  LoadOptions options;
+  /// The contents of that file, which last as long as the model.
+  std::string_view contents;
+};
+
 /// A trained network. It is immutable, and safe to share between threads.
 class Model {
  public:
@@ -110,6 +119,7 @@ class Model {
   const std::filesystem::path& path() const;
   /// Every file that it reads: its own, and those of its weights.
   const std::vector<std::filesystem::path>& files() const;
+  ModelOrigin origin() const;
   /// Such as "Keras 2.4.0".
   const std::string& format() const;
   const std::map<std::string, std::string>& metadata() const;
@@ -130,6 +140,10 @@ class Model {
  private:
   std::shared_ptr<const State> state_;
 };
+
+/// The layers or operators that "keras" or "onnx" files may hold, in titled groups.
+std::vector<std::pair<std::string, std::vector<std::string>>> supported_layers(
+    std::string_view format);
 
 /// Writes the layers that match `patterns` to a .npz file, under their names.
 void dump(const Job& job, std::span<const std::string> patterns, const std::filesystem::path& path);

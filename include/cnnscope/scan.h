@@ -56,7 +56,8 @@ class Scanner {
   const std::vector<Skipped>& skipped() const;
 
   /// Takes in a scan of some of the pictures that was made elsewhere, unless it is in already.
-  void add(const Scan& part);
+  /// Errors call it `name`.
+  void add(const Scan& part, const std::string& name = "a part");
   /// Scans the pictures that are left. However it ends, the checkpoint then holds all that is done.
   void run(const ScanProgress& progress = {});
   /// Writes the checkpoint now, if it is behind.

@@ -56,11 +56,14 @@ struct SheetFacts {
 /// A picture of one layer. It keeps a byte for each value drawn, and not the layer itself.
 class Sheet : public Figure {
  public:
-  explicit Sheet(const LayerValues& layer, const SheetOptions& options = {});
+  explicit Sheet(const LayerValues& layer, const SheetOptions& options = {})
+      : Sheet(layer, options, {}) {}
 
   const SheetFacts& facts() const { return facts_; }
 
  private:
+  Sheet(const LayerValues& layer, const SheetOptions& options, SheetFacts facts);
+
   SheetFacts facts_;
 };
 

@@ -32,6 +32,8 @@ struct Report {
 class Viewer {
  public:
   using Query = std::multimap<std::string, std::string>;
+  /// The most that the page sends to `open`.
+  static constexpr int64_t kUploadBytes = int64_t{64} << 20;
 
   /// Without inputs it starts on a blank one.
   Viewer(const Model& model, std::span<const Input> inputs, const ViewerOptions& options = {});

@@ -15,19 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
+from ._drawing import Drawing
+from ._inputs import Inputs, RunOptions, core_inputs, core_options
 from ._model import Model, load
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class Diff:
+class Diff(Drawing[_core.Diff]):
     """What `diff` returns. It shows itself in a terminal, and with its figure in a notebook."""
-
-    def __init__(self, core: _core.Diff, threads: int) -> None:
-        self._core = core
-        self._threads = threads
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -72,14 +69,6 @@ class Diff:
     def difference(self) -> NDArray[np.float32]:
         """B less A for the pair that is drawn, with its channels last."""
         return self._core.difference()
-
-    def png(self) -> bytes:
-        """The error against depth and one pair's difference maps, as a PNG file's contents."""
-        return self._core.png(self._threads)
-
-    def save(self, path: FilePath) -> None:
-        """Writes that figure to a .png file, or `difference()` to a .npy file."""
-        self._core.save(path, self._threads)
 
     def __repr__(self) -> str:
         text = self._core.text(shutil.get_terminal_size((120, 0)).columns)

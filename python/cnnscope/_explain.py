@@ -1,39 +1,24 @@
 """What comes back from a layer to pixels."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._inputs import FilePath
+from ._drawing import Drawing
 
 Core = TypeVar("Core", "_core.Explanation", "_core.Inversion", "_core.Filters")
 
 
-class _Result(Generic[Core]):
-    def __init__(self, core: Core, threads: int = 0) -> None:
-        self._core: Core = core
-        self._threads = threads
-
+class _Result(Drawing[Core]):
     @property
     def values(self) -> NDArray[np.float32]:
         """The numbers, unscaled and read-only, as `save` writes them to a .npy file."""
         array = self._core.array()
         array.flags.writeable = False
         return array
-
-    def png(self) -> bytes:
-        """The figure, as the contents of a PNG file."""
-        return self._core.png(self._threads)
-
-    def save(self, path: FilePath) -> None:
-        """Writes the figure to a .png file, or the numbers to a .npy file."""
-        self._core.save(path, self._threads)
-
-    def _repr_png_(self) -> bytes:
-        return self.png()
 
 
 @dataclass(frozen=True)

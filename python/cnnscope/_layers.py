@@ -83,7 +83,8 @@ class Layers(Mapping[str, NDArray[Any]]):
         `slice` chooses within a 3-D layer, and `item` within a batch.
         """
         layer = self._layer(name)
-        return Sheet(_core.draw_sheet(self._job, layer, layout, normalize, cmap, bare, slice, item))
+        sheet = _core.draw_sheet(self._job, layer, layout, normalize, cmap, bare, slice, item)
+        return Sheet(sheet, self._job.threads)
 
     def _layer(self, name: str) -> _core.LayerValues:
         if name in self._values:

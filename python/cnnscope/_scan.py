@@ -162,7 +162,8 @@ class Scan(Mapping[str, ScannedLayer]):
         """Zeiler and Fergus's figure for these channels, or else for the layer's strongest."""
         drawing = _core.ScanDrawing([], None, method, threads)
         number, chosen = self._number(layer), np.ravel(channels).tolist()
-        return ScanSheet(_core.scan_sheet(self._network(), self._core, number, chosen, drawing))
+        figure = _core.scan_sheet(self._network(), self._core, number, chosen, drawing)
+        return ScanSheet(figure, threads)
 
     def write(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._sheet import Drawing
+from ._drawing import Drawing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,8 +77,5 @@ class Hit:
     projection: NDArray[np.float32] | None = field(repr=False)
 
 
-class ScanSheet(Drawing):
+class ScanSheet(Drawing[_core.Figure]):
     """Some channels' best patches, beside their projections. It shows itself in a notebook."""
-
-    def __init__(self, core: _core.ScanFigure) -> None:
-        self._core = core

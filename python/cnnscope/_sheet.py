@@ -1,34 +1,11 @@
 """A picture of one layer."""
 
-from ._core import ScanFigure
-from ._core import Sheet as CoreSheet
-from ._inputs import FilePath
+from . import _core
+from ._drawing import Drawing
 
 
-class Drawing:
-    """A finished picture, which shows itself in a notebook."""
-
-    _core: CoreSheet | ScanFigure
-
-    def png(self) -> bytes:
-        """The contents of a PNG file."""
-        return self._core.png()
-
-    def save(self, path: FilePath) -> None:
-        """Writes a PNG file."""
-        self._core.save(path)
-
-    def _repr_png_(self) -> bytes:
-        return self.png()
-
-
-class Sheet(Drawing):
+class Sheet(Drawing[_core.Sheet]):
     """A picture of one layer, made by `Layers.sheet`. It shows itself in a notebook."""
-
-    _core: CoreSheet
-
-    def __init__(self, core: CoreSheet) -> None:
-        self._core = core
 
     @property
     def height(self) -> int:

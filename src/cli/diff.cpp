@@ -5,7 +5,7 @@
 
 #include "cli/model_arguments.h"
 #include "cli/terminal.h"
-#include "core/threads.h"
+#include "cnnscope/threads.h"
 
 namespace cnnscope::cli {
 namespace {

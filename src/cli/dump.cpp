@@ -1,10 +1,11 @@
+#include <fmt/core.h>
 #include <memory>
 
 #include "cli/model_arguments.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
+#include "cnnscope/error.h"
 #include "cnnscope/interrupt.h"
-#include "core/error.h"
 
 namespace cnnscope::cli {
 
@@ -23,7 +24,8 @@ Command dump_command() {
   command.add(options->model.for_running());
   command.run = [options] {
     if (!options->output.ends_with(".npz")) {
-      fail<UsageError>("{}: dump writes a NumPy archive. End the name with .npz", options->output);
+      throw UsageError(
+          fmt::format("{}: dump writes a NumPy archive. End the name with .npz", options->output));
     }
     const Model model = options->model.load();
     options->model.protect_inputs(model, options->output);

@@ -4,7 +4,7 @@
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "cnnscope/figure.h"
-#include "core/threads.h"
+#include "cnnscope/threads.h"
 
 namespace cnnscope::cli {
 namespace {

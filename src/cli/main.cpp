@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "cnnscope/error.h"
+#include "cnnscope/text.h"
 
 namespace cnnscope::cli {
 namespace {
@@ -96,6 +97,7 @@ int run_program(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace cnnscope::cli;
+  cnnscope::name_options_as_flags();
   try {
     return run_program(argc, argv);
   } catch (const cnnscope::UsageError& error) {

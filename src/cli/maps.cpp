@@ -9,7 +9,7 @@
 #include "cli/model_arguments.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
-#include "core/plural.h"
+#include "cnnscope/text.h"
 
 namespace cnnscope::cli {
 namespace {

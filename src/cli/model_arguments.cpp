@@ -1,10 +1,11 @@
 #include "cli/model_arguments.h"
 
+#include <fmt/core.h>
 #include <sstream>
 
 #include "cli/terminal.h"
-#include "core/error.h"
-#include "core/extents.h"
+#include "cnnscope/error.h"
+#include "cnnscope/text.h"
 
 namespace cnnscope::cli {
 
@@ -48,9 +49,9 @@ LoadOptions ModelArguments::load_options() const {
   for (const std::string& replacement : replacements_) {
     const size_t equals = replacement.find('=');
     if (equals == std::string::npos || equals == 0) {
-      fail<UsageError>(
+      throw UsageError(fmt::format(
           "--replace takes NAME=SPEC, such as 'lambda_1=Rescaling(scale=0.5)', not '{}'",
-          replacement);
+          replacement));
     }
     options.replace[replacement.substr(0, equals)] = replacement.substr(equals + 1);
   }
@@ -106,7 +107,8 @@ void ModelArguments::protect_inputs(const Model& model, const std::filesystem::p
 void protect_input(const std::filesystem::path& input, const std::filesystem::path& output) {
   std::error_code absent;
   if (equivalent(input, output, absent)) {
-    fail<UsageError>("{}: this is one of the inputs. Choose another output name", output.string());
+    throw UsageError(
+        fmt::format("{}: this is one of the inputs. Choose another output name", output.string()));
   }
 }
 

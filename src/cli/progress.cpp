@@ -2,13 +2,14 @@
 
 #include <unistd.h>
 
+#include <fmt/core.h>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <utility>
 
 #include "cli/terminal.h"
-#include "core/error.h"
+#include "cnnscope/error.h"
 
 namespace cnnscope::cli {
 namespace {
@@ -61,7 +62,7 @@ Interruption::~Interruption() {
 }
 
 void Interruption::check() {
-  if (caught_signal != 0) fail("interrupted");
+  if (caught_signal != 0) throw Error("interrupted");
 }
 
 }  // namespace cnnscope::cli

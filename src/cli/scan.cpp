@@ -1,14 +1,15 @@
 #include "cnnscope/scan.h"
 
+#include <fmt/core.h>
 #include <charconv>
 #include <memory>
 
 #include "cli/model_arguments.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
+#include "cnnscope/error.h"
 #include "cnnscope/interrupt.h"
-#include "core/error.h"
-#include "core/plural.h"
+#include "cnnscope/text.h"
 
 namespace cnnscope::cli {
 namespace {
@@ -28,7 +29,7 @@ struct ScanArguments {
 int64_t whole_number(std::string_view text, std::string_view expected) {
   int64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end()) fail<UsageError>("{}", expected);
+  if (error != std::errc() || end != text.end()) throw UsageError(std::string(expected));
   return number;
 }
 
@@ -112,7 +113,7 @@ int run_scan(const ScanArguments& arguments) {
   for (const std::filesystem::path part : arguments.merged) {
     std::error_code ignored;
     const Scan loaded = Scan::load(is_directory(part, ignored) ? part / kScanFile : part);
-    within(part.string(), [&] { scanner.add(loaded); });
+    scanner.add(loaded, part.string());
   }
   {
     Progress bar("pictures");

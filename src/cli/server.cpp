@@ -3,6 +3,7 @@
 #include <httplib.h>
 #include <unistd.h>
 
+#include <fmt/core.h>
 #include <array>
 #include <atomic>
 #include <fstream>
@@ -10,8 +11,7 @@
 #include <regex>
 #include <sstream>
 
-#include "core/error.h"
-#include "core/input_limits.h"
+#include "cnnscope/error.h"
 
 namespace cnnscope {
 namespace {
@@ -24,7 +24,7 @@ constexpr const char* kPacketType = "application/octet-stream";
 
 std::string random_token() {
   std::array<uint64_t, 2> bits{};
-  if (getentropy(bits.data(), sizeof bits) != 0) fail("the system gave no random numbers");
+  if (getentropy(bits.data(), sizeof bits) != 0) throw Error("the system gave no random numbers");
   return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
 }
 
@@ -82,9 +82,9 @@ std::optional<Refusal> refusal(const Request& request, std::string_view root,
       (request.method == "POST" && !request.has_header("Content-Length"))) {
     return Refusal{411, "An upload must be sent as it is, with its length."};
   }
-  if (request.get_header_value<uint64_t>("Content-Length") > limits::kUploadBytes) {
+  if (request.get_header_value<uint64_t>("Content-Length") > Viewer::kUploadBytes) {
     return Refusal{413,
-                   fmt::format("An upload may have {} MiB at most.", limits::kUploadBytes >> 20)};
+                   fmt::format("An upload may have {} MiB at most.", Viewer::kUploadBytes >> 20)};
   }
   return std::nullopt;
 }
@@ -115,7 +115,7 @@ void serve(Viewer& viewer, int port, const std::function<void(const Addresses&)>
   server.set_tcp_nodelay(true);
   // One request for each connection: the unread body of a refused one is never taken for the next.
   server.set_keep_alive_max_count(1);
-  server.set_payload_max_length(limits::kUploadBytes);
+  server.set_payload_max_length(Viewer::kUploadBytes);
   server.set_default_headers({{"Cache-Control", "no-store"},
                               {"Content-Security-Policy", "frame-ancestors 'none'"},
                               {"Cross-Origin-Resource-Policy", "same-origin"},
@@ -150,10 +150,11 @@ void serve(Viewer& viewer, int port, const std::function<void(const Addresses&)>
                     : server.bind_to_port(kLoopback, port) ? port
                                                            : -1;
   if (bound < 0)
-    fail("cannot listen on port {}. Choose another with --port, or leave it out", port);
+    throw Error(
+        fmt::format("cannot listen on port {}. Choose another with --port, or leave it out", port));
   const std::string origin = fmt::format("http://{}:{}", kLoopback, bound);
   ready({origin + root, origin + launch});
-  if (!server.listen_after_bind()) fail("the server on port {} stopped", bound);
+  if (!server.listen_after_bind()) throw Error(fmt::format("the server on port {} stopped", bound));
 }
 
 }  // namespace cnnscope

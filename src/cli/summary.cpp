@@ -1,11 +1,12 @@
 #include "cnnscope/summary.h"
 
+#include <fmt/core.h>
 #include <memory>
 #include <sstream>
 
 #include "cli/model_arguments.h"
 #include "cli/terminal.h"
-#include "core/error.h"
+#include "cnnscope/error.h"
 
 namespace cnnscope::cli {
 
@@ -27,7 +28,7 @@ Command summary_command() {
   command.add(options->model.for_running());
   std::erase_if(command.arguments, [](const Argument& some) { return some.names == "--resize"; });
   command.run = [options] {
-    if (options->json && options->csv) fail<UsageError>("choose one of --json and --csv");
+    if (options->json && options->csv) throw UsageError("choose one of --json and --csv");
     const Model model = options->model.load();
     const Summary summary = model.summary(
         {options->model.run_options(), options->model.layer_patterns(), options->profile});

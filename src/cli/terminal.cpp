@@ -7,7 +7,7 @@
 #include <cstdio>
 
 #include "cli/command.h"
-#include "core/text.h"
+#include "cnnscope/text.h"
 
 namespace cnnscope::cli {
 

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fmt/core.h>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -12,8 +13,8 @@
 #include "cli/model_arguments.h"
 #include "cli/server.h"
 #include "cli/terminal.h"
+#include "cnnscope/error.h"
 #include "cnnscope/viewer.h"
-#include "core/error.h"
 
 namespace cnnscope::cli {
 namespace {
@@ -56,14 +57,15 @@ void open_browser(std::string address) {
 int run_view(const ViewArguments& arguments) {
   const bool live = arguments.output.empty();
   if (!live && !arguments.output.ends_with(".html")) {
-    fail<UsageError>("{}: a report is a web page. End the name with .html", arguments.output);
+    throw UsageError(
+        fmt::format("{}: a report is a web page. End the name with .html", arguments.output));
   }
   if (arguments.port < 0 || arguments.port > UINT16_MAX)
-    fail<UsageError>("--port takes a number from 0 to 65535");
+    throw UsageError("--port takes a number from 0 to 65535");
   const Model model = arguments.model.load();
   const std::vector<Input> inputs = arguments.model.inputs(model);
   if (!live && inputs.empty())
-    fail<UsageError>("a report needs an input. Name a picture after the model");
+    throw UsageError("a report needs an input. Name a picture after the model");
   if (!live) arguments.model.protect_inputs(model, arguments.output);
   protect_input(arguments.labels, arguments.output);
   ViewerOptions options{arguments.model.run_options(), arguments.labels};

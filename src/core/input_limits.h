@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-// Every limit on input, so that docs/limits.md has one place to agree with.
+// Every limit on input, so that docs/limits.md has one place to agree with. Only the viewer's
+// limit on uploads is public, as a server needs it.
 namespace cnnscope::limits {
 
 inline constexpr int kRank = 8;
@@ -18,8 +19,7 @@ inline constexpr int64_t kUnpackedBytes = int64_t{8} << 30;
 inline constexpr int64_t kConfigBytes = int64_t{64} << 20;
 /// The numbers, strings and lists in that description.
 inline constexpr int64_t kConfigValues = 4'000'000;
-/// A file that is dropped on the viewer.
-inline constexpr int64_t kUploadBytes = int64_t{64} << 20;
+
 inline constexpr int kGraphNodes = 1'000'000;
 inline constexpr int kLayers = 100'000;
 /// On each side of a diff, which weighs every layer against every other.

@@ -1,14 +1,21 @@
 #include "core/text.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <charconv>
 #include <numeric>
 #include <vector>
 
+#include "core/error.h"
+
 namespace cnnscope {
 namespace {
+
+std::atomic<bool> as_flags = false;
 
 /// The length of the character that `text` starts with, or 0 if it is not fit to show.
 size_t printable_length(std::string_view text) {
@@ -67,6 +74,50 @@ std::string suggestion(std::string_view typed, std::span<const std::string> know
     }
   }
   return nearest ? fmt::format(". Did you mean '{}'?", *nearest) : "";
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string first_few(std::span<const std::string> names, size_t most) {
+  const std::string text =
+      fmt::format("{}", fmt::join(names.first(std::min(most, names.size())), ", "));
+  return names.size() > most ? fmt::format("{} and {} more", text, names.size() - most) : text;
+}
+
+Shape parse_extents(std::string_view text) {
+  Shape extents;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data();; ++next) {
+    const auto [stop, error] = std::from_chars(next, end, extents.emplace_back());
+    if (error != std::errc() || extents.back() < 1 ||
+        (stop != end && *stop != 'x' && *stop != 'X')) {
+      fail<UsageError>("'{}' is not a size. Write it like 224x224", text);
+    }
+    if (stop == end) return extents;
+    next = stop;
+  }
+}
+
+void name_options_as_flags() { as_flags = true; }
+bool options_are_flags() { return as_flags; }
+
+std::string option(std::string_view keyword, std::string_view value) {
+  if (!as_flags) {
+    return value.empty() ? fmt::format("`{}`", keyword) : fmt::format("`{}='{}'`", keyword, value);
+  }
+  std::string flag = fmt::format("--{}", keyword);
+  std::ranges::replace(flag, '_', '-');
+  const std::string_view quote = value.find_first_of("*( ") == value.npos ? "" : "'";
+  return value.empty() ? flag : fmt::format("{0} {1}{2}{1}", flag, quote, value);
+}
+
+bool any_matches(std::span<const std::string> patterns, const std::string& name) {
+  // Names may hold brackets or stars themselves, so a pattern also matches literally.
+  return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
+           return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+         });
 }
 
 }  // namespace cnnscope

@@ -1,16 +1,17 @@
 #pragma once
 
-#include <span>
-#include <string>
-#include <string_view>
+#include "cnnscope/text.h"
 
 namespace cnnscope {
 
-/// `text` as valid UTF-8 that cannot steer a terminal: control characters, direction overrides and
-/// stray bytes are written as \xNN. Line breaks too, unless `keep_lines`.
-std::string printable(std::string_view text, bool keep_lines = false);
+bool options_are_flags();
+/// How a message names an option, with a value if it has one, to the users of this front.
+std::string option(std::string_view keyword, std::string_view value = {});
 
-/// ". Did you mean 'x'?" for the nearest of `known`, or nothing where none is close.
-std::string suggestion(std::string_view typed, std::span<const std::string> known);
+/// Whether any of these names or globs matches, or there are none.
+bool any_matches(std::span<const std::string> patterns, const std::string& name);
+
+/// "a, b, c and 2 more".
+std::string first_few(std::span<const std::string> names, size_t most);
 
 }  // namespace cnnscope

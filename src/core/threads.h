@@ -3,26 +3,14 @@
 #include <cstdint>
 #include <functional>
 
+#include "cnnscope/threads.h"
+
 namespace cnnscope {
 
 /// The number of cores that this process may use.
 int available_cores();
 
-/// Lends worker threads to the calling thread's parallel loops until it ends. Without one, loops
-/// run on the caller alone. Inside another scope or a parallel loop it changes nothing.
-class ThreadScope {
- public:
-  /// 0 means available_cores().
-  explicit ThreadScope(int threads = 0);
-  ~ThreadScope();
-  ThreadScope(const ThreadScope&) = delete;
-  ThreadScope& operator=(const ThreadScope&) = delete;
-
- private:
-  bool outermost_;
-};
-
-/// How many threads a parallel loop started here would use.
+/// How many threads a parallel loop started here would use: one, without a ThreadScope.
 int thread_count();
 
 /// Calls task(0) to task(count - 1). Each thread starts on its own run of consecutive indices.

@@ -1,4 +1,3 @@
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <set>
@@ -11,11 +10,6 @@
 
 namespace cnnscope {
 namespace {
-
-/// Names may hold brackets or stars themselves, so a pattern also matches literally.
-bool name_matches(const std::string& pattern, const std::string& name) {
-  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
 
 void stream_layers(const Job::State& job, std::span<const int> layers, bool kept,
                    const std::function<void(LayerValues)>& sink) {
@@ -46,12 +40,6 @@ void stream_layers(const Job::State& job, std::span<const int> layers, bool kept
 }
 
 }  // namespace
-
-bool any_matches(std::span<const std::string> patterns, const std::string& name) {
-  return patterns.empty() ||
-         std::any_of(patterns.begin(), patterns.end(),
-                     [&](const auto& pattern) { return name_matches(pattern, name); });
-}
 
 LayerValues layer_values(const Graph& graph, int layer, Tensor stored) {
   const Layer& named = graph.layers[layer];
@@ -89,7 +77,7 @@ std::vector<Skipped> Job::skipped(std::span<const std::string> patterns) const {
 
 std::vector<int> Job::select(std::span<const std::string> patterns) const {
   for (const std::string& pattern : patterns) {
-    const auto matches = [&](const auto& layer) { return name_matches(pattern, layer.name); };
+    const auto matches = [&](const auto& layer) { return any_matches({&pattern, 1}, layer.name); };
     if (std::ranges::any_of(layers(), matches) ||
         std::ranges::any_of(state_->graph->skipped, matches)) {
       continue;

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/text.h"
 #include "model/receptive_field.h"
 #include "ops/elementwise.h"
 
@@ -55,7 +56,8 @@ int64_t MapLayout::position_number(const Shape& at) const {
     inside = at[axis] >= 0 && at[axis] < extents[axis];
     if (inside) number = number * extents[axis] + at[axis];
   }
-  if (!inside && extents.empty()) fail<UsageError>("it has no positions. Leave out --at");
+  if (!inside && extents.empty())
+    fail<UsageError>("it has no positions. Leave out {}", option("at"));
   if (!inside) {
     fail<UsageError>("position {} is not inside its maps of {}. Positions count from 0",
                      to_string(at), to_string(extents));

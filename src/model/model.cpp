@@ -32,7 +32,7 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
   for (const auto& [name, spec] : options.replace) stand_ins[name] = keras::stand_in(spec);
   const std::string name = options.name.empty() ? path.string() : options.name;
   std::error_code ignored;
-  ModelOrigin origin{absolute(path, ignored), options};
+  ModelFile origin{absolute(path, ignored), options};
   if (!options.weights.empty()) origin.options.weights = absolute(options.weights, ignored);
   auto source = within(name, [&] { return open_source(path, options, origin.file); });
   Model model;
@@ -47,6 +47,10 @@ const std::vector<std::filesystem::path>& Model::files() const {
   return state_->network.info().files;
 }
 
+ModelOrigin Model::origin() const {
+  return {state_->origin.path, state_->origin.options, state_->origin.file->text()};
+}
+
 const std::string& Model::format() const { return state_->network.info().format; }
 
 const std::map<std::string, std::string>& Model::metadata() const {
@@ -59,6 +63,15 @@ std::vector<LayerInfo> Model::inputs() const {
     inputs.push_back({input.name, "Input", input.shape, input.channel_axis});
   }
   return inputs;
+}
+
+std::vector<std::pair<std::string, std::vector<std::string>>> supported_layers(
+    std::string_view format) {
+  if (format == "onnx") return onnx::supported_operators();
+  if (format != "keras") fail<UsageError>("there is no format '{}'. Use keras or onnx", format);
+  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
+  for (const auto& [title, names] : keras::supported()) groups.emplace_back(title, names);
+  return groups;
 }
 
 }  // namespace cnnscope

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/text.h"
 #include "kernels/epilogue.h"
 #include "model/conventions.h"
 #include "model/input_evidence.h"
@@ -117,7 +118,7 @@ std::string Preprocessing::describe() const {
                                   : fmt::format("(x - {}) / {}", listed(mean), listed(std));
   return fmt::format("{} ({}{}){}: {}{}", name, formula, bgr ? ", BGR" : "",
                      guessed ? ", only a guess" : "", reason,
-                     guessed ? ". If you know better, set --preprocess" : "");
+                     guessed ? ". If you know better, set " + option("preprocess") : "");
 }
 
 Preprocessing choose_preprocessing(const ModelInfo& info, const Graph& graph, int input,

@@ -10,8 +10,8 @@
 // What the public handles hold. Only this folder and the Python module see it.
 namespace cnnscope {
 
-/// What it takes to load a model again, or to know it again.
-struct ModelOrigin {
+/// What a ModelOrigin is made from.
+struct ModelFile {
   /// Absolute, as is that of the weights.
   std::filesystem::path path;
   LoadOptions options;
@@ -20,14 +20,14 @@ struct ModelOrigin {
 
 struct Model::State {
   State(std::filesystem::path file, std::shared_ptr<const ModelSource> source, StandIns stand_ins,
-        ModelOrigin from)
+        ModelFile from)
       : path(std::move(file)),
         network(std::move(source), std::move(stand_ins)),
         origin(std::move(from)) {}
 
   std::filesystem::path path;
   Network network;
-  ModelOrigin origin;
+  ModelFile origin;
   /// What users are told of a graph's layers.
   struct Listing {
     std::vector<LayerInfo> layers;
@@ -51,9 +51,6 @@ struct Job::State {
 
 /// A job at the model's own input size, or a usual one, that can be described but not run.
 Job job_without_inputs(const Model& model, const RunOptions& options);
-
-/// Whether any of these names or globs matches, or there are none.
-bool any_matches(std::span<const std::string> patterns, const std::string& name);
 
 /// What a user gets for the stored value of one of a graph's layers.
 LayerValues layer_values(const Graph& graph, int layer, Tensor stored);

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "cnnscope/figure.h"
 #include "cnnscope/picture.h"
 #include "media/encode_png.h"
 #include "render/font.h"
@@ -79,5 +80,7 @@ class Canvas {
   bool true_colour_ = false;
   std::vector<Item> items_;
 };
+
+Figure figure_of(Canvas canvas);
 
 }  // namespace cnnscope

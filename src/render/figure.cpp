@@ -1,6 +1,5 @@
 #include "cnnscope/figure.h"
 
-#include "cnnscope/array_file.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "render/canvas.h"
@@ -14,27 +13,14 @@ Canvas canvas_of(const Picture& rgb) {
   return canvas;
 }
 
-template <class Result>
-void save_result(const Result& result, const Tensor& numbers, const std::filesystem::path& path) {
-  check_figure_path(path);
-  if (path.extension() == ".npy") {
-    write_npy(path, numbers);
-  } else {
-    draw(result).save(path);
-  }
-}
-
 }  // namespace
 
-Figure::Figure(Canvas canvas) : canvas_(std::make_shared<const Canvas>(std::move(canvas))) {}
-Figure::Figure(const Picture& rgb) : Figure(canvas_of(rgb)) {}
-
-int64_t Figure::height() const { return canvas_->height(); }
-int64_t Figure::width() const { return canvas_->width(); }
-
-void Figure::encode(const std::function<void(std::string_view)>& sink) const {
-  canvas_->encode(sink);
+Figure figure_of(Canvas canvas) {
+  const auto shared = std::make_shared<const Canvas>(std::move(canvas));
+  return {shared->height(), shared->width(), std::bind_front(&Canvas::encode, shared)};
 }
+
+Figure::Figure(const Picture& rgb) : Figure(figure_of(canvas_of(rgb))) {}
 
 std::string Figure::png() const {
   std::string bytes;
@@ -49,18 +35,6 @@ void Figure::save(const std::filesystem::path& path) const {
   OutputFile file(path);
   encode([&](std::string_view piece) { file.write(piece); });
   file.commit();
-}
-
-void save(const Explanation& explanation, const std::filesystem::path& path) {
-  save_result(explanation, explanation.values, path);
-}
-
-void save(const Inversion& inversion, const std::filesystem::path& path) {
-  save_result(inversion, inversion.values, path);
-}
-
-void save(const Filters& filters, const std::filesystem::path& path) {
-  save_result(filters, filters.kernel, path);
 }
 
 void check_figure_path(const std::filesystem::path& path) {

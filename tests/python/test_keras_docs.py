@@ -11,7 +11,7 @@ MARK = "<!-- Generated from the importer's tables. -->\n"
 
 def current_page():
     page = PAGE.read_text().partition(MARK)[0] + MARK
-    for title, names in _core.keras_supported():
+    for title, names in _core.supported_layers("keras"):
         listing = textwrap.fill(", ".join(f"`{name}`" for name in names), 100)
         page += f"\n### {title}\n\n{listing}\n"
     return page

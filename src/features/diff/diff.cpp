@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "core/input_limits.h"
-#include "core/plural.h"
+#include "core/text.h"
 #include "core/threads.h"
 #include "features/diff/inputs.h"
 #include "features/diff/report.h"
@@ -105,7 +105,7 @@ Diff diff(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inp
     return result;
   }
   if (!options.preprocess_b.empty()) {
-    fail<UsageError>("--preprocess-b is for two models. Use --preprocess");
+    fail<UsageError>("{} is for two models. Use {}", option("preprocess_b"), option("preprocess"));
   }
   if (!model_a && !model_b) {
     if (!inputs.empty()) fail<UsageError>("neither side is a model. Leave the input out");
@@ -127,11 +127,6 @@ Diff diff(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inp
   compare_with_recording(side_of(job, party, convolutions, job.inputs()),
                          std::get<Recording>(swapped ? a : b), swapped, options, result);
   return result;
-}
-
-void save(const Diff& diff, const std::filesystem::path& path) {
-  check_figure_path(path);
-  path.extension() == ".npy" ? write_npy(path, diff.difference()) : draw(diff).save(path);
 }
 
 Tensor Diff::difference() const {

@@ -141,7 +141,7 @@ Figure draw(const Diff& diff) {
     page.canvas.text(left, baseline += kDiffLine, {remark, Font::body, kDiffWidth}, ink::kMuted);
   }
   if (rows) rows->draw(page.canvas, left, page.top + chart_height + words_height);
-  return Figure(std::move(page.canvas));
+  return figure_of(std::move(page.canvas));
 }
 
 }  // namespace cnnscope

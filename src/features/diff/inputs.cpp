@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/text.h"
 #include "model/input_evidence.h"
 #include "model/preprocess.h"
 #include "model/state.h"
@@ -128,13 +129,13 @@ TwinJobs led_by(const Job& lead, const Model& other, std::span<const Input> inpu
                               jobs.preprocessing.describe());
   const Preprocessing& overruled = yields ? ours : theirs;
   const bool lead_rescales = rescales_input(jobs.a, input);
-  constexpr std::string_view kRemedy = "If they are meant to get other values, set --preprocess-b";
+  const std::string remedy = "If they are meant to get other values, set " + option("preprocess_b");
   if (lead_rescales != rescales_input(jobs.b, place)) {
     jobs.notes.push_back(fmt::format("only {} has layers that rescale its input. {}",
-                                     letters[lead_rescales ? 0 : 1], kRemedy));
+                                     letters[lead_rescales ? 0 : 1], remedy));
   } else if (!overruled.guessed) {
     jobs.notes.push_back(fmt::format("{} alone would get {}: {}. {}", letters[yields ? 0 : 1],
-                                     overruled.name, overruled.reason, kRemedy));
+                                     overruled.name, overruled.reason, remedy));
   }
   return jobs;
 }
@@ -150,8 +151,8 @@ TwinJobs each_in_its_range(const Model& a, const Model& b, std::span<const Input
                    .resize = for_a.picture.resize};
   const Job lead = b_leads ? b.prepare(inputs, for_b) : a.prepare(inputs, for_a);
   if (lead.state().pictures.empty()) {
-    fail<UsageError>(
-        "an array is fed to both as it is. Leave out --preprocess-b, or give a picture");
+    fail<UsageError>("an array is fed to both as it is. Leave out {}, or give a picture",
+                     option("preprocess_b"));
   }
   const int input = lead.state().pictures.begin()->first;
   const PictureAxes axes = picture_axes(input_specs(b_leads ? b : a)[input]).value();

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/plural.h"
 #include "core/text.h"
 #include "render/table_text.h"
 

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/text.h"
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
 #include "graph/pointwise.h"
@@ -142,9 +143,8 @@ Explanation weigh_maps(const Question& question) {
   const Layer& layer = question.layer ? *question.layer : default_cam_layer(specimen, scores);
   const MapLayout layout(*specimen.graph, layer.view);
   if (layout.extents.empty()) {
-    fail<UsageError>(
-        "layer '{}' has no spatial axes, so it has no maps to weigh. Leave out --layer",
-        layer.name);
+    fail<UsageError>("layer '{}' has no spatial axes, so it has no maps to weigh. Leave out {}",
+                     layer.name, option("layer"));
   }
   if (!ancestors_of(*specimen.graph, scores.from)[layer.view.value]) {
     fail<UsageError>("the scores of '{}' are not computed from layer '{}'. Choose an earlier layer",

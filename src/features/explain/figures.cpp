@@ -224,7 +224,7 @@ Figure draw(const Explanation& explanation) {
     text.scale = {{"0", "high"},
                   is_cam(explanation) ? "evidence for the target" : "size of the gradient"};
   }
-  return Figure(draw_gallery(text, panels, heat_colours()));
+  return figure_of(draw_gallery(text, panels, heat_colours()));
 }
 
 Figure draw(const Inversion& inversion) {
@@ -239,7 +239,7 @@ Figure draw(const Inversion& inversion) {
   fit_panels(panels, input, panels.size() > 3 ? 224 : 448);
   PageText text{"What the network keeps", {"the input, rebuilt from one layer's values alone"}};
   if (input.rank() > 3) text.notes.emplace_back("the middle slice");
-  return Figure(draw_gallery(text, panels, heat_colours()));
+  return figure_of(draw_gallery(text, panels, heat_colours()));
 }
 
 }  // namespace cnnscope

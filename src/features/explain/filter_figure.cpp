@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "cnnscope/figure.h"
-#include "core/plural.h"
 #include "core/shape.h"
+#include "core/text.h"
 #include "render/gallery.h"
 #include "render/raster.h"
 
@@ -142,7 +142,7 @@ Figure draw(const Filters& filters) {
                                          : filter_mosaic(kernel, filter, inputs, colours)},
                       std::to_string(filter)});
   }
-  return Figure(draw_gallery(text, panels, colours.palette));
+  return figure_of(draw_gallery(text, panels, colours.palette));
 }
 
 }  // namespace cnnscope

@@ -8,6 +8,7 @@
 
 #include "cnnscope/predictions.h"
 #include "core/error.h"
+#include "core/text.h"
 #include "graph/pointwise.h"
 #include "model/labels.h"
 #include "ops/convolution.h"
@@ -216,10 +217,8 @@ const Layer& default_cam_layer(const Specimen& specimen, const Scores& scores) {
     if (!best || merit > best_merit) std::tie(best, best_merit) = std::pair(&layer, merit);
   }
   if (!best) {
-    fail(
-        "no layer before '{}' has spatial extent, so there are no maps to weigh. Use --method "
-        "gradient",
-        scores.layer->name);
+    fail("no layer before '{}' has spatial extent, so there are no maps to weigh. Use {}",
+         scores.layer->name, option("method", "gradient"));
   }
   return *best;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "core/threads.h"
 #include "features/maps/folder.h"
 #include "features/maps/pages.h"
@@ -171,8 +172,8 @@ class MapsWriter {
 
   void add_notes(const SheetOptions& sheet, MapsResult& result) const {
     if (sheet.batch > 1) {
-      result.notes.push_back(fmt::format("batch: item {} of {} is drawn; --item chooses another",
-                                         sheet.item, sheet.batch));
+      result.notes.push_back(fmt::format("batch: item {} of {} is drawn; {} chooses another",
+                                         sheet.item, sheet.batch, option("item")));
     }
     if (!options_.labels.empty() && result.predictions.empty()) {
       result.notes.emplace_back("the class names were not used, as there are no predictions");

@@ -82,6 +82,7 @@ void note_faults(const SheetFacts& facts, PageText& text) {
 }
 
 Canvas draw_layer(const LayerValues& layer, const SheetOptions& options, SheetFacts& facts) {
+  options.check();
   Subject subject{.normalization = normalization_named(options.normalize),
                   .colours = colour_map(options.cmap),
                   .text = {layer.name}};
@@ -130,11 +131,9 @@ int spatial_axis_count(const Shape& shape, int channel_axis, int64_t batch) {
   return rank_of(shape) - 1 - (has_batch_axis(shape, channel_axis, batch) ? 1 : 0);
 }
 
-Sheet::Sheet(const LayerValues& layer, const SheetOptions& options) {
-  options.check();
-  canvas_ = within(fmt::format("layer '{}'", printable(layer.name)), [&] {
-    return std::make_shared<const Canvas>(draw_layer(layer, options, facts_));
-  });
-}
+Sheet::Sheet(const LayerValues& layer, const SheetOptions& options, SheetFacts facts)
+    : Figure(within(fmt::format("layer '{}'", printable(layer.name)),
+                    [&] { return figure_of(draw_layer(layer, options, facts)); })),
+      facts_(std::move(facts)) {}
 
 }  // namespace cnnscope

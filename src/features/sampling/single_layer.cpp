@@ -8,7 +8,6 @@
 #include "cnnscope/array_file.h"
 #include "cnnscope/picture.h"
 #include "core/error.h"
-#include "core/extents.h"
 #include "core/random.h"
 #include "core/shape.h"
 #include "core/text.h"
@@ -86,8 +85,8 @@ class LoneWeights {
     }
     const size_t place = kernels_++;
     if (place < options_.kernels.size()) return given(options_.kernels[place], name, shape);
-    notes_.push_back(fmt::format("{} {} is random, from seed {}. Choose one with --kernel", name,
-                                 to_string(shape), options_.seed));
+    notes_.push_back(fmt::format("{} {} is random, from seed {}. Choose one with {}", name,
+                                 to_string(shape), options_.seed, option("kernel")));
     // Glorot's limit, which is Keras's default.
     const double fans = static_cast<double>(element_count(shape)) *
                         (1.0 / shape.back() + 1.0 / shape[std::max(rank_of(shape) - 2, 0)]);

@@ -202,7 +202,7 @@ Figure draw_scan_sheet(const Model& model, const Scan& scan, const std::string& 
   if (channels.empty() && strongest.empty()) fail("no channel of layer '{}' ever fires", layer);
   ScanSheet sheet = evidence.draw(channels.empty() ? strongest : channels, [](int64_t) {});
   if (!sheet.gaps.empty()) fail("{}", *sheet.gaps.begin());
-  return Figure(sheet.finish());
+  return figure_of(sheet.finish());
 }
 
 }  // namespace cnnscope

@@ -112,7 +112,7 @@ std::vector<int> ScanFeed::numbers_of(const Scan& scan) const {
 }
 
 uint64_t ScanFeed::fingerprint(int last_layer) const {
-  const ModelOrigin& origin = job.state().model.state().origin;
+  const ModelFile& origin = job.state().model.state().origin;
   // The temporary file of a live Keras model holds the date, and so is never the same twice.
   const bool is_dated = !origin.options.name.empty() && keras::recognizes(*origin.file);
   uint64_t sum = is_dated ? checksum_of(keras::lasting_description(origin.file))

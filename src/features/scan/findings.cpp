@@ -5,8 +5,8 @@
 #include <array>
 #include <numeric>
 
-#include "core/plural.h"
 #include "core/shape.h"
+#include "core/text.h"
 #include "features/scan/tally.h"
 #include "ops/convolution.h"
 

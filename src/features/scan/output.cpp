@@ -4,7 +4,6 @@
 #include <set>
 
 #include "core/error.h"
-#include "core/plural.h"
 #include "core/text.h"
 #include "core/threads.h"
 #include "features/maps/folder.h"
@@ -171,8 +170,8 @@ std::vector<std::string> write_sheets(const ScanSubject& subject,
   if (undrawn > 0 && !sheets.empty()) {
     notes.push_back(fmt::format(
         "the sheets show {} of the {} channels that fire, and the page has the patches of all. To "
-        "draw and project them all: --sheets '*' --channels all",
-        live - undrawn, live));
+        "draw and project them all: {} {}",
+        live - undrawn, live, option("sheets", "*"), option("channels", "all")));
   }
   return notes;
 }

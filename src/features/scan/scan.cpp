@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "core/error.h"
-#include "core/plural.h"
+#include "core/text.h"
 #include "features/scan/feed.h"
 #include "features/scan/layers.h"
 #include "features/scan/merge.h"
@@ -32,9 +32,8 @@ struct Scanner::State {
     const Shape& declared = model.state().network.info().inputs[feed.input].shape;
     if (options.run.picture.size.empty() &&
         (declared[feed.axes.height] < 0 || declared[feed.axes.width] < 0)) {
-      notes.push_back(
-          fmt::format("size: {}x{}, as the model leaves it open. Set another with --size",
-                      feed.size[0], feed.size[1]));
+      notes.push_back(fmt::format("size: {}x{}, as the model leaves it open. Set another with {}",
+                                  feed.size[0], feed.size[1], option("size")));
     }
     if (data.other_files > 0) {
       notes.push_back(
@@ -117,7 +116,8 @@ struct Scanner::State {
       notes.push_back(fmt::format("resuming: {} of {} are scanned already", done,
                                   counted(std::ssize(scan.data.pictures), "picture")));
     } catch (const Error& error) {
-      fail("{}: {}. Use --restart to scan afresh, or write elsewhere", path.string(), error.what());
+      fail("{}: {}. Use {} to scan afresh, or write elsewhere", path.string(), error.what(),
+           option("restart"));
     }
   }
 
@@ -220,8 +220,8 @@ const std::vector<Skipped>& Scanner::skipped() const { return state_->skipped; }
 const Scan& Scanner::result() const { return state_->scan; }
 void Scanner::checkpoint() { state_->save(); }
 
-void Scanner::add(const Scan& part) {
-  state_->take_in(part);
+void Scanner::add(const Scan& part, const std::string& name) {
+  within(name, [&] { state_->take_in(part); });
   state_->note_change();
 }
 

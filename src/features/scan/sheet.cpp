@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/plural.h"
 #include "core/shape.h"
+#include "core/text.h"
 #include "features/scan/figures.h"
 #include "render/page.h"
 #include "render/raster.h"

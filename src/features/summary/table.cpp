@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "cnnscope/summary.h"
-#include "core/plural.h"
 #include "core/text.h"
 #include "render/table_text.h"
 

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "core/files.h"
-#include "core/input_limits.h"
 #include "features/viewer/packet.h"
 #include "model/layout.h"
 #include "model/state.h"
@@ -77,7 +76,7 @@ std::string describe_thinning(const std::vector<MapLayout>& layouts, const Allow
 }  // namespace
 
 std::string live_page(const Job& job) {
-  return viewer_page(job, {{"uploadLimit", limits::kUploadBytes}});
+  return viewer_page(job, {{"uploadLimit", Viewer::kUploadBytes}});
 }
 
 Report report_page(const ViewerRun& run, double megabytes) {

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "core/text.h"
 #include "formats/keras/keras.h"
 #include "formats/keras/origin.h"
 #include "formats/keras/weights.h"
@@ -95,8 +96,8 @@ fs::path weights_beside(const fs::path& architecture) {
   }
   fail(
       "describes a model but holds no weights, and there is no {0}_weights.h5, {0}.weights.h5 or "
-      "{0}.h5 beside it. Name the weights' file with --weights",
-      stem);
+      "{0}.h5 beside it. Name the weights' file with {1}",
+      stem, option("weights"));
 }
 
 /// A model's description, and the weights that were saved with it.
@@ -149,8 +150,8 @@ Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
     if (config.empty()) {
       fail(
           "holds no architecture, at most weights. Save the whole model with model.save(), or "
-          "open the .json from model.to_json() with --weights {}",
-          path.filename().string());
+          "open the .json from model.to_json() with {}",
+          option("weights", path.filename().string()));
     }
     saved = {Json::parse(config), file->text("/", "keras_version"), file->text("/", "backend")};
     if (needs_weights) saved.weights = {file};
