@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "graph/kinds.h"
 #include "graph/pointwise.h"
 #include "graph/quantization.h"
 #include "ops/elementwise.h"
@@ -57,7 +58,7 @@ class GradientWalk final : public Backward {
   /// Rounding before a clamp is quantisation that a model spells out, and is passed through too.
   void mark_quantization(ValueId clamp) {
     ValueId id = graph_[clamp].inputs[0];
-    if (is_binary(graph_[id], BinaryOp::add)) id = graph_[id].inputs[0];
+    if (binary_op(graph_[id]) == BinaryOp::add) id = graph_[id].inputs[0];
     if (unary_function(graph_[id], UnaryOp::round)) states_[id].is_transparent = true;
   }
 
@@ -110,7 +111,8 @@ class GradientWalk final : public Backward {
     }
     if (is_plain_rectifier(id)) return node.inputs[0];
     // A factor near 1 that follows a rectifier is not part of it.
-    const bool scales = is_binary(node, BinaryOp::multiply) || is_binary(node, BinaryOp::divide);
+    const bool scales =
+        binary_op(node) == BinaryOp::multiply || binary_op(node) == BinaryOp::divide;
     if (scales && !readings.empty() && is_plain_rectifier(readings[0].start)) return {};
     for (const Pointwise& reading : readings) {
       if (!starts_with_quantizer(reading) && reading.is_rectifier(graph_)) {
@@ -131,7 +133,7 @@ class GradientWalk final : public Backward {
 
   bool is_plain_rectifier(ValueId id) const {
     const Node& node = graph_[id];
-    if (is_binary(node, BinaryOp::prelu)) return graph_[node.inputs[0]].shape == node.shape;
+    if (binary_op(node) == BinaryOp::prelu) return graph_[node.inputs[0]].shape == node.shape;
     if (const auto quantizer = quantizer_at(graph_, id)) return quantizer->rectifies;
     const UnaryFunction* clamp = unary_function(node, UnaryOp::clamp);
     if (clamp) return clamp->a == 0;

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/convolution.h"
-#include "ops/movement.h"
+#include "graph/kinds.h"
 
 namespace cnnscope {
 namespace {
@@ -13,10 +12,10 @@ namespace {
 bool absorbs_padding(const Graph& graph, const Layer& layer, const Node& padded) {
   const Shape& inner = graph[padded.inputs[0]].shape;
   for (ValueId id = layer.first_node; id < layer.end_node; ++id) {
-    const auto* convolution = dynamic_cast<const prim::Convolution*>(graph[id].primitive.get());
+    const auto* convolution = convolution_of(graph[id]);
     if (!convolution || graph[id].inputs[0] != padded.inputs[0]) continue;
     size_t axis = 0;
-    return std::ranges::all_of(convolution->parameters().window, [&](const WindowAxis& window) {
+    return std::ranges::all_of(convolution->window, [&](const WindowAxis& window) {
       ++axis;
       return inner[axis] + window.pad_begin + window.pad_end >= padded.shape[axis];
     });
@@ -56,7 +55,7 @@ std::vector<std::vector<int>> written_sources(const Graph& graph) {
   std::vector<std::vector<int>> sources = layer_sources(graph);
   for (int pad = 0; pad < std::ssize(sources); ++pad) {
     const Node& node = graph[graph.layers[pad].view.value];
-    if (!dynamic_cast<const prim::Pad*>(node.primitive.get())) continue;
+    if (!padding_of(node)) continue;
     for (int reader = pad + 1; reader < std::ssize(sources); ++reader) {
       if (std::ranges::count(sources[reader], pad) > 0) break;
       if (sources[reader] != sources[pad] || !absorbs_padding(graph, graph.layers[reader], node))

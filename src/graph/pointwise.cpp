@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "graph/kinds.h"
+#include "graph/quantization.h"
 #include "ops/elementwise.h"
 
 namespace cnnscope {
@@ -15,15 +17,19 @@ namespace {
 constexpr size_t kMostPointwiseNodes = 16;
 
 bool is_pointwise(const Graph& graph, const Node& node) {
-  const Primitive* primitive = node.primitive.get();
-  if (!dynamic_cast<const prim::Unary*>(primitive) &&
-      !dynamic_cast<const prim::Binary*>(primitive)) {
-    return false;
-  }
+  if (!is_any_of<prim::Unary, prim::Binary>(node)) return false;
   return std::ranges::all_of(node.inputs, [&](ValueId id) {
     const Node& input = graph[id];
     return input.constant ? element_count(input.shape) == 1 : input.shape == node.shape;
   });
+}
+
+/// Quantisers drop a ReLU, and start the range at zero instead. Pixels and pooled maps get such a
+/// range too, but they are not sums, and had no negative values to lose.
+bool is_quantised_rectifier(const Graph& graph, const Pointwise& reading) {
+  if (!is_any_of<prim::Binary, prim::Convolution>(graph[reading.start])) return false;
+  const std::vector<float> y = reading.at(graph, std::array{-2.F, 0.25F, 2.F});
+  return y[0] == 0 && (std::abs(y[1] - 0.25F) < 0.05F || std::abs(y[2] - 2) < 0.4F);
 }
 
 }  // namespace
@@ -70,14 +76,18 @@ std::vector<Pointwise> pointwise_readings(const Graph& graph, ValueId end) {
   return readings;
 }
 
-const UnaryFunction* unary_function(const Node& node, UnaryOp op) {
-  const auto* unary = dynamic_cast<const prim::Unary*>(node.primitive.get());
-  return unary && unary->function().op == op ? &unary->function() : nullptr;
-}
-
-bool is_binary(const Node& node, BinaryOp op) {
-  const auto* binary = dynamic_cast<const prim::Binary*>(node.primitive.get());
-  return binary && binary->op() == op;
+std::optional<ValueId> rectifier_input(const Graph& graph, ValueId id) {
+  const Node& node = graph[id];
+  const UnaryFunction* clamp = unary_function(node, UnaryOp::clamp);
+  if (binary_op(node) == BinaryOp::prelu || (clamp && clamp->a == 0)) return node.inputs[0];
+  for (const Pointwise& reading : pointwise_readings(graph, id)) {
+    const auto rounds = [&](ValueId step) { return is_quantization_rounding(graph[step]); };
+    const bool quantises = std::ranges::any_of(reading.nodes, rounds);
+    if (quantises ? is_quantised_rectifier(graph, reading) : reading.is_rectifier(graph)) {
+      return reading.start;
+    }
+  }
+  return {};
 }
 
 }  // namespace cnnscope

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,8 +26,7 @@ struct Pointwise {
 /// Each way to see `end` as such a function, from the nearest start to the furthest.
 std::vector<Pointwise> pointwise_readings(const Graph& graph, ValueId end);
 
-/// The node's function, if it is a Unary with this operation.
-const UnaryFunction* unary_function(const Node& node, UnaryOp op);
-bool is_binary(const Node& node, BinaryOp op);
+/// The value that `id` is a rectifier of, if it is one: ReLU or its kin, quantised or not.
+std::optional<ValueId> rectifier_input(const Graph& graph, ValueId id);
 
 }  // namespace cnnscope

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/shape.h"
+#include "graph/kinds.h"
 #include "graph/layout.h"
 #include "graph/pointwise.h"
 #include "ops/convolution.h"
@@ -27,19 +28,19 @@ std::optional<Quantizer> quantizer_at(const Graph& graph, ValueId id) {
   const UnaryFunction* clamp = unary_function(graph[id], UnaryOp::clamp);
   if (!clamp) return {};
   const Node& sum = graph[graph[id].inputs[0]];
-  const bool has_zero = is_binary(sum, BinaryOp::add);
+  const bool has_zero = binary_op(sum) == BinaryOp::add;
   const Node& rounding = has_zero ? graph[sum.inputs[0]] : sum;
   if (!is_quantization_rounding(rounding)) return {};
   const Node& ratio = graph[rounding.inputs[0]];
-  if (!is_binary(ratio, BinaryOp::divide)) return {};
+  if (binary_op(ratio) != BinaryOp::divide) return {};
 
   Quantizer quantizer{ratio.inputs[0], clamp->a, clamp->b};
   const std::optional<float> scale = single_constant(graph[ratio.inputs[1]]);
   const std::optional<float> zero = has_zero ? single_constant(graph[sum.inputs[1]]) : 0.F;
   if (scale && zero) quantizer.codes = {*scale, *zero};
   const Node& source = graph[quantizer.source];
-  quantizer.rectifies = zero == clamp->a &&
-                        (is_binary(source, BinaryOp::add) || is_any_of<prim::Convolution>(source));
+  quantizer.rectifies = zero == clamp->a && (binary_op(source) == BinaryOp::add ||
+                                             is_any_of<prim::Convolution>(source));
   return quantizer;
 }
 

@@ -4,8 +4,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
-#include "ops/convolution.h"
-#include "ops/resample.h"
+#include "graph/kinds.h"
 
 namespace cnnscope {
 namespace {
@@ -19,8 +18,7 @@ void add_macs(int64_t& total, int64_t more) {
 /// The channels that a layer's convolution is given, before a depth multiplier repeats them.
 int64_t channels_into(const Graph& graph, const Layer& layer, const Node& convolution) {
   const ValueId source = convolution.inputs[0];
-  const bool repeated = source >= layer.first_node &&
-                        dynamic_cast<const prim::Resample*>(graph[source].primitive.get());
+  const bool repeated = source >= layer.first_node && is_resampling(graph[source]);
   return graph[repeated ? graph[source].inputs[0] : source].shape.back();
 }
 
@@ -32,10 +30,10 @@ std::optional<Saving> saving_of(const Graph& graph, const Layer& layer, int64_t 
   bool dilated = false;
   for (ValueId id = layer.first_node; id < layer.end_node; ++id) {
     const Node& node = graph[id];
-    const auto* convolution = dynamic_cast<const prim::Convolution*>(node.primitive.get());
-    if (!convolution || convolution->parameters().window.empty()) continue;
-    const Window& window = convolution->parameters().window;
-    const int64_t groups = convolution->parameters().groups;
+    const auto* convolution = convolution_of(node);
+    if (!convolution || convolution->window.empty()) continue;
+    const Window& window = convolution->window;
+    const int64_t groups = convolution->groups;
     if (weights > 0) {
       saving.kind = "separable";
     } else {

@@ -7,11 +7,8 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "features/explain/target.h"
-#include "graph/pointwise.h"
+#include "graph/kinds.h"
 #include "model/state.h"
-#include "ops/elementwise.h"
-#include "ops/movement.h"
-#include "ops/reduction.h"
 
 namespace cnnscope {
 namespace {
@@ -21,7 +18,7 @@ constexpr int64_t kTopClasses = 5;
 /// What gave a layer its values, looking back through changes of shape.
 const Node& last_node(const Graph& graph, int layer) {
   const Node* node = &graph[graph.layers[layer].view.value];
-  while (is_any_of<prim::Reshape>(*node)) node = &graph[node->inputs[0]];
+  while (is_reshape(*node)) node = &graph[node->inputs[0]];
   return *node;
 }
 
@@ -59,11 +56,14 @@ ClassOutputs::ClassOutputs(const Job& job, const Labels& labels,
     output.labels = labels_for(labels, classes).value_or(Labels());
     const bool regresses = is_quantity(job.state().model.state().network.info(), info.name);
     // A softmax still chooses between classes, whatever it was trained with.
-    output.holds_quantities = regresses && output.labels.empty() && !is_any_of<prim::Softmax>(last);
+    output.holds_quantities =
+        regresses && output.labels.empty() &&
+        final_activation(*job.state().graph, job.state().graph->layers[layer].view.value).kind !=
+            FinalActivation::Kind::softmax;
     output.sigmoid = unary_function(last, UnaryOp::sigmoid) != nullptr;
     // Without names, a raw vector could as well be features, a code or one of several heads.
     const bool pooled_features = info.type.find("Pooling") != std::string::npos;
-    const bool activated = is_any_of<prim::Unary>(last) && !unary_function(last, UnaryOp::log);
+    const bool activated = unary_function(last) && !unary_function(last, UnaryOp::log);
     output.may_be_logits =
         !output.labels.empty() ||
         (job.outputs().size() == 1 && output.size > 1 && !pooled_features && !activated);

@@ -7,11 +7,7 @@
 #include <numeric>
 
 #include "core/shape.h"
-#include "ops/convolution.h"
-#include "ops/elementwise.h"
-#include "ops/movement.h"
-#include "ops/pooling.h"
-#include "ops/resample.h"
+#include "graph/kinds.h"
 
 namespace cnnscope {
 namespace {
@@ -29,22 +25,17 @@ double average(const Tensor& tensor) {
 std::optional<OwnScaling> scaling_at(const Graph& graph, const Node& node,
                                      const std::vector<std::optional<OwnScaling>>& known) {
   if (!node.primitive) return {};
-  if (is_any_of<prim::Reshape, prim::Transpose, prim::Slice, prim::Pad, prim::Resample,
-                prim::Broadcast, prim::Concatenate, prim::MaxPool>(node)) {
-    return known[node.inputs[0]];
-  }
-  const auto* unary = dynamic_cast<const prim::Unary*>(node.primitive.get());
-  if (unary && unary->function().op == UnaryOp::round) return known[node.inputs[0]];
-  const auto* binary = dynamic_cast<const prim::Binary*>(node.primitive.get());
-  if (!binary) return {};
+  if (passes_scaling(node) || unary_function(node, UnaryOp::round)) return known[node.inputs[0]];
+  const std::optional<BinaryOp> op = binary_op(node);
+  if (!op) return {};
   const bool reversed = graph[node.inputs[0]].constant != nullptr;
   const std::optional<OwnScaling> x = known[node.inputs[reversed ? 1 : 0]];
   const ConstantPtr& other = graph[node.inputs[reversed ? 0 : 1]].constant;
   if (!x || !other) return {};
   const double c = average(other->tensor());
-  if (binary->op() == BinaryOp::add) return OwnScaling{x->scale, x->shift + c};
-  if (binary->op() == BinaryOp::multiply) return OwnScaling{x->scale * c, x->shift * c};
-  if (binary->op() == BinaryOp::divide && !reversed) return OwnScaling{x->scale / c, x->shift / c};
+  if (op == BinaryOp::add) return OwnScaling{x->scale, x->shift + c};
+  if (op == BinaryOp::multiply) return OwnScaling{x->scale * c, x->shift * c};
+  if (op == BinaryOp::divide && !reversed) return OwnScaling{x->scale / c, x->shift / c};
   return {};
 }
 
@@ -76,18 +67,19 @@ bool was_trained(const Recorded& recorded) {
 }
 
 /// The kernel as (taps..., inputs, outputs), with one column for each output.
-struct Filters {
+struct FilterMatrix {
   Shape taps;
   int64_t inputs;
   Eigen::MatrixXd weights;
 };
 
-Filters filters_of(const Graph& graph, const Node& node) {
-  const auto& p = dynamic_cast<const prim::Convolution&>(*node.primitive).parameters();
-  const Tensor kernel = transposed(graph[node.inputs[1]].constant->tensor(), p.kernel_order);
+FilterMatrix filters_of(const Graph& graph, ValueId convolution) {
+  const auto& p = *convolution_of(graph[convolution]);
+  const Tensor kernel = kernel_of(graph, convolution);
   const int64_t outputs = kernel.shape().back();
   const int64_t per_group = kernel.shape().end()[-2];
-  Filters filters{{kernel.shape().begin(), kernel.shape().end() - 2}, per_group * p.groups, {}};
+  FilterMatrix filters{
+      {kernel.shape().begin(), kernel.shape().end() - 2}, per_group * p.groups, {}};
   filters.weights.setZero(element_count(filters.taps) * filters.inputs, outputs);
   for (int64_t i = 0; i < kernel.size(); ++i) {
     const int64_t output = i % outputs;
@@ -98,7 +90,7 @@ Filters filters_of(const Graph& graph, const Node& node) {
 }
 
 /// Each filter's variance on photographs of unit deviation.
-Eigen::ArrayXd expected_variances(const Filters& filters) {
+Eigen::ArrayXd expected_variances(const FilterMatrix& filters) {
   const int64_t terms = filters.weights.rows();
   const int64_t width = filters.taps.back();
   Eigen::MatrixXd covariance(terms, terms);
@@ -116,7 +108,8 @@ Eigen::ArrayXd expected_variances(const Filters& filters) {
 }
 
 /// Solves sum(W) mu = mean for the input's mean, and compares variances for its deviation.
-std::optional<TrainingStatistics> fit_statistics(const Filters& filters, const Eigen::ArrayXd& mean,
+std::optional<TrainingStatistics> fit_statistics(const FilterMatrix& filters,
+                                                 const Eigen::ArrayXd& mean,
                                                  const Eigen::ArrayXd& variance) {
   const Eigen::ArrayXd expected = expected_variances(filters);
   std::vector<Eigen::Index> alive;
@@ -167,7 +160,7 @@ Eigen::ArrayXd as_array(const Tensor& tensor) {
 
 std::optional<TrainingStatistics> statistics_after(const Graph& graph, ValueId convolution) {
   const Node& node = graph[convolution];
-  const auto& p = dynamic_cast<const prim::Convolution&>(*node.primitive).parameters();
+  const auto& p = *convolution_of(node);
   const Node& kernel = graph[node.inputs[1]];
   const int64_t outputs = node.shape.back();
   // The covariance has the square of a filter's size.
@@ -176,8 +169,7 @@ std::optional<TrainingStatistics> statistics_after(const Graph& graph, ValueId c
     return {};
   }
   const auto adds_bias = [&](ValueId id) {
-    const auto* sum = dynamic_cast<const prim::Binary*>(graph[id].primitive.get());
-    return sum && sum->op() == BinaryOp::add && graph[id].inputs[0] == convolution &&
+    return binary_op(graph[id]) == BinaryOp::add && graph[id].inputs[0] == convolution &&
            graph[graph[id].inputs[1]].constant &&
            element_count(graph[graph[id].inputs[1]].shape) == outputs;
   };
@@ -188,16 +180,10 @@ std::optional<TrainingStatistics> statistics_after(const Graph& graph, ValueId c
   if (recorded->source != convolution) {
     mean -= as_array(graph[graph[recorded->source].inputs[1]].constant->tensor());
   }
-  return fit_statistics(filters_of(graph, node), mean, as_array(recorded->variance));
+  return fit_statistics(filters_of(graph, convolution), mean, as_array(recorded->variance));
 }
 
 }  // namespace
-
-const Weight* weight_with_role(const Layer& layer, WeightRole role) {
-  const auto found = std::find_if(layer.weights.begin(), layer.weights.end(),
-                                  [&](const Weight& weight) { return weight.role == role; });
-  return found == layer.weights.end() ? nullptr : &*found;
-}
 
 InputEvidence examine_input(const Graph& graph, int input) {
   std::vector<std::optional<OwnScaling>> scalings(graph.size());
@@ -209,14 +195,13 @@ InputEvidence examine_input(const Graph& graph, int input) {
   for (ValueId id = start + 1; id < graph.size() && !convolution; ++id) {
     scalings[id] = scaling_at(graph, graph[id], scalings);
     if (scalings[id]) last = id;
-    const auto* unary = dynamic_cast<const prim::Unary*>(graph[id].primitive.get());
-    if (const auto own = unary ? scalings[graph[id].inputs[0]] : std::nullopt) {
-      const UnaryFunction& f = unary->function();
-      if (f.op == UnaryOp::clamp && f.b - f.a == 255 && !quantised) {
-        quantised = InputRange{(f.a - own->shift) / own->scale, (f.b - own->shift) / own->scale};
-      }
+    const UnaryFunction* clamp = unary_function(graph[id], UnaryOp::clamp);
+    const auto own = clamp ? scalings[graph[id].inputs[0]] : std::nullopt;
+    if (own && clamp->b - clamp->a == 255 && !quantised) {
+      quantised =
+          InputRange{(clamp->a - own->shift) / own->scale, (clamp->b - own->shift) / own->scale};
     }
-    if (is_any_of<prim::Convolution>(graph[id]) && scalings[graph[id].inputs[0]]) convolution = id;
+    if (convolution_of(graph[id]) && scalings[graph[id].inputs[0]]) convolution = id;
   }
 
   if (quantised) return {{}, {}, quantised};

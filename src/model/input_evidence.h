@@ -34,9 +34,6 @@ struct InputEvidence {
   std::optional<InputRange> quantised = {};
 };
 
-/// Null where the layer has none.
-const Weight* weight_with_role(const Layer& layer, WeightRole role);
-
 /// Reads no weights beyond the first convolution and its normalisation.
 InputEvidence examine_input(const Graph& graph, int input);
 

@@ -22,6 +22,7 @@ class Softmax final : public Primitive {
  public:
   explicit Softmax(bool logarithm) : logarithm_(logarithm) {}
   CNNSCOPE_PRIMITIVE("softmax");
+  bool is_logarithmic() const { return logarithm_; }
 
  private:
   bool logarithm_;

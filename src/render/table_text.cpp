@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "core/text.h"
+
 namespace cnnscope {
 
 std::string shape_cell(const Shape& shape) {
@@ -25,6 +27,18 @@ std::string wrapped(std::string line, int width) {
     line[0] = ' ';
   }
   return text + line + "\n";
+}
+
+std::string csv_text(std::string_view name, Quoting quoting) {
+  const std::string text = printable(name);
+  const size_t start = text.find_first_not_of(' ');
+  const bool is_formula = start != std::string::npos && text.find_first_of("=+-@") == start;
+  if (quoting == Quoting::as_needed && !is_formula &&
+      text.find_first_of(",;\"") == std::string::npos)
+    return text;
+  std::string quoted = is_formula ? "\"'" : "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
 }
 
 }  // namespace cnnscope

@@ -1,19 +1,16 @@
 // A diff as JSON.
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "cnnscope/diff.h"
-#include "render/records.h"
+#include "model/records.h"
 
 namespace cnnscope {
 namespace {
 
-using DiffRecord = nlohmann::ordered_json;
-
 /// Numbers that are not finite become null.
-DiffRecord pair_record(const LayerPair& pair) {
+JsonRecord pair_record(const LayerPair& pair) {
   const Discrepancy& found = pair.discrepancy;
-  DiffRecord record;
+  JsonRecord record;
   record["a"] = pair.a.name;
   record["b"] = pair.b.name;
   record["agrees"] = pair.agrees;
@@ -32,10 +29,10 @@ DiffRecord pair_record(const LayerPair& pair) {
   return record;
 }
 
-DiffRecord unpaired_records(const DiffParty& party) {
-  DiffRecord records = DiffRecord::array();
+JsonRecord unpaired_records(const DiffParty& party) {
+  JsonRecord records = JsonRecord::array();
   for (const UnpairedLayer& layer : party.unpaired) {
-    DiffRecord& record = records.emplace_back();
+    JsonRecord& record = records.emplace_back();
     record["name"] = layer.name;
     record["type"] = layer.type;
     record["reason"] = layer.reason;
@@ -47,9 +44,9 @@ DiffRecord unpaired_records(const DiffParty& party) {
 
 std::string Diff::json() const {
   const auto name_at = [&](const std::optional<size_t>& place) {
-    return place ? DiffRecord(pairs[*place].a.name) : DiffRecord();
+    return place ? JsonRecord(pairs[*place].a.name) : JsonRecord();
   };
-  DiffRecord record;
+  JsonRecord record;
   record["first_difference"] = name_at(first_difference);
   record["suspects"]["a"] = a.suspects;
   record["suspects"]["b"] = b.suspects;
@@ -64,7 +61,7 @@ std::string Diff::json() const {
   record["unpaired"]["b"] = unpaired_records(b);
   record["skipped"]["a"] = skipped_records(a.skipped);
   record["skipped"]["b"] = skipped_records(b.skipped);
-  return record.dump(2, ' ', true, DiffRecord::error_handler_t::replace) + "\n";
+  return json_for_terminal(record);
 }
 
 }  // namespace cnnscope

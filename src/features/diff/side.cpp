@@ -5,6 +5,7 @@
 
 #include "core/shape.h"
 #include "features/diff/convolutions.h"
+#include "graph/kinds.h"
 #include "graph/layer_sources.h"
 #include "graph/pointwise.h"
 #include "model/layout.h"

@@ -1,12 +1,51 @@
-#include "features/explain/kernels.h"
 
+#include "cnnscope/explain.h"
 #include "core/error.h"
+#include "core/shape.h"
 #include "core/text.h"
+#include "graph/gradient.h"
+#include "graph/kinds.h"
 #include "model/preprocess.h"
 #include "model/state.h"
 
 namespace cnnscope {
 namespace {
+
+bool follows_a_convolution(const Graph& graph, ValueId id) {
+  const std::vector<bool> before = ancestors_of(graph, id);
+  for (ValueId earlier = 0; earlier < id; ++earlier) {
+    if (before[earlier] && convolution_of(graph[earlier])) return true;
+  }
+  return false;
+}
+
+/// An adjoint's kernel is (spatial..., out / groups, in). This gives (spatial..., in / groups,
+/// out).
+Tensor by_output(const Tensor& kernel, int64_t groups) {
+  Shape shape = kernel.shape();
+  const int64_t outputs = shape.end()[-2];
+  const int64_t inputs = shape.back() / groups;
+  shape.end()[-2] = inputs;
+  shape.back() = groups * outputs;
+  const Shape split = {element_count(shape, 0, rank_of(shape) - 2), outputs, groups, inputs};
+  return transposed(kernel.reshaped(split), {0, 3, 2, 1}).reshaped(shape);
+}
+
+/// The order of colours is left for the caller to fill in.
+Filters find_filters(const Graph& graph, const Layer& layer) {
+  const std::optional<ValueId> id = kernel_user(graph, layer);
+  if (!id) {
+    fail<UsageError>("layer '{}' ({}) has no kernel. Choose a convolution or a dense layer",
+                     layer.name, layer.type);
+  }
+  const prim::Convolution::Parameters& p = *convolution_of(graph[*id]);
+  Tensor kernel = kernel_of(graph, *id);
+  if (p.transposed) kernel = by_output(kernel, p.groups);
+  const bool in_colour = p.window.size() == 2 && p.groups == 1 && kernel.shape()[2] == 3 &&
+                         !follows_a_convolution(graph, *id);
+  // A copy, which outlives the model and any change to its file.
+  return {layer.name, {kernel.shape(), kernel.values()}, in_colour};
+}
 
 Filters named_filters(const Graph& graph, const std::string& name) {
   std::vector<std::string> names;

@@ -9,12 +9,8 @@
 #include "cnnscope/predictions.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "graph/pointwise.h"
+#include "graph/kinds.h"
 #include "model/labels.h"
-#include "ops/convolution.h"
-#include "ops/movement.h"
-#include "ops/reduction.h"
-#include "ops/resample.h"
 
 namespace cnnscope {
 namespace {
@@ -30,26 +26,11 @@ bool is_named_as_quantity(const std::string& name) {
                              mentions);
 }
 
-/// Where `end` is only the logarithm of a probability, or the same one quantised: that probability.
-std::optional<ValueId> probability_behind(const Graph& graph, ValueId end) {
-  constexpr std::array kPoints = {0.1F, 0.5F, 0.9F};
-  for (const Pointwise& reading : pointwise_readings(graph, end)) {
-    const std::vector<float> y = reading.at(graph, kPoints);
-    const auto same = [](float x, float value) { return std::abs(value - x) < 0.01F; };
-    const auto logarithm = [&](float x, float value) { return same(x, std::exp(value)); };
-    if (std::ranges::equal(kPoints, y, same) || std::ranges::equal(kPoints, y, logarithm)) {
-      return reading.start;
-    }
-  }
-  return {};
-}
-
 /// An argmax has no gradient, so the layer that it chooses from stands for it.
 const Layer& before_argmax(const Graph& graph, const Layer& output) {
   ValueId id = output.view.value;
-  while (is_any_of<prim::Reshape, prim::Transpose>(graph[id])) id = graph[id].inputs[0];
-  const auto* reduce = dynamic_cast<const prim::Reduce*>(graph[id].primitive.get());
-  if (!reduce || reduce->op() != ReduceOp::argmax) return output;
+  while (only_rearranges(graph[id])) id = graph[id].inputs[0];
+  if (!is_argmax(graph[id])) return output;
   const auto found = std::ranges::find(graph.layers, graph[id].inputs[0],
                                        [](const Layer& layer) { return layer.view.value; });
   return found == graph.layers.end() ? output : *found;
@@ -150,30 +131,10 @@ bool is_quantity(const ModelInfo& model, const std::string& output) {
 
 Scores::Scores(const Graph& graph, const Layer& output)
     : layer(&before_argmax(graph, output)), from(layer->view.value) {
-  std::vector<ValueId> moves;
-  const auto found = [&](Squash kind, ValueId before) {
-    squash = kind;
-    from = before;
-    tail.assign(moves.rbegin(), moves.rend());
-  };
-  for (std::optional<ValueId> id = from; id;) {
-    const Node& node = graph[*id];
-    if (is_any_of<prim::Softmax>(node)) {
-      found(Squash::softmax, node.inputs[0]);
-      return;
-    }
-    for (const Pointwise& reading : pointwise_readings(graph, *id)) {
-      if (!reading.is_sigmoid(graph)) continue;
-      found(Squash::sigmoid, reading.start);
-      return;
-    }
-    if (is_any_of<prim::Reshape, prim::Transpose, prim::Slice, prim::Pad, prim::Resample>(node)) {
-      moves.push_back(*id);
-      id = node.inputs[0];
-    } else {
-      id = probability_behind(graph, *id);
-    }
-  }
+  const FinalActivation found = final_activation(graph, from);
+  squash = static_cast<Squash>(found.kind);
+  from = found.logits;
+  tail = found.moves;
 }
 
 const Layer& default_output(const Specimen& specimen) {
@@ -203,7 +164,7 @@ const Layer& default_cam_layer(const Specimen& specimen, const Scores& scores) {
   const std::vector<bool> leads = ancestors_of(graph, scores.from);
   ValueId end = scores.from;
   if (MapLayout(graph, scores.layer->view).positions > 1) {
-    while (end > 0 && !(leads[end] && is_any_of<prim::Convolution>(graph[end]))) --end;
+    while (end > 0 && !(leads[end] && convolution_of(graph[end]))) --end;
     end = end > 0 ? end - 1 : scores.from;
   }
   const Layer* best = nullptr;

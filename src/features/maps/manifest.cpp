@@ -1,47 +1,44 @@
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "features/maps/pages.h"
-#include "render/records.h"
+#include "model/records.h"
 
 namespace cnnscope {
 namespace {
 
-using Manifest = nlohmann::ordered_json;
-
-Manifest manifest_start(const Model& model) {
+JsonRecord manifest_start(const Model& model) {
   return {
       {"generator", "cnnscope"}, {"version", CNNSCOPE_VERSION}, {"model", model.path().string()}};
 }
 
-Manifest describe_layer(const DrawnLayer& drawn) {
+JsonRecord describe_layer(const DrawnLayer& drawn) {
   const SheetFacts& facts = drawn.facts;
-  Manifest entry = {{"name", drawn.layer.name},
-                    {"type", drawn.layer.type},
-                    {"shape", drawn.layer.shape},
-                    {"channel_axis", drawn.layer.channel_axis},
-                    {"file", drawn.file},
-                    {"min", short_number(facts.lowest)},
-                    {"max", short_number(facts.highest)},
-                    {"dead", facts.dead.size()},
-                    {"constant", facts.constant.size()},
-                    {"dead_channels", facts.dead},
-                    {"constant_channels", facts.constant},
-                    {"nan", facts.nans},
-                    {"infinite", facts.infinities}};
+  JsonRecord entry = {{"name", drawn.layer.name},
+                      {"type", drawn.layer.type},
+                      {"shape", drawn.layer.shape},
+                      {"channel_axis", drawn.layer.channel_axis},
+                      {"file", drawn.file},
+                      {"min", short_number(facts.lowest)},
+                      {"max", short_number(facts.highest)},
+                      {"dead", facts.dead.size()},
+                      {"constant", facts.constant.size()},
+                      {"dead_channels", facts.dead},
+                      {"constant_channels", facts.constant},
+                      {"nan", facts.nans},
+                      {"infinite", facts.infinities}};
   if (!drawn.filters_file.empty()) entry["filters"] = drawn.filters_file;
   if (facts.columns > 0) entry["columns"] = facts.columns;
   if (facts.slices > 0) entry["slice"] = facts.slice;
   return entry;
 }
 
-Manifest describe_predictions(const MapsResult& result) {
-  Manifest list = Manifest::array();
+JsonRecord describe_predictions(const MapsResult& result) {
+  JsonRecord list = JsonRecord::array();
   for (const Predictions& predictions : result.predictions) {
     for (const Prediction& each : predictions.top) {
       list.push_back({{"layer", predictions.layer},
                       {"class", each.index},
-                      {"label", each.label.empty() ? Manifest() : Manifest(each.label)},
+                      {"label", text_or_null(each.label)},
                       {"probability", short_number(static_cast<float>(each.probability))},
                       {"from_logits", predictions.from_logits}});
     }
@@ -50,19 +47,16 @@ Manifest describe_predictions(const MapsResult& result) {
 }
 
 /// A line for each field, and for each entry of a list of records.
-std::string manifest_text(const Manifest& manifest) {
-  const auto line = [](const Manifest& value) {
-    return value.dump(-1, ' ', false, Manifest::error_handler_t::replace);
-  };
+std::string manifest_text(const JsonRecord& manifest) {
   std::string text;
   for (const auto& [key, value] : manifest.items()) {
     text += fmt::format("{}\n  \"{}\": ", text.empty() ? '{' : ',', key);
     if (!value.is_array() || value.empty()) {
-      text += line(value);
+      text += json_line(value);
       continue;
     }
-    for (const Manifest& entry : value)
-      text += (&entry == &value[0] ? "[\n    " : ",\n    ") + line(entry);
+    for (const JsonRecord& entry : value)
+      text += (&entry == &value[0] ? "[\n    " : ",\n    ") + json_line(entry);
     text += "\n  ]";
   }
   return text + "\n}\n";
@@ -72,7 +66,7 @@ std::string manifest_text(const Manifest& manifest) {
 
 std::string run_manifest(const Model& model, const MapsResult& result,
                          const SheetOptions& options) {
-  Manifest manifest = manifest_start(model);
+  JsonRecord manifest = manifest_start(model);
   const DrawnLayer* broken = result.first_non_finite();
   manifest["input"] = result.input.string();
   add_preprocessing(manifest, result.preprocessing);
@@ -82,18 +76,18 @@ std::string run_manifest(const Model& model, const MapsResult& result,
                         {"bare", options.bare},
                         {"item", options.item}};
   manifest["predictions"] = describe_predictions(result);
-  manifest["first_non_finite"] = broken ? Manifest(broken->layer.name) : Manifest();
+  manifest["first_non_finite"] = broken ? JsonRecord(broken->layer.name) : JsonRecord();
   manifest["skipped"] = skipped_records(result.skipped);
-  Manifest& layers = manifest["layers"] = Manifest::array();
+  JsonRecord& layers = manifest["layers"] = JsonRecord::array();
   for (const DrawnLayer& drawn : result.layers) layers.push_back(describe_layer(drawn));
   return manifest_text(manifest);
 }
 
 std::string collection_manifest(const Model& model, std::span<const MapsResult> results) {
-  Manifest manifest = manifest_start(model);
-  Manifest& pictures = manifest["pictures"] = Manifest::array();
+  JsonRecord manifest = manifest_start(model);
+  JsonRecord& pictures = manifest["pictures"] = JsonRecord::array();
   for (const MapsResult& result : results) {
-    Manifest& entry = pictures.emplace_back(Manifest{{"input", result.input.string()}});
+    JsonRecord& entry = pictures.emplace_back(JsonRecord{{"input", result.input.string()}});
     if (result.failure.empty()) {
       entry["folder"] = result.folder.filename().string();
       entry["predictions"] = describe_predictions(result);
@@ -107,14 +101,14 @@ std::string collection_manifest(const Model& model, std::span<const MapsResult> 
 std::vector<std::string> names_in_manifest(std::string_view manifest) {
   std::vector<std::string> names;
   bool is_name = false;
-  const auto collect = [&](int depth, Manifest::parse_event_t event, const Manifest& value) {
-    const bool is_key = event == Manifest::parse_event_t::key;
+  const auto collect = [&](int depth, JsonRecord::parse_event_t event, const JsonRecord& value) {
+    const bool is_key = event == JsonRecord::parse_event_t::key;
     if (is_key)
       is_name = depth == 3 && (value == "file" || value == "filters" || value == "folder");
     if (is_name && !is_key && value.is_string()) names.push_back(value.get<std::string>());
     return true;
   };
-  if (Manifest::parse(manifest, collect, false).is_discarded()) return {};
+  if (JsonRecord::parse(manifest, collect, false).is_discarded()) return {};
   return names;
 }
 

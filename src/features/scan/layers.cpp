@@ -8,46 +8,11 @@
 #include <set>
 
 #include "graph/gradient.h"
+#include "graph/kinds.h"
 #include "graph/pointwise.h"
-#include "model/input_evidence.h"
 #include "model/layout.h"
-#include "ops/convolution.h"
-#include "ops/elementwise.h"
-#include "ops/reduction.h"
 
 namespace cnnscope {
-namespace {
-
-/// Quantisers drop a ReLU, and start the range at zero instead. Pixels and pooled maps get such a
-/// range too, but they are not sums, and had no negative values to lose.
-bool is_quantised_rectifier(const Graph& graph, const Pointwise& reading) {
-  const Primitive* source = graph[reading.start].primitive.get();
-  if (!dynamic_cast<const prim::Binary*>(source) &&
-      !dynamic_cast<const prim::Convolution*>(source)) {
-    return false;
-  }
-  const std::vector<float> y = reading.at(graph, std::array{-2.F, 0.25F, 2.F});
-  return y[0] == 0 && (std::abs(y[1] - 0.25F) < 0.05F || std::abs(y[2] - 2) < 0.4F);
-}
-
-/// The value that `id` is a rectifier of, if it is one.
-std::optional<ValueId> rectifier_input(const Graph& graph, ValueId id) {
-  const Node& node = graph[id];
-  const auto* binary = dynamic_cast<const prim::Binary*>(node.primitive.get());
-  const UnaryFunction* clamp = unary_function(node, UnaryOp::clamp);
-  if ((binary && binary->op() == BinaryOp::prelu) || (clamp && clamp->a == 0))
-    return node.inputs[0];
-  for (const Pointwise& reading : pointwise_readings(graph, id)) {
-    const auto rounds = [&](ValueId step) { return unary_function(graph[step], UnaryOp::round); };
-    const bool quantises = std::ranges::any_of(reading.nodes, rounds);
-    if (quantises ? is_quantised_rectifier(graph, reading) : reading.is_rectifier(graph)) {
-      return reading.start;
-    }
-  }
-  return {};
-}
-
-}  // namespace
 
 std::vector<bool> scannable_layers(const Graph& graph, int input) {
   std::vector<bool> depends = dependents_of(graph, graph.inputs[input].view.value);
@@ -119,15 +84,13 @@ std::vector<NormalizedValue> normalized_values(const Graph& graph, const std::ve
     if (!mean || !variance || !scannable[i] || !needed[layer.view.value]) continue;
     // Back along the arithmetic with constants that the layer was lowered to.
     View input = layer.view;
-    while (input.value >= layer.first_node &&
-           dynamic_cast<const prim::Binary*>(graph[input.value].primitive.get())) {
+    while (input.value >= layer.first_node && binary_op(graph[input.value])) {
       const std::vector<ValueId>& operands = graph[input.value].inputs;
       input.value = operands[graph[operands[0]].constant ? 1 : 0];
     }
     const int64_t channels = MapLayout(graph, layer.view).channels;
     const bool uses_own_batch =
-        input.value >= layer.first_node &&
-        dynamic_cast<const prim::Standardize*>(graph[input.value].primitive.get());
+        input.value >= layer.first_node && is_standardization(graph[input.value]);
     if (input.value == layer.view.value || uses_own_batch ||
         graph[input.value].shape != graph[layer.view.value].shape ||
         element_count(mean->values->shape()) != channels ||

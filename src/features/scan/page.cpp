@@ -1,12 +1,11 @@
 // What viewer/scan.js is given. Its typedefs describe the same data.
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <map>
 #include <numeric>
 
+#include "core/json.h"
 #include "core/text.h"
 #include "features/scan/figures.h"
 #include "render/web_page.h"
@@ -181,7 +180,7 @@ bool page_shows_sheet(std::string_view page, std::string_view file) {
 }
 
 std::string scan_html(const ScanPage& page) {
-  const std::string data = ScanPageData(page).whole().dump();
+  const std::string data = json_line(ScanPageData(page).whole());
   return web_page("scan", page.scan.model + " · scan", data, true);
 }
 

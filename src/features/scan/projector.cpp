@@ -7,38 +7,11 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "features/explain/units.h"
+#include "graph/kinds.h"
 #include "model/layout.h"
-#include "ops/convolution.h"
-#include "ops/elementwise.h"
-#include "ops/movement.h"
-#include "ops/pooling.h"
 
 namespace cnnscope {
 namespace {
-
-/// The primitive that does to a crop of shape `operand` what the node does to the whole, or null.
-PrimitivePtr for_crop(const Graph& model, const Node& node, const Shape& operand) {
-  const Primitive* primitive = node.primitive.get();
-  const Shape& whole = model[node.inputs[0]].shape;
-  if (const auto* pad = dynamic_cast<const prim::Pad*>(primitive)) {
-    if (pad->lattice().steps != Shape(whole.size(), 1)) return nullptr;
-    Shape shape = node.shape;
-    for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] -= whole[axis] - operand[axis];
-    return std::make_shared<prim::Pad>(pad->lattice(), shape, pad->value());
-  }
-  const auto* convolution = dynamic_cast<const prim::Convolution*>(primitive);
-  const bool slides =
-      (convolution && !convolution->parameters().transposed && model[node.inputs[1]].constant) ||
-      dynamic_cast<const prim::MaxPool*>(primitive);
-  const bool keeps_places =
-      dynamic_cast<const prim::Unary*>(primitive) || dynamic_cast<const prim::Binary*>(primitive) ||
-      // Only the move of an input's channels to the end: any other could swap rows and columns.
-      (dynamic_cast<const prim::Transpose*>(primitive) && !model[node.inputs[0]].primitive &&
-       node.shape.size() == 4 && node.shape.back() != whole.back() &&
-       node.shape.back() == whole[1]) ||
-      (dynamic_cast<const prim::Concatenate*>(primitive) && node.shape.back() != whole.back());
-  return slides || keeps_places ? node.primitive : nullptr;
-}
 
 /// The smallest crop that holds any position's field, and differs from the picture by whole strides
 /// so that every window lies as it did. It is the picture's size where that saves little.
@@ -97,7 +70,7 @@ bool UnitProjector::copy_path(const Graph& model, ValueId input, const View& lay
       continue;
     }
     const std::vector<ValueId> operands = permuted(copies, node.inputs);
-    const PrimitivePtr primitive = for_crop(model, node, (*graph_)[operands[0]].shape);
+    const PrimitivePtr primitive = primitive_for_crop(model, node, (*graph_)[operands[0]].shape);
     if (!primitive) return false;
     try {
       copies[id] = graph_->add(primitive, operands);

@@ -4,25 +4,14 @@
 #include <algorithm>
 #include <map>
 
-#include "core/text.h"
 #include "features/scan/figures.h"
+#include "render/table_text.h"
 
 namespace cnnscope {
 namespace {
 
 /// With more classes than this, their means would be most of a file that nothing could open.
 constexpr size_t kMostClassColumns = 256;
-
-/// A spreadsheet takes a cell that starts with one of these signs for a formula.
-std::string csv_text(std::string_view name) {
-  const std::string text = printable(name);
-  const size_t start = text.find_first_not_of(' ');
-  const bool is_formula = start != std::string::npos && text.find_first_of("=+-@") == start;
-  if (!is_formula && text.find_first_of(",;\"") == std::string::npos) return text;
-  std::string quoted = is_formula ? "\"'" : "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
-}
 
 std::string csv_number(double value) {
   return std::isfinite(value) ? fmt::format("{:.9g}", value) : "";

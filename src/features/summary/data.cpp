@@ -2,29 +2,24 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "cnnscope/summary.h"
-#include "core/text.h"
-#include "render/records.h"
+#include "model/records.h"
+#include "render/table_text.h"
 
 namespace cnnscope {
 namespace {
 
-using Record = nlohmann::ordered_json;
-
 /// 16, not 16.0.
-Record plain_number(double value) {
+JsonRecord plain_number(double value) {
   const bool whole = value == std::trunc(value) && std::abs(value) < 1e18;
-  return whole ? Record(static_cast<int64_t>(value)) : Record(value);
+  return whole ? JsonRecord(static_cast<int64_t>(value)) : JsonRecord(value);
 }
 
-Record text_or_null(const std::string& text) { return text.empty() ? Record() : Record(text); }
-
-Record field_record(const ReceptiveField& field) {
-  Record strides = Record::array();
+JsonRecord field_record(const ReceptiveField& field) {
+  JsonRecord strides = JsonRecord::array();
   for (const double stride : field.stride) strides.push_back(plain_number(stride));
-  Record record;
+  JsonRecord record;
   record["size"] = field.size;
   record["stride"] = std::move(strides);
   record["padding"] = field.padding;
@@ -34,8 +29,8 @@ Record field_record(const ReceptiveField& field) {
   return record;
 }
 
-Record layer_record(const LayerSummary& layer) {
-  Record record;
+JsonRecord layer_record(const LayerSummary& layer) {
+  JsonRecord record;
   record["name"] = layer.name;
   record["type"] = layer.type;
   record["shape"] = layer.shape;
@@ -43,7 +38,7 @@ Record layer_record(const LayerSummary& layer) {
   record["macs"] = layer.macs;
   record["activation_bytes"] = layer.activation_bytes;
   record["receptive_field"] =
-      layer.receptive_field ? field_record(*layer.receptive_field) : Record();
+      layer.receptive_field ? field_record(*layer.receptive_field) : JsonRecord();
   if (!layer.shares_weights_with.empty()) record["shares_weights_with"] = layer.shares_weights_with;
   if (const auto& saving = layer.saving) {
     record["saving"] = {{"kind", saving->kind},
@@ -60,32 +55,22 @@ Record layer_record(const LayerSummary& layer) {
   return record;
 }
 
-/// Text is quoted. A leading apostrophe keeps a spreadsheet from taking it for a formula.
-std::string quoted_cell(std::string_view raw) {
-  const std::string text = printable(raw);
-  const size_t start = text.find_first_not_of(' ');
-  const bool formula = start != std::string::npos && text.find_first_of("=+-@") == start;
-  std::string cell = formula ? "\"'" : "\"";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-  return cell + '"';
-}
-
-std::string csv_cell(const Record& value) {
+std::string csv_cell(const JsonRecord& value) {
   if (value.is_null()) return "";
-  if (value.is_string()) return quoted_cell(value.get_ref<const std::string&>());
+  if (value.is_string()) return csv_text(value.get_ref<const std::string&>(), Quoting::always);
   if (!value.is_array()) return value.dump();
   std::string extents;
-  for (const Record& extent : value) extents += (extents.empty() ? "" : "x") + extent.dump();
-  return quoted_cell(extents);
+  for (const JsonRecord& extent : value) extents += (extents.empty() ? "" : "x") + extent.dump();
+  return csv_text(extents, Quoting::always);
 }
 
 }  // namespace
 
 std::string Summary::json() const {
-  Record record;
+  JsonRecord record;
   record["model"] = model;
   record["format"] = format;
-  record["inputs"] = Record::array();
+  record["inputs"] = JsonRecord::array();
   for (const LayerInfo& input : inputs) {
     record["inputs"].push_back({{"name", input.name}, {"shape", input.shape}});
   }
@@ -102,10 +87,9 @@ std::string Summary::json() const {
                          {"bytes_per_second", profile->bytes_per_second}};
   }
   record["skipped"] = skipped_records(skipped);
-  Record& rows = record["layers"] = Record::array();
+  JsonRecord& rows = record["layers"] = JsonRecord::array();
   for (const LayerSummary& layer : layers) rows.push_back(layer_record(layer));
-  // In ASCII, so that no name can steer a terminal.
-  return record.dump(2, ' ', true, Record::error_handler_t::replace) + "\n";
+  return json_for_terminal(record);
 }
 
 std::string Summary::csv() const {
@@ -126,7 +110,7 @@ std::string Summary::csv() const {
   }
   text.back() = '\n';
   for (const LayerSummary& layer : layers) {
-    Record record = layer_record(layer);
+    JsonRecord record = layer_record(layer);
     for (const auto& [outer, key] : columns) {
       text += csv_cell((outer.empty() ? record : record[outer])[key]) + ",";
     }

@@ -5,10 +5,10 @@
 
 #include "core/error.h"
 #include "core/threads.h"
-#include "features/explain/kernels.h"
 #include "features/viewer/packet.h"
 #include "features/viewer/run.h"
 #include "features/viewer/slices.h"
+#include "graph/kinds.h"
 #include "model/state.h"
 
 namespace cnnscope {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <nlohmann/json.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,15 +8,11 @@
 
 #include "cnnscope/picture.h"
 #include "core/error.h"
+#include "core/json.h"
 #include "core/text.h"
 #include "features/viewer/tiles.h"
 
 namespace cnnscope {
-
-/// Names from files need not be valid UTF-8.
-inline std::string json_text(const nlohmann::json& json) {
-  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
 
 /// JSON with arrays beside it, which the page reads in place: the JSON's length in four bytes, the
 /// JSON, and then the arrays. Each `add` returns what stands for its arrays in the JSON.
@@ -44,7 +39,7 @@ class Packet {
   }
 
   std::string finish(const nlohmann::json& head) const {
-    std::string text = json_text(head);
+    std::string text = json_line(head);
     text.append(padding(text), ' ');
     const std::vector<int32_t> length = {static_cast<int32_t>(text.size())};
     return std::string(as_text(length)).append(text).append(arrays_);

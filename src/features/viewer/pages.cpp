@@ -23,7 +23,7 @@ std::string viewer_page(const Job& job, nlohmann::json data) {
         {name, base64({reinterpret_cast<const char*>(colours.data()), sizeof colours})});
   }
   return web_page("viewer", job.state().model.path().filename().string() + " · cnnscope",
-                  json_text(data));
+                  json_line(data));
 }
 
 std::string deflated_base64(std::string_view bytes) {
