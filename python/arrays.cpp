@@ -41,7 +41,7 @@ nb::object dense_array(nb::handle values, int type) {
 
 /// A tensor may be dropped on any thread.
 void release_array(PyObject* array) {
-  if (!nb::is_alive()) return;
+  if (!Py_IsInitialized()) return;
   const nb::gil_scoped_acquire locked;
   Py_DECREF(array);
 }

@@ -20,14 +20,13 @@ class Unlocked {
 
  private:
   InterruptScope interrupts_;
-  PyThreadState* thread_;
 };
 
 /// Unlocks for the whole of a bound function.
 using Unlocks = nanobind::call_guard<Unlocked>;
 
-/// For use while unlocked. Lets Ctrl-C through at each step, and passes the step on to `listener`
-/// unless that is None.
+/// To be called on the thread that holds an Unlocked. Lets Ctrl-C through at each step, and passes
+/// the step on to `listener` unless that is None.
 std::function<void(int64_t done, int64_t total)> progress_for(nanobind::handle listener);
 
 /// Keeps a daemon thread that is in a call at the interpreter's exit from crashing the process.

@@ -120,26 +120,37 @@ def test_a_child_works_though_other_threads_were_loading_and_running():
             assert child.exitcode == 0
 
 
-# Each spends its time without the interpreter's lock: in cnnscope, in NumPy, or in a listener.
+# Each spends its time without the interpreter's lock: in cnnscope, in NumPy, between two steps, in
+# a listener, in a conversion of an argument, or in code that uses static tables.
 DAEMON_CALLS = [
     "model.run(numpy.zeros((64, 64, 3), 'f'))",
     "cnnscope.ops.max_pool(numpy.broadcast_to(0.5, (1, 1024, 1024, 3)))",
+    "model.invert(numpy.zeros((8, 8, 3)), 'pool', steps=10**6)",
+    "model.invert(numpy.zeros((512, 512, 3)), 'pool', steps=10**6)",
     "model.invert(numpy.zeros((8, 8, 3)), 'pool', steps=2, progress=lambda *_: time.sleep(0.001))",
+    "cnnscope.ops.max_pool(numpy.zeros((1, 4, 4, 1)), SlowNumber())",
+    "cnnscope.load(model.path).run(numpy.zeros((8, 8, 3), 'f'))",
 ]
 
 
 @pytest.mark.parametrize("call", DAEMON_CALLS)
 def test_the_interpreter_exits_quietly_while_a_daemon_thread_works(call):
     script = f"""
+import ctypes
+# The process lingers after its static objects are destroyed, so that the thread meets its end.
+libc = ctypes.CDLL(None)
+libc["__cxa_atexit"](libc.usleep, ctypes.c_void_p(200_000), None)
 import threading, time, numpy, cnnscope
-model, started = cnnscope.load({str(OUTLINES)!r}), threading.Event()
+model = cnnscope.load({str(OUTLINES)!r})
+class SlowNumber:
+    def __index__(self):
+        time.sleep(0.01)
+        return 2
 def work():
     while True:
         {call}
-        started.set()
 threading.Thread(target=work, daemon=True).start()
-started.wait()
-time.sleep(0.02)
+time.sleep(0.1)
 """
     assert run_python("-c", script).stderr == ""
 
