@@ -128,10 +128,7 @@ Json Json::parse(std::string_view text) {
     text = quoted = with_python_numbers_quoted(text);
   }
   JsonBuilder builder;
-  // Json::sax_parse would also compile the readers of five binary formats.
-  using Input = nlohmann::detail::iterator_input_adapter<const char*>;
-  nlohmann::detail::parser<nlohmann::json, Input>(Input(text.begin(), text.end()))
-      .sax_parse(&builder);
+  nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
   return builder.result();
 }
 
