@@ -10,6 +10,7 @@
 #include <mutex>
 #include <new>
 
+#include "core/cgroup.h"
 #include "core/error.h"
 #include "core/shape.h"
 
@@ -19,7 +20,7 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kChunkBytes = size_t{64} << 20;
-/// Unused chunks beyond this part of the machine's memory go back to the system.
+/// Unused chunks beyond this part of memory_limit() go back to the system.
 constexpr int64_t kIdlePart = 8;
 
 constexpr size_t kSmallestPooled = size_t{16} << 10;
@@ -141,7 +142,8 @@ std::shared_ptr<void> allocate(size_t bytes) {
 }
 
 int64_t memory_limit() {
-  static const int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  static const int64_t bytes = std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                                                 cgroup_limits().memory_bytes);
   return bytes;
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "cnnscope/interrupt.h"
+#include "core/cgroup.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/workers.h"
@@ -73,8 +74,10 @@ thread_local ThreadState thread_state;
 
 int available_cores() {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  const int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                            ? CPU_COUNT(&allowed)
+                            : std::max(1U, std::thread::hardware_concurrency());
+  return static_cast<int>(std::min(cores, cgroup_limits().cores));
 }
 
 ThreadScope::ThreadScope(int threads)

@@ -124,7 +124,7 @@ Plan::Plan(std::shared_ptr<const Graph> graph, std::vector<ValueId> given,
       results_(schedule_.steps.size() + 1) {
   if (peak_bytes_ > memory_limit()) {
     fail(
-        "these layers need {} MB at once, and the machine has {} MB. Use a smaller input or "
+        "these layers need {} MB at once, and {} MB are allowed here. Use a smaller input or "
         "fewer layers",
         peak_bytes_ >> 20, memory_limit() >> 20);
   }
