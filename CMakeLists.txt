@@ -47,7 +47,7 @@ target_link_libraries(cnnscope PUBLIC
 add_executable(cnnscope_program)
 cnnscope_add_folders(cnnscope_program src/cli)
 set_target_properties(cnnscope_program PROPERTIES OUTPUT_NAME cnnscope)
-target_link_libraries(cnnscope_program PRIVATE cnnscope hdf5_static PkgConfig::HTTPLIB)
+target_link_libraries(cnnscope_program PRIVATE cnnscope hdf5_for_program PkgConfig::HTTP_SERVER)
 
 include(cmake/Install.cmake)
 if(CNNSCOPE_PYTHON)
@@ -61,6 +61,13 @@ if(CNNSCOPE_TESTS)
   set_source_files_properties(tests/cpp/gradient_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
     COMPILE_DEFINITIONS CNNSCOPE_OPS_FOLDER="${PROJECT_SOURCE_DIR}/src/ops")
   target_link_libraries(cnnscope_tests PRIVATE cnnscope hdf5_shared GTest::gmock GTest::gtest_main)
+
+  add_executable(cnnscope_thread_tests EXCLUDE_FROM_ALL tests/cpp/threads_test.cpp src/core/cgroup.cpp
+    src/core/interrupt.cpp src/core/memory.cpp src/core/threads.cpp src/core/workers.cpp)
+  target_include_directories(cnnscope_thread_tests PRIVATE include src)
+  target_compile_options(cnnscope_thread_tests PRIVATE -fsanitize=thread -O1 -g1)
+  target_link_options(cnnscope_thread_tests PRIVATE -fsanitize=thread)
+  target_link_libraries(cnnscope_thread_tests PRIVATE cnnscope_dependencies GTest::gtest_main)
 
   find_package(benchmark REQUIRED)
   add_executable(cnnscope_bench EXCLUDE_FROM_ALL bench/kernels.cpp)

@@ -16,7 +16,7 @@ CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DCMAKE_UNITY_BUILD=$(UNITY
 WITH_PYTHON := -DCNNSCOPE_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 CXX_FILES = $(shell find include src python tests bench -name '*.h' -o -name '*.cpp')
 
-.PHONY: all packages python wheel install demo test test-release test-sanitized test-slow fuzz lint format bench clean
+.PHONY: all packages python wheel install demo test test-release test-sanitized test-threads test-slow fuzz lint format bench clean
 .NOTPARALLEL:
 
 all: packages
@@ -51,7 +51,7 @@ demo: all
 	build/cnnscope maps examples/outlines.keras examples/cat.jpg -o out/demo
 	@echo "Open out/demo/index.html"
 
-test: test-release test-sanitized
+test: test-release test-sanitized test-threads
 
 test-release: python $(VENV)/.has-test
 	$(CONFIGURE) -B build -DCNNSCOPE_TESTS=ON
@@ -64,6 +64,13 @@ test-sanitized: packages
 	  -DCNNSCOPE_SANITIZE=ON -DCNNSCOPE_TESTS=ON
 	cmake --build build-sanitized --target cnnscope_tests
 	build-sanitized/cnnscope_tests --gtest_brief=1
+
+# GCC 12's ThreadSanitizer cannot start where addresses are widely randomised, so that is turned off
+# where the system allows it.
+test-threads: packages
+	$(CONFIGURE) -B build -DCNNSCOPE_TESTS=ON
+	cmake --build build --target cnnscope_thread_tests
+	$$(setarch -R echo setarch -R 2>/dev/null) build/cnnscope_thread_tests --gtest_brief=1
 
 test-slow: python $(VENV)/.has-test $(CNNSCOPE_TORCH_PYTHON)
 	$(BIN)/python -m pytest -q -m slow

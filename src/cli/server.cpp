@@ -1,26 +1,29 @@
 #include "cli/server.h"
 
-#include <httplib.h>
+#include <fmt/format.h>
+#include <microhttpd.h>
+#include <netinet/in.h>
 #include <unistd.h>
 
-#include <fmt/core.h>
 #include <array>
 #include <atomic>
 #include <fstream>
 #include <optional>
 #include <regex>
 #include <sstream>
+#include <utility>
 
 #include "cnnscope/error.h"
 
 namespace cnnscope {
 namespace {
 
-using httplib::Request;
-using httplib::Response;
-
-constexpr const char* kLoopback = "127.0.0.1";
 constexpr const char* kPacketType = "application/octet-stream";
+/// Each connection has a thread of its own, so a slow one holds up no other.
+constexpr unsigned kMostConnections = 512;
+/// A request's headers must fit in this, which bounds what a client without the secret can cost.
+constexpr size_t kConnectionBytes = 64 << 10;
+constexpr unsigned kStrangerIdleSeconds = 20;
 
 std::string random_token() {
   std::array<uint64_t, 2> bits{};
@@ -57,104 +60,161 @@ bool is_other_user(int client_port, int server_port) {
   return false;
 }
 
-struct Refusal {
-  int status;
-  std::string reason;
+struct Request {
+  MHD_Connection* connection;
+  std::string_view method;
+  std::string_view path;
+
+  std::optional<std::string> header(const char* name) const {
+    const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+    return value ? std::optional<std::string>(value) : std::nullopt;
+  }
+
+  Viewer::Query query() const {
+    Viewer::Query pairs;
+    const auto add = [](void* to, MHD_ValueKind, const char* key, const char* value) {
+      static_cast<Viewer::Query*>(to)->emplace(key, value ? value : "");
+      return MHD_YES;
+    };
+    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add, &pairs);
+    return pairs;
+  }
+
+  int client_port() const {
+    const sockaddr* address =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    return ntohs(reinterpret_cast<const sockaddr_in*>(address)->sin_port);
+  }
 };
 
-/// Judges a request by its headers, before its body is read.
-std::optional<Refusal> refusal(const Request& request, std::string_view root,
-                               std::string_view launch) {
-  // Any port will do, so that a forwarded one works. It is the name that another site cannot have.
-  static const std::regex own_host(R"((127\.0\.0\.1|localhost)(:\d{1,5})?)");
-  const std::string host = request.get_header_value("Host");
-  if (!std::regex_match(host, own_host))
-    return Refusal{403, "This server answers only as 127.0.0.1 or localhost."};
-  if (request.has_header("Origin") && request.get_header_value("Origin") != "http://" + host) {
-    return Refusal{403, "This server answers only its own page."};
-  }
-  if (!starts_with_secret(request.path, root) && !starts_with_secret(request.path, launch))
-    return Refusal{403, "Open the whole address that cnnscope printed."};
-  if (request.method != "GET" && request.method != "POST")
-    return Refusal{405, "Only GET and POST are answered."};
-  // The library would unpack such a body with no limit.
-  if (request.has_header("Transfer-Encoding") || request.has_header("Content-Encoding") ||
-      (request.method == "POST" && !request.has_header("Content-Length"))) {
-    return Refusal{411, "An upload must be sent as it is, with its length."};
-  }
-  if (request.get_header_value<uint64_t>("Content-Length") > Viewer::kUploadBytes) {
-    return Refusal{413,
+struct Reply {
+  unsigned status;
+  std::string body = {};
+  const char* type = "text/plain";
+  const char* location = nullptr;
+};
+
+struct Site {
+  Viewer& viewer;
+  const std::string root = "/" + random_token() + "/";
+  const std::string launch = "/launch/" + random_token();
+  std::atomic<int> port = 0;
+  std::atomic<bool> launched = false;
+
+  /// Judges a request by its headers, before its body is read.
+  std::optional<Reply> refusal(const Request& request) const {
+    // Any port will do, so that a forwarded one works. It is the name that another site cannot
+    // have.
+    static const std::regex own_host(R"((127\.0\.0\.1|localhost)(:\d{1,5})?)");
+    const std::string host = request.header("Host").value_or("");
+    if (!std::regex_match(host, own_host))
+      return Reply{403, "This server answers only as 127.0.0.1 or localhost."};
+    if (const auto origin = request.header("Origin"); origin && origin != "http://" + host)
+      return Reply{403, "This server answers only its own page."};
+    if (!starts_with_secret(request.path, root) && !starts_with_secret(request.path, launch))
+      return Reply{403, "Open the whole address that cnnscope printed."};
+    if (request.method != "GET" && request.method != "POST")
+      return Reply{405, "Only GET and POST are answered."};
+    if (request.header("Transfer-Encoding") || request.header("Content-Encoding"))
+      return Reply{411, "An upload must be sent as it is, with its length."};
+    const std::string length = request.header("Content-Length").value_or("0");
+    if (std::strtoull(length.c_str(), nullptr, 10) > Viewer::kUploadBytes)
+      return Reply{413,
                    fmt::format("An upload may have {} MiB at most.", Viewer::kUploadBytes >> 20)};
+    return std::nullopt;
   }
-  return std::nullopt;
+
+  Reply answer(const Request& request, std::string_view upload) {
+    if (request.method == "POST") {
+      if (request.path != root + "open") return {404};
+      return {200, viewer.open(request.query(), upload), kPacketType};
+    }
+    if (request.path == launch) {
+      // Another user could read the browser's arguments, and be quicker than it.
+      if (is_other_user(request.client_port(), port) || launched.exchange(true))
+        return {403, "This address works only once. Open the one that cnnscope printed."};
+      return {.status = 303, .location = root.c_str()};
+    }
+    if (request.path == root) return {200, viewer.page(), "text/html"};
+    static const std::regex word("[a-z]{1,16}");
+    const std::string question(request.path.substr(root.size()));
+    if (!request.path.starts_with(root) || !std::regex_match(question, word)) return {404};
+    return {200, viewer.answer(question, request.query()), kPacketType};
+  }
+};
+
+MHD_Result send_reply(MHD_Connection* connection, Reply reply) {
+  MHD_Response* response =
+      MHD_create_response_from_buffer(reply.body.size(), reply.body.data(), MHD_RESPMEM_MUST_COPY);
+  if (!response) return MHD_NO;
+  const std::pair<const char*, const char*> headers[] = {
+      {"Cache-Control", "no-store"},
+      {"Connection", "close"},
+      {"Content-Security-Policy", "frame-ancestors 'none'"},
+      {"Content-Type", reply.type},
+      {"Cross-Origin-Resource-Policy", "same-origin"},
+      {"Location", reply.location},
+      {"X-Content-Type-Options", "nosniff"}};
+  for (const auto& [name, value] : headers) {
+    if (value) MHD_add_response_header(response, name, value);
+  }
+  const MHD_Result queued = MHD_queue_response(connection, reply.status, response);
+  MHD_destroy_response(response);
+  return queued;
 }
 
-/// Through a provider, since the library would spend seconds compressing any other text.
-void send_body(Response& response, std::string body, const char* type) {
-  const auto shared = std::make_shared<std::string>(std::move(body));
-  response.set_content_provider(
-      shared->size(), type, [shared](size_t offset, size_t length, httplib::DataSink& sink) {
-        // The library passes on a request's Range unchecked.
-        return offset < shared->size() &&
-               sink.write(shared->data() + offset, std::min(length, shared->size() - offset));
-      });
+/// Called with a request's headers, then with each piece of its body, and once more at its end.
+MHD_Result on_request(void* served, MHD_Connection* connection, const char* path,
+                      const char* method, const char* /*version*/, const char* piece,
+                      size_t* piece_size, void** state) try {
+  Site& site = *static_cast<Site*>(served);
+  const Request request{connection, method, path};
+  auto* upload = static_cast<std::string*>(*state);
+  if (!upload) {
+    if (const auto refused = site.refusal(request)) return send_reply(connection, *refused);
+    // An answer may take any time to compute.
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    *state = new std::string;
+  } else if (*piece_size > 0) {
+    upload->append(piece, std::exchange(*piece_size, 0));
+  } else {
+    return send_reply(connection, site.answer(request, *upload));
+  }
+  return MHD_YES;
+} catch (const std::exception& error) {
+  return send_reply(connection, {500, error.what()});
+}
+
+void on_request_end(void* /*unused*/, MHD_Connection* /*connection*/, void** state,
+                    MHD_RequestTerminationCode /*reason*/) {
+  delete static_cast<std::string*>(std::exchange(*state, nullptr));
 }
 
 }  // namespace
 
 void serve(Viewer& viewer, int port, const std::function<void(const Addresses&)>& ready) {
-  const std::string root = "/" + random_token() + "/";
-  const std::string launch = "/launch/" + random_token();
-  std::atomic<bool> launched = false;
-  httplib::Server server;
-  // The default would let a second program share the port.
-  server.set_socket_options([](int socket) {
-    const int yes = 1;
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  });
-  server.set_tcp_nodelay(true);
-  // One request for each connection: the unread body of a refused one is never taken for the next.
-  server.set_keep_alive_max_count(1);
-  server.set_payload_max_length(Viewer::kUploadBytes);
-  server.set_default_headers({{"Cache-Control", "no-store"},
-                              {"Content-Security-Policy", "frame-ancestors 'none'"},
-                              {"Cross-Origin-Resource-Policy", "same-origin"},
-                              {"X-Content-Type-Options", "nosniff"}});
-  server.set_pre_routing_handler([&](const Request& request, Response& response) {
-    const std::optional<Refusal> refused = refusal(request, root, launch);
-    if (!refused) return httplib::Server::HandlerResponse::Unhandled;
-    response.status = refused->status;
-    send_body(response, refused->reason, "text/plain");
-    return httplib::Server::HandlerResponse::Handled;
-  });
-  server.Get(launch, [&](const Request& request, Response& response) {
-    // Another user could read the browser's arguments, and be quicker than it.
-    if (!is_other_user(request.remote_port, request.local_port) && !launched.exchange(true)) {
-      return response.set_redirect(root, 303);
-    }
-    response.status = 403;
-    send_body(response, "This address works only once. Open the one that cnnscope printed.",
-              "text/plain");
-  });
-  server.Get(root, [&](const Request&, Response& response) {
-    send_body(response, viewer.page(), "text/html");
-  });
-  server.Get(root + "([a-z]{1,16})", [&](const Request& request, Response& response) {
-    send_body(response, viewer.answer(request.matches[1].str(), request.params), kPacketType);
-  });
-  server.Post(root + "open", [&](const Request& request, Response& response) {
-    send_body(response, viewer.open(request.params, request.body), kPacketType);
-  });
-
-  const int bound = port == 0                              ? server.bind_to_any_port(kLoopback)
-                    : server.bind_to_port(kLoopback, port) ? port
-                                                           : -1;
-  if (bound < 0)
+  Site site{viewer};
+  const sockaddr_in loopback{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  // clang-format off
+  const std::unique_ptr<MHD_Daemon, decltype(&MHD_stop_daemon)> server(
+      MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION, port,
+                       nullptr, nullptr, on_request, &site,
+                       MHD_OPTION_SOCK_ADDR, &loopback,
+                       MHD_OPTION_CONNECTION_LIMIT, kMostConnections,
+                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,
+                       MHD_OPTION_CONNECTION_TIMEOUT, kStrangerIdleSeconds,
+                       MHD_OPTION_NOTIFY_COMPLETED, on_request_end, nullptr,
+                       MHD_OPTION_END),
+      MHD_stop_daemon);
+  // clang-format on
+  if (!server) {
     throw Error(
         fmt::format("cannot listen on port {}. Choose another with --port, or leave it out", port));
-  const std::string origin = fmt::format("http://{}:{}", kLoopback, bound);
-  ready({origin + root, origin + launch});
-  if (!server.listen_after_bind()) throw Error(fmt::format("the server on port {} stopped", bound));
+  }
+  site.port = MHD_get_daemon_info(server.get(), MHD_DAEMON_INFO_BIND_PORT)->port;
+  const std::string origin = fmt::format("http://127.0.0.1:{}", site.port.load());
+  ready({origin + site.root, origin + site.launch});
+  for (;;) pause();
 }
 
 }  // namespace cnnscope

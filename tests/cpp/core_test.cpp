@@ -1,12 +1,10 @@
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <random>
 
 #include "cnnscope/error.h"
 #include "core/shape.h"
 #include "core/text.h"
-#include "core/threads.h"
 #include "core/window.h"
 
 namespace cnnscope {
@@ -40,14 +38,6 @@ TEST(Memory, LiveTensorsNeverOverlap) {
     for (const float value : live[slot].values()) ASSERT_EQ(value, slot);
     live[slot] = Tensor::filled({static_cast<int64_t>(random() % 20000)}, slot);
   }
-}
-
-TEST(Threads, RunsEveryTaskOnceAndPassesErrorsOn) {
-  const ThreadScope scope(3);
-  std::atomic<int64_t> sum = 0;
-  parallel_for(100, [&](int64_t i) { parallel_for(2, [&](int64_t) { sum += i; }); });
-  EXPECT_EQ(sum, 9900);
-  EXPECT_THROW(parallel_for(9, [](int64_t) { throw Error("stop"); }), Error);
 }
 
 }  // namespace

@@ -89,6 +89,21 @@ def test_configuring_names_the_missing_packages_and_no_others(tmp_path):
     assert "sudo apt-get install g++ libisal-dev libspng-dev\n" in said
 
 
+def test_configuring_names_the_libraries_that_are_too_old(tmp_path):
+    (tmp_path / "fmt.pc").write_text("Name: fmt\nDescription: old\nVersion: 8.1.1\n")
+    (tmp_path / "gif_lib.h").write_text("#define GIFLIB_MAJOR 5\n#define GIFLIB_MINOR 1\n")
+    older = CLEAN | {"PKG_CONFIG_PATH": str(tmp_path), "CMAKE_INCLUDE_PATH": str(tmp_path)}
+    said = call("cmake", ROOT, "-B", tmp_path / "build", "-GNinja", env=older, status=1)
+    named = re.findall(r"(\S+) (\S+) or later, not (\S+)", said)
+    assert named == [("fmt", "9.1", "8.1.1"), ("gif_lib.h", "5.2", "5.1")]
+
+
+def test_the_manual_gives_the_least_versions_that_are_checked():
+    checked = re.findall(r"(\S+-dev)=\S+=([\d.]+)", (ROOT / "cmake/Packages.cmake").read_text())
+    stated = re.findall(r"\| ([\d.]+) \| `(\S+-dev)`", (ROOT / "docs/install.md").read_text())
+    assert checked and dict(checked) == {package: version for version, package in stated}
+
+
 def test_every_library_that_make_installs_is_checked_for_or_only_for_tests():
     installed = set((ROOT / "scripts/debian-packages.txt").read_text().split())
     checked = set(re.findall(r"([\w+-]+-dev)\b", (ROOT / "cmake/Packages.cmake").read_text()))

@@ -1,5 +1,6 @@
 """`cnnscope view` without a browser: its guards, its packets and its usage."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 import cnnscope
 import numpy as np
 import pytest
+from PIL import Image
 from support import run_program
 from viewer_support import HOSTILE, reference, save_classifier, save_picture, serving
 
@@ -105,6 +107,40 @@ def test_a_range_never_reads_past_the_answer(address):
         connection.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\nRange: bytes=0-99999\r\n\r\n")
         answer = connection.makefile("rb").read()
     assert answer.split(b"\r\n\r\n", 1)[1] == b"Open the whole address that cnnscope printed."
+
+
+def test_slow_connections_hold_up_no_other(address):
+    with contextlib.ExitStack() as stack:
+        slow = []
+        for _ in range(100):
+            connection = socket.create_connection((address.hostname, address.port), timeout=30)
+            slow.append(stack.enter_context(connection))
+            connection.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\nSlow: ")
+        assert request(address, "")[0] == 200
+        # That answer did not have to wait for any of them to be dropped.
+        for connection in slow:
+            connection.sendall(b"done\r\n\r\n")
+            assert b" 403 " in connection.makefile("rb").readline()
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated"),
+    [(b"GET /", b"a"), (b"GET / HTTP/1.1\r\nLong: ", b"a"), (b"GET / HTTP/1.1\r\n", b"A: b\r\n")],
+)
+def test_an_endless_request_is_cut_off(address, start, repeated):
+    with socket.create_connection((address.hostname, address.port), timeout=30) as connection:
+        connection.sendall(start)
+        # More than the system's buffers hold, so it is sent only if the server reads on.
+        with pytest.raises(ConnectionError):
+            connection.sendall(repeated * ((64 << 20) // len(repeated)))
+    assert request(address, "")[0] == 200
+
+
+def test_a_large_upload_arrives_whole(address, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (1024, 1024, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "large.png")
+    sent = (tmp_path / "large.png").read_bytes()
+    assert "layers" in unpack(request(address, "open?run=0&name=large.png", "POST", sent)[1])
 
 
 @pytest.mark.parametrize(
