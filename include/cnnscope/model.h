@@ -113,7 +113,8 @@ struct ModelOrigin {
 /// A trained network. It is immutable, and safe to share between threads.
 class Model {
  public:
-  /// Reads a Keras or ONNX file, telling which by its contents. Weights are read when needed.
+  /// Reads a Keras or ONNX file, telling which by its contents. The model keeps a copy of
+  /// its files, unless there is a FileWatch.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
   const std::filesystem::path& path() const;

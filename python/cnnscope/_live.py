@@ -25,7 +25,7 @@ def load_live(model: Any, example: object, replace: Mapping[str, str]) -> _core.
         raise TypeError(
             f"expected a path, a Keras model or a PyTorch module, not {type(model).__name__}"
         )
-    # Loading maps the files, so their contents outlive their names.
+    # Loading copies the files, so their contents outlive their names.
     with tempfile.TemporaryDirectory(prefix="cnnscope-") as folder:
         write(model, example, Path(folder, file))
         return _core.Model.load(Path(folder, file), "", dict(replace), file)

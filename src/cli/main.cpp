@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "cnnscope/error.h"
+#include "cnnscope/file_watch.h"
 #include "cnnscope/text.h"
 
 namespace cnnscope::cli {
@@ -65,6 +66,20 @@ void add_argument(CLI::App& app, const Argument& argument) {
   if (!argument.choices.empty()) option->check(CLI::IsMember(argument.choices).description(""));
 }
 
+/// Commands that run for long keep a copy of the model. The others stop if its file changes.
+int run_command(const Command& command) {
+  if (command.name == "view" || command.name == "scan") return command.run();
+  const FileWatch watch(/*needs_weights=*/command.name != "summary");
+  try {
+    const int status = command.run();
+    FileWatch::check();
+    return status;
+  } catch (const std::exception&) {
+    FileWatch::check();  // a change is the cause of whatever else went wrong
+    throw;
+  }
+}
+
 int run_program(int argc, char** argv) {
   CLI::App app("Shows what a convolutional network does to an image.", "cnnscope");
   app.set_version_flag("--version", "cnnscope " CNNSCOPE_VERSION);
@@ -86,7 +101,7 @@ int run_program(int argc, char** argv) {
                      (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help'");
   }
   for (const Command& command : commands) {
-    if (app.got_subcommand(command.name)) return command.run();
+    if (app.got_subcommand(command.name)) return run_command(command);
   }
   std::fputs(app.help().c_str(), stderr);
   return kBadUsage;

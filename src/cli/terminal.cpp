@@ -7,11 +7,15 @@
 #include <cstdio>
 
 #include "cli/command.h"
+#include "cnnscope/file_watch.h"
 #include "cnnscope/text.h"
 
 namespace cnnscope::cli {
 
-void print_line(std::string_view line) { std::puts(printable(line).c_str()); }
+void print_line(std::string_view line) {
+  FileWatch::check();
+  std::puts(printable(line).c_str());
+}
 
 void note(std::string_view line) {
   std::fflush(stdout);

@@ -8,16 +8,17 @@
 
 namespace cnnscope {
 
-/// A whole file, read through the page cache. Its errors give the cause without the path: callers
-/// add that once, with `within`.
+/// A whole file's contents. Its errors give the cause without the path: callers add that once,
+/// with `within`.
 class MappedFile {
  public:
-  /// Throws if the file is missing, unreadable, a folder or empty.
+  /// For contents that are used at once: a large file is mapped, so writing to it shows. Throws if
+  /// the file is missing, unreadable, a folder or empty.
   static std::shared_ptr<const MappedFile> open(const std::filesystem::path& path);
-  explicit MappedFile(std::span<const std::byte> mapping) : bytes_(mapping) {}
-  ~MappedFile();
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
+  /// For contents that are kept, as a model's are: a copy, unless a FileWatch watches the file.
+  static std::shared_ptr<const MappedFile> snapshot(const std::filesystem::path& path);
+  MappedFile(std::span<const std::byte> bytes, std::shared_ptr<const void> owner)
+      : bytes_(bytes), owner_(std::move(owner)) {}
 
   std::span<const std::byte> bytes() const { return bytes_; }
   std::string_view text() const {
@@ -26,9 +27,15 @@ class MappedFile {
 
  private:
   std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
 };
 
-/// A file that appears under its name only when it is whole. Errors name the file.
+/// The real path of a file that a model names, or that is looked for beside it; empty if there is
+/// none. Throws if the name or a link leads out of the model's folder.
+std::filesystem::path file_beside(const std::filesystem::path& model, std::string_view name);
+
+/// A file that appears under its name only when it is whole. Until then it has a hidden name, and
+/// if the process is killed, the next to write in that folder removes it. Errors name the file.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);

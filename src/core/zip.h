@@ -24,6 +24,8 @@ class ZipArchive {
   std::string start_of(const zip_stat_t& entry, size_t count) const;
   /// The bytes of an entry that is neither compressed nor empty.
   std::span<const std::byte> in_place(const zip_stat_t& entry) const;
+  /// Throws unless they have the entry's checksum.
+  void verify(const zip_stat_t& entry, std::span<const std::byte> contents) const;
 
  private:
   using File = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;

@@ -1,5 +1,6 @@
 #include <spng.h>
 
+#include "core/checksum.h"
 #include "media/decoders.h"
 
 namespace cnnscope {
@@ -8,6 +9,24 @@ namespace {
 void check_spng(int status) {
   if (status == SPNG_IO_EOF) fail_to_decode("PNG", "the file is cut short");
   if (status != 0) fail_to_decode("PNG", spng_strerror(status));
+}
+
+/// spng reads no further than the last pixel, and drops a damaged transparency or orientation.
+void check_png_chunks(std::string_view file) {
+  constexpr size_t kSignature = 8, kFraming = 12;
+  const auto number_at = [&](size_t at) {
+    uint32_t number = 0;
+    for (const char byte : file.substr(at, 4)) number = number << 8U | static_cast<uint8_t>(byte);
+    return size_t{number};
+  };
+  for (size_t at = kSignature; at + kFraming <= file.size() && file.substr(at + 4, 4) != "IEND";) {
+    const size_t length = number_at(at);
+    if (length > file.size() - at - kFraming) check_spng(SPNG_IO_EOF);
+    if (continued_crc(0, file.substr(at + 4, 4 + length)) != number_at(at + 8 + length)) {
+      fail_to_decode("PNG", "it is damaged, and fails its checksum");
+    }
+    at += kFraming + length;
+  }
 }
 
 int png_channels(const spng_ihdr& header) {
@@ -19,6 +38,7 @@ int png_channels(const spng_ihdr& header) {
 }  // namespace
 
 Picture decode_png(FileBytes file) {
+  check_png_chunks({reinterpret_cast<const char*>(file.data()), file.size()});
   const std::unique_ptr<spng_ctx, void (*)(spng_ctx*)> owner(spng_ctx_new(0), spng_ctx_free);
   spng_ctx* png = owner.get();
   constexpr size_t kMetadataBytes = size_t{256} << 20;
@@ -44,7 +64,7 @@ Picture decode_png(FileBytes file) {
                         deep ? SampleType::uint16 : SampleType::uint8);
   check_spng(spng_decode_image(png, picture.row(0), picture.height * picture.row_bytes(), format,
                                SPNG_DECODE_TRNS));
-  // EXIF data may follow the pixels. Damage there does not spoil the picture.
+  // EXIF data may follow the pixels.
   spng_exif exif{};
   if (spng_get_exif(png, &exif) != 0 &&
       (spng_decode_chunks(png) != 0 || spng_get_exif(png, &exif) != 0)) {

@@ -13,6 +13,7 @@
 #include "core/files.h"
 #include "core/float16.h"
 #include "core/input_limits.h"
+#include "core/mistaken_file.h"
 #include "core/shape.h"
 #include "core/text.h"
 #include "core/threads.h"
@@ -153,7 +154,10 @@ const NpyType& find_npy_type(std::string_view description) {
 
 /// Leaves `file` at the first value.
 NpyLayout take_npy_header(std::string_view& file) {
-  if (!file.starts_with(kNpyMagic)) fail("is not a .npy file. Save the array with numpy.save");
+  if (!file.starts_with(kNpyMagic)) {
+    refuse_mistaken_file(file);
+    fail("is not a .npy file. Save the array with numpy.save");
+  }
   if (file.size() < 12 || file[6] < 1 || file[6] > 3) fail_as_damaged_npy();
   const size_t length_bytes = file[6] == 1 ? 2 : 4;
   uint32_t header_bytes = 0;

@@ -2,14 +2,16 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "cnnscope/tensor.h"
+#include "cnnscope/array_file.h"
 
 namespace cnnscope {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 Tensor decode_npy(std::string_view file);
+std::vector<NamedArray> decode_npz(std::string_view file);
 /// The size of one value in the file that starts so, or the least there is if that does not tell.
 size_t npy_item_bytes(std::string_view start);
 /// What a .npy file holds before the values.

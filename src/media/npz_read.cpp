@@ -5,6 +5,7 @@
 #include "core/files.h"
 #include "core/input_limits.h"
 #include "core/memory.h"
+#include "core/mistaken_file.h"
 #include "core/zip.h"
 #include "media/npy.h"
 
@@ -48,18 +49,20 @@ NamedArray unpacked_array(const ZipArchive& archive, const zip_stat_t& entry) {
 
 }  // namespace
 
+std::vector<NamedArray> decode_npz(std::string_view file) {
+  refuse_mistaken_file(file);
+  const ZipArchive archive(
+      std::as_bytes(std::span(file)),
+      "is not a .npz file, or is damaged or cut short. Save it again with numpy.savez");
+  std::vector<NamedArray> arrays;
+  for (const zip_stat_t& entry : npz_entries(archive)) {
+    arrays.push_back(unpacked_array(archive, entry));
+  }
+  return arrays;
+}
+
 std::vector<NamedArray> read_npz(const std::filesystem::path& path) {
-  return within(path.string(), [&] {
-    const auto file = MappedFile::open(path);
-    const ZipArchive archive(
-        file->bytes(),
-        "is not a .npz file, or is damaged or cut short. Save it again with numpy.savez");
-    std::vector<NamedArray> arrays;
-    for (const zip_stat_t& entry : npz_entries(archive)) {
-      arrays.push_back(unpacked_array(archive, entry));
-    }
-    return arrays;
-  });
+  return within(path.string(), [&] { return decode_npz(MappedFile::open(path)->text()); });
 }
 
 }  // namespace cnnscope

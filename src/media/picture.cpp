@@ -7,6 +7,7 @@
 #include "core/files.h"
 #include "core/input_limits.h"
 #include "core/memory.h"
+#include "core/mistaken_file.h"
 #include "core/text.h"
 #include "media/decoders.h"
 #include "media/signature.h"
@@ -80,8 +81,12 @@ bool is_picture(const std::filesystem::path& path) {
 }
 
 Picture decode_picture(std::span<const std::byte> file) {
-  const Decoder decode = decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
-  if (!decode) fail("is not a PNG, JPEG, BMP, GIF, WebP or TIFF picture. Convert it to one");
+  const std::string_view contents(reinterpret_cast<const char*>(file.data()), file.size());
+  const Decoder decode = decoder_for(contents);
+  if (!decode) {
+    refuse_mistaken_file(contents);
+    fail("is not a PNG, JPEG, BMP, GIF, WebP or TIFF picture. Convert it to one");
+  }
   return decode({reinterpret_cast<const uint8_t*>(file.data()), file.size()});
 }
 

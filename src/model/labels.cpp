@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/input_limits.h"
+#include "core/mistaken_file.h"
 
 namespace cnnscope {
 namespace {
@@ -190,7 +191,11 @@ Labels parse_labels(std::string_view text) {
 }
 
 Labels read_labels(const std::filesystem::path& path) {
-  return within(path.string(), [&] { return parse_labels(MappedFile::open(path)->text()); });
+  return within(path.string(), [&] {
+    const auto file = MappedFile::open(path);
+    refuse_mistaken_file(file->text());
+    return parse_labels(file->text());
+  });
 }
 
 Labels labels_in_metadata(const std::map<std::string, std::string>& metadata) {

@@ -1,31 +1,10 @@
 #include "core/error.h"
-#include "core/files.h"
+#include "formats/formats.h"
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
 #include "model/state.h"
 
 namespace cnnscope {
-namespace {
-
-std::shared_ptr<const ModelSource> open_source(const std::filesystem::path& path,
-                                               const LoadOptions& options,
-                                               std::shared_ptr<const MappedFile>& file) {
-  const std::filesystem::path inner = keras::model_file(path);
-  file = MappedFile::open(inner);
-  if (keras::recognizes(*file)) return keras::open(inner, file, options.weights);
-  if (onnx::recognizes(*file)) {
-    if (!options.weights.empty())
-      fail<UsageError>("an ONNX model has its own weights. Leave them out");
-    return onnx::open(path, file);
-  }
-  if (is_picture(path)) fail("this is a picture, not a model. Name the model first");
-  if (file->text().starts_with("version https://git-lfs")) {
-    fail("this is a Git LFS pointer, not the model. Fetch it with 'git lfs pull'");
-  }
-  fail("this is not a Keras or ONNX model. Give a .keras, .h5, .json or .onnx file");
-}
-
-}  // namespace
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
   StandIns stand_ins;
@@ -34,7 +13,11 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
   std::error_code ignored;
   ModelFile origin{absolute(path, ignored), options};
   if (!options.weights.empty()) origin.options.weights = absolute(options.weights, ignored);
-  auto source = within(name, [&] { return open_source(path, options, origin.file); });
+  auto [file, source] = within(name, [&] {
+    if (is_picture(path)) fail("this is a picture, not a model. Name the model first");
+    return open_model(path, options.weights);
+  });
+  origin.file = std::move(file);
   Model model;
   model.state_ = std::make_shared<const State>(name, std::move(source), std::move(stand_ins),
                                                std::move(origin));

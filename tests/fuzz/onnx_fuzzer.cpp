@@ -1,9 +1,6 @@
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include "cnnscope/error.h"
 #include "formats/onnx/onnx.h"
@@ -11,11 +8,8 @@
 // Parses a model, and lowers it with every open extent but the batch set to 16.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace cnnscope;
-  void* mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return 0;
-  std::memcpy(mapping, data, size);
   const auto file =
-      std::make_shared<const MappedFile>(std::span(static_cast<const std::byte*>(mapping), size));
+      std::make_shared<const MappedFile>(std::as_bytes(std::span(data, size)), nullptr);
   if (!onnx::recognizes(*file)) return 0;
   try {
     const auto source = onnx::open("fuzzed.onnx", file);

@@ -1,7 +1,9 @@
 #include "formats/keras/container.h"
 
 #include "core/error.h"
+#include "core/file_watch.h"
 #include "core/input_limits.h"
+#include "core/mistaken_file.h"
 #include "core/zip.h"
 
 namespace cnnscope::keras {
@@ -22,14 +24,19 @@ class Archive : public Container {
     }
   }
 
-  std::optional<Bytes> find(const std::string& name, bool verify) const override {
+  std::optional<Bytes> find(const std::string& name, bool is_description) const override {
     zip_stat_t entry;
     if (zip_stat(zip_.handle(), (folder_ + name).c_str(), 0, &entry) != 0) return {};
     if (entry.encryption_method != ZIP_EM_NONE) fail("the archive is encrypted. Unzip it first");
-    if (!verify && entry.comp_method == ZIP_CM_STORE && entry.size > 1) {
-      return Bytes{zip_.in_place(entry), owner_};
+    if (!is_description && entry.comp_method == ZIP_CM_STORE && entry.size > 1) {
+      const Bytes weights{zip_.in_place(entry), owner_};
+      constexpr uint64_t kQuickToVerify = uint64_t{16} << 20;
+      if (entry.size <= kQuickToVerify || !watch_skips_weights()) {
+        zip_.verify(entry, weights.data);
+      }
+      return weights;
     }
-    const int64_t limit = verify ? limits::kConfigBytes : limits::kUnpackedBytes;
+    const int64_t limit = is_description ? limits::kConfigBytes : limits::kUnpackedBytes;
     if (entry.size > static_cast<uint64_t>(limit)) {
       fail("'{}' unpacks to {} bytes, past the limit of {}", name, entry.size, limit);
     }
@@ -59,20 +66,24 @@ class Archive : public Container {
 
 class Folder : public Container {
  public:
-  Folder(std::filesystem::path path, Paths& read) : path_(std::move(path)), read_(read) {}
+  Folder(std::filesystem::path model, Paths& read) : model_(std::move(model)), read_(read) {}
 
-  std::optional<Bytes> find(const std::string& name, bool /*verify*/) const override {
+  std::optional<Bytes> find(const std::string& name, bool /*is_description*/) const override {
     if (name.find_first_of(std::string_view("/\0", 2)) != name.npos) {
       fail("names the file '{}' outside its own folder, which is never read", name);
     }
-    std::error_code ignored;
-    if (!exists(path_ / name, ignored)) return {};
-    read_.push_back(path_ / name);
-    return within(name, [&] { return Bytes::of(MappedFile::open(path_ / name)); });
+    const std::filesystem::path path = file_beside(model_, name);
+    if (path.empty()) return {};
+    read_.push_back(path);
+    return within(name, [&] {
+      const Bytes bytes = Bytes::of(MappedFile::snapshot(path));
+      refuse_mistaken_file(bytes.text());
+      return bytes;
+    });
   }
 
  private:
-  std::filesystem::path path_;
+  std::filesystem::path model_;
   Paths& read_;
 };
 
@@ -82,8 +93,8 @@ std::unique_ptr<Container> open_archive(const Bytes& archive) {
   return std::make_unique<Archive>(archive);
 }
 
-std::unique_ptr<Container> open_folder(const std::filesystem::path& folder, Paths& read) {
-  return std::make_unique<Folder>(folder, read);
+std::unique_ptr<Container> open_folder(const std::filesystem::path& model, Paths& read) {
+  return std::make_unique<Folder>(model, read);
 }
 
 }  // namespace cnnscope::keras

@@ -30,14 +30,14 @@ struct Bytes {
 class Container {
  public:
   virtual ~Container() = default;
-  /// Nothing if there is no such file. `verify` asks for a checksum, which reads every byte.
-  virtual std::optional<Bytes> find(const std::string& name, bool verify) const = 0;
+  /// Nothing if there is no such file. Descriptions have a lower limit on their size than weights.
+  virtual std::optional<Bytes> find(const std::string& name, bool is_description) const = 0;
 };
 
 /// Throws, saying what the archive is, unless it holds a Keras model. Entries that are not
 /// compressed are used where they lie.
 std::unique_ptr<Container> open_archive(const Bytes& archive);
-/// Adds each file that it finds to `read`.
-std::unique_ptr<Container> open_folder(const std::filesystem::path& folder, Paths& read);
+/// The folder that holds the file `model`. Adds each file that it finds to `read`.
+std::unique_ptr<Container> open_folder(const std::filesystem::path& model, Paths& read);
 
 }  // namespace cnnscope::keras

@@ -3,11 +3,14 @@
 #include <hdf5.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
 
 #include "core/error.h"
+#include "core/file_watch.h"
 #include "core/float16.h"
 #include "core/input_limits.h"
 
@@ -23,6 +26,9 @@ class Hdf5Turn {
     H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
     H5PLget_loading_state(&plugins_);
     H5PLset_loading_state(0);
+    // HDF5 leaks when it meets a wrong checksum, and would print a page about that on exit.
+    [[maybe_unused]] static const int once =
+        std::atexit([] { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); });
   }
   ~Hdf5Turn() {
     H5PLset_loading_state(plugins_);
@@ -43,7 +49,7 @@ class Hdf5Turn {
 
 template <class Status>
 Status checked(Status status) {
-  if (status < 0) fail("the HDF5 data is damaged or cut short. Save or download the file again");
+  require_sound_hdf5(status >= 0);
   return status;
 }
 
@@ -104,6 +110,70 @@ void keep_cache_small(hid_t settings) {
   checked(H5Pset_mdc_config(settings, &cache));
 }
 
+#if H5_VERSION_GE(1, 12, 0)
+hid_t open_at(hid_t file, uint64_t address) {
+  H5O_token_t token{};
+  checked(H5VLnative_addr_to_token(file, address, &token));
+  return H5Oopen_by_token(file, token);
+}
+haddr_t target_of(hid_t group, const H5L_info_t& link) {
+  haddr_t address = HADDR_UNDEF;
+  H5VLnative_token_to_addr(group, link.u.token, &address);
+  return address;
+}
+#else
+hid_t open_at(hid_t file, uint64_t address) { return H5Oopen_by_addr(file, address); }
+haddr_t target_of(hid_t /*group*/, const H5L_info_t& link) { return link.u.address; }
+#endif
+
+/// The addresses of a group's members, none of which is opened.
+std::vector<uint64_t> members_at(hid_t file, uint64_t address) {
+  std::vector<uint64_t> members;
+  const auto collect = [](hid_t group, const char*, const H5L_info_t* link, void* list) noexcept {
+    if (link->type == H5L_TYPE_HARD) {
+      static_cast<std::vector<uint64_t>*>(list)->push_back(target_of(group, *link));
+    }
+    return 0;
+  };
+  const Handle object(open_at(file, address));
+  if (H5Iget_type(object) == H5I_GROUP) {
+    checked(H5Literate(object, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &members));
+  }
+  return members;
+}
+
+constexpr char kReferenceTag[] = "cnnscope reference";
+
+/// Converts strings of variable length to our opaque type by leaving them as the file has them.
+herr_t keep_references(hid_t, hid_t to, H5T_cdata_t* step, size_t, size_t, size_t, void*, void*,
+                       hid_t) {
+  if (step->command != H5T_CONV_INIT) return 0;
+  const std::unique_ptr<char, herr_t (*)(void*)> tag(H5Tget_tag(to), H5free_memory);
+  return tag && std::strcmp(tag.get(), kReferenceTag) == 0 ? 0 : -1;
+}
+
+/// Reads where an attribute's strings of variable length lie, and not the strings.
+void read_references(hid_t attribute, hid_t type, size_t width, void* references) {
+  const Handle opaque(H5Tcreate(H5T_OPAQUE, width));
+  checked(H5Tset_tag(opaque, kReferenceTag));
+  [[maybe_unused]] static const herr_t once =
+      checked(H5Tregister(H5T_PERS_SOFT, kReferenceTag, type, opaque, keep_references));
+  checked(H5Aread(attribute, opaque, references));
+}
+
+/// Whether a type of number is one that processors have. Damage makes others.
+bool is_usual_number(hid_t type) {
+  const size_t bits = 8 * H5Tget_size(type);
+  if (bits > 64 || !std::has_single_bit(bits) || H5Tget_precision(type) != bits) return false;
+  if (H5Tget_class(type) == H5T_INTEGER) return true;
+  const size_t exponent = bits == 16 ? 5 : bits == 32 ? 8 : 11, mantissa = bits - 1 - exponent;
+  std::array<size_t, 5> fields{};
+  checked(H5Tget_fields(type, &fields[0], &fields[1], &fields[2], &fields[3], &fields[4]));
+  return fields == std::array<size_t, 5>{bits - 1, mantissa, exponent, 0, mantissa} &&
+         H5Tget_ebias(type) == (size_t{1} << (exponent - 1)) - 1 &&
+         H5Tget_norm(type) == H5T_NORM_IMPLIED;
+}
+
 /// Checks a data set that is not one run of bytes in the file.
 void check_scattered(hid_t dataset, const std::string& path) {
   const Handle creation(H5Dget_create_plist(dataset));
@@ -136,15 +206,9 @@ Shape extents_of(hid_t dataset, const std::string& path) {
 
 }  // namespace
 
-bool Hdf5File::has_signature(std::string_view contents) {
-  // A block of the user's, of 512 bytes or a double of that, may come first.
-  for (size_t at = 0; at < contents.size(); at = std::max<size_t>(2 * at, 512)) {
-    if (contents.substr(at).starts_with("\x89HDF\r\n\x1a\n")) return true;
-  }
-  return false;
-}
+bool Hdf5File::has_signature(std::string_view contents) { return hdf5_start(contents).has_value(); }
 
-Hdf5File::Hdf5File(Bytes bytes) : bytes_(std::move(bytes)) {
+Hdf5File::Hdf5File(Bytes bytes) : bytes_(std::move(bytes)), guard_(bytes_.text()) {
   const Hdf5Turn turn;
   auto* image = const_cast<std::byte*>(bytes_.data.data());
   H5FD_file_image_callbacks_t callbacks = borrowing(image);
@@ -157,7 +221,10 @@ Hdf5File::Hdf5File(Bytes bytes) : bytes_(std::move(bytes)) {
   checked(H5Pset_elink_cb(access, refuse_link, nullptr));
   // HDF5 tells images apart by name, and wants one that no real file has.
   const std::string name = fmt::format("/dev/null/{}", static_cast<const void*>(this));
-  id_ = checked(H5Fopen(name.c_str(), H5F_ACC_RDONLY, settings));
+  const Handle file(H5Fopen(name.c_str(), H5F_ACC_RDONLY, settings));
+  guard_.check_newer_groups([&](uint64_t address) { return members_at(file, address); });
+  id_ = file;
+  H5Iinc_ref(id_);
   access_ = access;
   H5Iinc_ref(access_);
 }
@@ -200,23 +267,22 @@ std::optional<std::vector<std::string>> Hdf5File::strings(const std::string& obj
   std::vector<std::string> found;
   if (count == 0) return found;
   const Handle type(H5Aget_type(stored));
-  const size_t width = H5Tget_size(type);
+  const bool is_variable = H5Tis_variable_str(type) > 0;
+  const size_t width = is_variable ? guard_.reference_bytes() : H5Tget_size(type);
   if (H5Tget_class(type) != H5T_STRING || width == 0 || count > bytes_.data.size() / width) {
     fail("the attribute '{}' is damaged. Save or download the file again", attribute);
   }
-  if (checked(H5Tis_variable_str(type)) > 0) {
-    std::vector<char*> texts(count);
-    checked(H5Aread(stored, type, texts.data()));
-    for (char* text : texts) {
-      found.emplace_back(text ? text : "");
-      H5free_memory(text);
-    }
-    return found;
-  }
   std::string packed(count * width, '\0');
-  checked(H5Aread(stored, type, packed.data()));
-  for (size_t at = 0; at < packed.size(); at += width) {
-    found.emplace_back(&packed[at], strnlen(&packed[at], width));
+  if (is_variable) {
+    read_references(stored, type, width, packed.data());
+  } else {
+    checked(H5Aread(stored, type, packed.data()));
+  }
+  for (size_t at = 0, total = 0; at < packed.size(); at += width) {
+    std::string_view text(&packed[at], width);
+    if (is_variable) text = guard_.string_at(text);
+    require_sound_hdf5((total += text.size()) <= bytes_.data.size());
+    found.emplace_back(text.substr(0, text.find('\0')));
   }
   return found;
 }
@@ -237,8 +303,7 @@ ConstantPtr Hdf5File::dataset(const std::string& path) const {
   const Handle type(H5Dget_type(dataset));
   const uint64_t count = element_count(shape);
   const uint64_t width = std::clamp<size_t>(H5Tget_size(type), 1, sizeof(double));
-  // Deflate packs at most 1032 to 1, which bounds what a small file can make us allocate.
-  if (count * width > (contiguous ? file_size - offset : file_size * 1032)) {
+  if (count * width > (contiguous ? file_size - offset : file_size * kDeflateRatio)) {
     fail("'{}' is larger than the file can hold. Save or download the file again", path);
   }
   if (contiguous && std::endian::native == std::endian::little &&
@@ -256,10 +321,12 @@ ConstantPtr Hdf5File::dataset(const std::string& path) const {
 Tensor Hdf5File::read(const std::string& path, const Shape& shape) const {
   Tensor values(shape);
   if (values.size() == 0) return values;
+  FileWatch::check();  // the guard vouches only for the bytes that it saw
   const Hdf5Turn turn;
   const Handle dataset = open_object(id_, path, access_);
   const Handle type(H5Dget_type(dataset));
   const H5T_class_t kind = H5Tget_class(type);
+  if (kind == H5T_FLOAT || kind == H5T_INTEGER) require_sound_hdf5(is_usual_number(type));
   // NumPy has no bfloat16, so Keras stores its bits as opaque pairs of bytes.
   const bool is_short = H5Tget_size(type) == 2 && H5Tget_order(type) != H5T_ORDER_BE;
   if (is_short && (kind == H5T_FLOAT || kind == H5T_OPAQUE)) {

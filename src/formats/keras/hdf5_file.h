@@ -8,6 +8,7 @@
 
 #include "core/constant.h"
 #include "formats/keras/container.h"
+#include "formats/keras/hdf5_guard.h"
 
 namespace cnnscope::keras {
 
@@ -36,6 +37,7 @@ class Hdf5File : public std::enable_shared_from_this<Hdf5File> {
   Tensor read(const std::string& path, const Shape& shape) const;
 
   Bytes bytes_;
+  mutable Hdf5Guard guard_;
   int64_t id_ = -1;
   /// How links are followed: never out of the file.
   int64_t access_ = -1;

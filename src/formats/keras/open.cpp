@@ -1,5 +1,6 @@
 #include <set>
 
+#include "core/mistaken_file.h"
 #include "core/text.h"
 #include "formats/keras/keras.h"
 #include "formats/keras/origin.h"
@@ -77,9 +78,10 @@ WeightFiles weights_in_archive(const Container& archive) {
 
 WeightFiles open_weights(const fs::path& path, Paths& read) {
   read.push_back(path);
-  const Bytes bytes = Bytes::of(MappedFile::open(path));
+  const Bytes bytes = Bytes::of(MappedFile::snapshot(path));
+  refuse_mistaken_file(bytes.text());
   if (is_zip(bytes.text())) return weights_in_archive(*open_archive(bytes));
-  if (is_json(bytes.text())) return open_shards(bytes, *open_folder(path.parent_path(), read));
+  if (is_json(bytes.text())) return open_shards(bytes, *open_folder(path, read));
   if (!Hdf5File::has_signature(bytes.text())) {
     fail("is not a Keras weights file. Save one with model.save_weights('NAME.weights.h5')");
   }
@@ -90,9 +92,8 @@ fs::path weights_beside(const fs::path& architecture) {
   const std::string stem = architecture.stem().string();
   for (const std::string_view ending :
        words("_weights.h5 .weights.h5 .h5 _weights.hdf5 .hdf5 .weights.json")) {
-    fs::path candidate = architecture.parent_path() / (stem + std::string(ending));
-    std::error_code ignored;
-    if (exists(candidate, ignored)) return candidate;
+    const std::string name = stem + std::string(ending);
+    if (!file_beside(architecture, name).empty()) return architecture.parent_path() / name;
   }
   fail(
       "describes a model but holds no weights, and there is no {0}_weights.h5, {0}.weights.h5 or "
@@ -140,7 +141,7 @@ Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
     saved.version = saved.model["keras_version"].text;
     saved.backend = saved.model["backend"].text;
     if (path.filename() == "config.json" && saved.model.has("module")) {
-      const std::unique_ptr<Container> folder = open_folder(path.parent_path(), saved.files);
+      const std::unique_ptr<Container> folder = open_folder(path, saved.files);
       if (saved.version.empty()) saved.version = version_in(*folder);
       if (needs_weights) saved.weights = weights_in(*folder);
     }

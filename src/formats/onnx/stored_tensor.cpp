@@ -9,6 +9,7 @@
 
 #include "core/float16.h"
 #include "core/input_limits.h"
+#include "core/mistaken_file.h"
 #include "core/shape.h"
 #include "formats/onnx/protobuf.h"
 
@@ -126,15 +127,12 @@ struct ExternalData {
     const size_t begin = offset.value_or(0);
     const size_t size = length.value_or(needed);
     if (begin > file.size() || size > file.size() - begin) {
+      within(location, [&] { refuse_mistaken_file(file); });
       fail("its weights file '{}' is cut short. Export or download it again", location);
     }
     return file.substr(begin, size);
   }
 };
-
-bool is_inside(const std::filesystem::path& file, const std::filesystem::path& folder) {
-  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
-}
 
 }  // namespace
 
@@ -161,21 +159,11 @@ std::pair<std::string_view, std::string_view> read_entry(std::string_view messag
 const std::shared_ptr<const MappedFile>& TensorReader::external_file(std::string_view location) {
   auto& file = external_files_[location];
   if (file) return file;
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  const fs::path folder = fs::canonical(fs::absolute(model_, ignored).parent_path(), ignored);
-  const fs::path path = fs::canonical(folder / location, ignored);
+  const std::filesystem::path path = file_beside(model_, location);
   if (path.empty()) {
     fail("its weights are in '{}', which is missing. Put that file beside the model", location);
   }
-  // A download cache keeps both files in one folder, and links to them from another.
-  if (!is_inside(path, folder) && !is_inside(path, fs::canonical(model_, ignored).parent_path())) {
-    fail(
-        "its weights file '{}' lies outside the model's folder, so it is not read. "
-        "Put the file itself beside the model",
-        location);
-  }
-  file = within(location, [&] { return MappedFile::open(path); });
+  file = within(location, [&] { return MappedFile::snapshot(path); });
   files_.push_back(path);
   return file;
 }
