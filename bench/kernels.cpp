@@ -1,7 +1,7 @@
 // Single layers against the machine's multiply-add peak, on the widest vectors and on AVX2.
 // `peak` is the arithmetic of a direct convolution as a share of that peak, so Winograd passes 1.
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwy/targets.h>
 
 #include <random>

@@ -1,6 +1,6 @@
 #include "cnnscope/ops.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>

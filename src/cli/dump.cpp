@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <memory>
 
 #include "cli/model_arguments.h"

@@ -1,6 +1,6 @@
 #include "cnnscope/maps.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 #include <set>

@@ -1,6 +1,6 @@
 #include "cli/model_arguments.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sstream>
 
 #include "cli/terminal.h"

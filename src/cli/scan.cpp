@@ -1,6 +1,6 @@
 #include "cnnscope/scan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <charconv>
 #include <memory>
 

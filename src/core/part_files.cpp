@@ -4,7 +4,7 @@
 
 #include "core/part_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <atomic>

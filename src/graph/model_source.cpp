@@ -1,6 +1,6 @@
 #include "graph/model_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace cnnscope {
 

@@ -1,6 +1,6 @@
 #include "ops/convolution_method.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

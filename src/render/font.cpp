@@ -1,6 +1,6 @@
 #include "render/font.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

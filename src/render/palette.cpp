@@ -1,6 +1,6 @@
 #include "render/palette.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <string>

@@ -1,6 +1,6 @@
 #include "render/table_text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/text.h"
 

@@ -104,6 +104,13 @@ def test_the_manual_gives_the_least_versions_that_are_checked():
     assert checked and dict(checked) == {package: version for version, package in stated}
 
 
+def test_fmt_is_included_as_its_newer_versions_need():
+    for file in [*(ROOT / "src").rglob("*.[ch]*"), *(ROOT / "python").glob("*.[ch]*")]:
+        text = file.read_text()
+        assert "<fmt/core.h>" not in text, f"{file}: include <fmt/format.h>"
+        assert "fmt::join" not in text or "<fmt/ranges.h>" in text, f"{file}: needs <fmt/ranges.h>"
+
+
 def test_every_library_that_make_installs_is_checked_for_or_only_for_tests():
     installed = set((ROOT / "scripts/debian-packages.txt").read_text().split())
     checked = set(re.findall(r"([\w+-]+-dev)\b", (ROOT / "cmake/Packages.cmake").read_text()))

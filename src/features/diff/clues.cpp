@@ -1,5 +1,5 @@
 // Says how a pair differs, where that follows a pattern that converters are known for.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

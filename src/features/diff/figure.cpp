@@ -1,7 +1,7 @@
 // The error against depth, over one pair's maps and their difference.
 #include "features/diff/figure.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

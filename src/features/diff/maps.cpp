@@ -1,5 +1,5 @@
 // One pair's values, and their difference.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

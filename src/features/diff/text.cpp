@@ -1,7 +1,7 @@
 // A diff as a table for people.
 #include "features/diff/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

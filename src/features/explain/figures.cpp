@@ -1,5 +1,5 @@
 // Explanations and inversions as figures.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

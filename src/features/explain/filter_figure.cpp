@@ -1,5 +1,5 @@
 // Kernels as a figure.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

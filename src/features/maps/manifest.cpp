@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "features/maps/pages.h"
 #include "model/records.h"

@@ -1,6 +1,6 @@
 #include "cnnscope/single_layer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,5 @@
 // What is worth a user's attention in a scan.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,5 @@
 // What viewer/scan.js is given. Its typedefs describe the same data.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,5 +1,5 @@
 // A scan as CSV.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,5 +1,5 @@
 // A summary as JSON and as comma-separated values.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

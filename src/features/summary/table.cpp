@@ -1,5 +1,5 @@
 // A summary as a table for people.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
