@@ -20,19 +20,21 @@ struct Recording {
   std::vector<NamedArray> arrays;
 };
 
+/// What is compared, as A or as B.
 using DiffSubject = std::variant<Model, Recording>;
 
 /// A .npz file is a recording, and any other a model.
 DiffSubject load_diff_subject(const std::filesystem::path& path, const LoadOptions& options = {});
 
-/// Above what float32 rounding does to a faithful export, and below another epsilon.
+/// Above the error that float32 rounding causes in a faithful export, and below that of a changed
+/// epsilon in a normalisation.
 inline constexpr double kDiffTolerance = 5e-5;
 
 struct DiffOptions {
   RunOptions run = {};
   /// The largest error at which a pair still agrees.
   double tolerance = kDiffTolerance;
-  /// A pixel range for B alone. Empty means that B is fed the very values that A is.
+  /// A pixel range for B alone. Empty means that B is fed the same values as A.
   std::string preprocess_b = {};
   /// The layer whose pair is drawn. Empty means the first difference, or else the largest error.
   std::string layer = {};
@@ -51,6 +53,7 @@ struct Discrepancy {
   bool comparable = true;
 };
 
+/// A layer of A and its twin, the layer of B that should hold the same values.
 struct LayerPair {
   LayerInfo a;
   LayerInfo b;
@@ -73,7 +76,7 @@ struct UnpairedLayer {
   std::string reason;
 };
 
-/// What a report says of A or of B.
+/// The part of a report that is about one of the two subjects alone.
 struct DiffParty {
   std::string name;
   /// Such as "Keras 2.4.0", or "12 arrays".
@@ -104,7 +107,7 @@ struct Diff {
   std::vector<std::string> notes;
   /// In the order of A's layers, or of B's where only that is a model. Never empty.
   std::vector<LayerPair> pairs;
-  /// Places in `pairs`: the first that does not agree, and the one that adds most to the error
+  /// Indices into `pairs`: the first that does not agree, and the one that adds most to the error
   /// before it. Both are empty where all agree.
   std::optional<size_t> first_difference;
   std::optional<size_t> largest_jump;
@@ -112,7 +115,7 @@ struct Diff {
   /// error grows by more than rounding explains.
   std::vector<std::string> clues;
 
-  /// The place of the pair that is drawn, and its two sides with their channels last.
+  /// The index of the pair that is drawn, and its two sides with their channels last.
   size_t drawn = 0;
   Tensor drawn_a;
   Tensor drawn_b;
@@ -121,7 +124,7 @@ struct Diff {
   /// The table for a terminal of this many columns.
   std::string text(int width = 120) const;
   std::string json() const;
-  /// The drawn pair's B less its A. Throws where their shapes differ.
+  /// The drawn pair's B minus its A. Throws where their shapes differ.
   Tensor difference() const;
 };
 

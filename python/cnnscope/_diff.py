@@ -1,20 +1,19 @@
-"""Where two models part."""
+"""Where two models diverge."""
 
 from __future__ import annotations
 
 import base64
-import html
 import json
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
+from . import _core, _html
 from ._drawing import Drawing
 from ._inputs import Inputs, RunOptions, core_inputs, core_options
 from ._model import Model, load
@@ -67,7 +66,7 @@ class Diff(Drawing[_core.Diff]):
         return self._core.preprocessing
 
     def difference(self) -> NDArray[np.float32]:
-        """B less A for the pair that is drawn, with its channels last."""
+        """B minus A for the pair that is drawn, with its channels last."""
         return self._core.difference()
 
     def __repr__(self) -> str:
@@ -76,25 +75,16 @@ class Diff(Drawing[_core.Diff]):
 
     def _repr_html_(self) -> str:
         table = self._core.table()
-        rows = "".join(_row("td", row) for row in table.rows)
+        rows = _html.table(table.columns, table.rows, numbers=range(1, len(table.columns) - 2))
         picture = base64.b64encode(self.png()).decode()
         return (
-            f"{_lines([*table.heading, *self._core.notes()])}{_lines(table.verdict)}"
-            f'<img alt="The error against depth, and difference maps" style="max-width:100%" '
+            _html.paragraph([*table.heading, *self._core.notes()])
+            + _html.paragraph(table.verdict)
+            + '<img alt="The error against depth, and difference maps" style="max-width:100%" '
             f'src="data:image/png;base64,{picture}">'
-            f"<details><summary>Every pair, and the layers left unpaired</summary><table><thead>"
-            f"{_row('th', table.columns)}</thead><tbody>{rows}</tbody></table>"
-            f"{_lines(table.unpaired)}</details>"
+            "<details><summary>Every pair, and the layers left unpaired</summary>"
+            f"{rows}{_html.paragraph(table.unpaired)}</details>"
         )
-
-
-def _lines(lines: Iterable[str]) -> str:
-    return f'<p style="white-space:pre-wrap">{html.escape(chr(10).join(lines))}</p>'
-
-
-def _row(tag: str, cells: Iterable[str]) -> str:
-    start = f'<{tag} style="text-align:left">'
-    return f"<tr>{''.join(f'{start}{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
 
 def diff(

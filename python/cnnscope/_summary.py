@@ -1,13 +1,11 @@
 """A model's layers with their costs and receptive fields."""
 
-import html
 import json
 import shutil
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from . import _core
+from . import _core, _html
 
 
 class Summary:
@@ -45,20 +43,5 @@ class Summary:
 
     def _repr_html_(self) -> str:
         table = self._core.table()
-        rows = "".join(_html_row("td", row) for row in table.rows)
-        return (
-            f"{_html_lines(table.heading)}<table><thead>{_html_row('th', table.columns)}</thead>"
-            f"<tbody>{rows}</tbody></table>{_html_lines(table.footing)}"
-        )
-
-
-def _html_lines(lines: Iterable[str]) -> str:
-    return f"<p>{'<br>'.join(map(html.escape, lines))}</p>"
-
-
-def _html_row(tag: str, cells: Iterable[str]) -> str:
-    row = "".join(
-        f'<{tag} style="text-align:{"left" if i < 2 else "right"}">{html.escape(cell)}</{tag}>'
-        for i, cell in enumerate(cells)
-    )
-    return f"<tr>{row}</tr>"
+        rows = _html.table(table.columns, table.rows, numbers=range(2, len(table.columns)))
+        return _html.paragraph(table.heading) + rows + _html.paragraph(table.footing)

@@ -63,7 +63,7 @@ int run_diff(DiffArguments& given) {
 
 Command diff_command() {
   const auto given = std::make_shared<DiffArguments>();
-  Command command{"diff", "Find the first layer at which two models part",
+  Command command{"diff", "Find the first layer where two models diverge",
                   "cnnscope diff model.keras model.onnx cat.jpg -o diff.png"};
   command.add(for_side(given->a, "A"));
   command.add(for_side(given->b, "B"));
@@ -72,10 +72,10 @@ Command diff_command() {
   command.add(
       {inputs,
        {"--json", &given->json, "Print JSON"},
-       {"-o,--output", &given->output, "Draw a .png, or write one pair's B less A as a .npy",
+       {"-o,--output", &given->output, "Draw a .png, or write one pair's B minus A as a .npy",
         "FILE"},
        {"--tolerance", &given->diff.tolerance,
-        "The largest error that is no difference. Default: 5e-5", "X"},
+        "The largest error at which two layers agree. Default: 5e-5", "X"},
        {"--layer", &given->diff.layer, "The pair for -o. Default: the first difference", "NAME"}});
   command.add(given->a.for_running());
   command.add(

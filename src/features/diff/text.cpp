@@ -147,34 +147,14 @@ DiffTable Diff::table() const {
 
 std::string Diff::text(int width) const {
   const DiffTable cells = table();
-  std::vector<int> widths;
-  int whole = 0;
-  for (size_t i = 0; i < cells.columns.size(); ++i) {
-    widths.push_back(shown_width(cells.columns[i]));
-    for (const auto& row : cells.rows) widths[i] = std::max(widths[i], shown_width(row[i]));
-    if (i == 0) widths[0] = std::min(widths[0], width / 2);
-    whole += widths[i] + 2;
-  }
-  const auto laid_out = [&](const std::vector<std::string>& row, bool marked) {
-    // Names are typed into other commands, so none is ever cut.
-    const bool fits = shown_width(row[0]) <= widths[0];
-    std::string line = fmt::format("{}{}{:{}}", marked ? "▶ " : "  ", fits ? "" : row[0] + "\n  ",
-                                   fits ? row[0] : "", widths[0]);
-    const size_t bar = row.size() - 2;
-    for (size_t i = 1; i < bar; ++i) line += fmt::format("  {:>{}}", row[i], widths[i]);
-    return line + fmt::format("  {:{}}{}\n", row[bar], widths[bar] + 2, row.back());
-  };
-  const std::string rule = fmt::format("{:─<{}}\n", "", std::min(whole, width));
-  std::string text;
-  for (const std::string& line : cells.heading) text += line + "\n";
-  text += "\n" + laid_out(cells.columns, false) + rule;
-  for (size_t i = 0; i < cells.rows.size(); ++i)
-    text += laid_out(cells.rows[i], first_difference == i);
-  text += rule;
-  for (const std::string& line : cells.unpaired) text += wrapped(line, width);
-  if (!cells.unpaired.empty()) text += "\n";
-  for (const std::string& line : cells.verdict) text += wrapped(line, width);
-  return text;
+  TableLayout layout(cells.columns, cells.rows);
+  layout.end_number = cells.columns.size() - 2;
+  layout.margin = 2;
+  layout.widths[0] = std::min(layout.widths[0], width / 2);
+  return fmt::format("{}\n{}{}{}{}", fmt::join(cells.heading, "\n"),
+                     layout.text(std::min(layout.width(), width), first_difference),
+                     wrapped(cells.unpaired, width), cells.unpaired.empty() ? "" : "\n",
+                     wrapped(cells.verdict, width));
 }
 
 }  // namespace cnnscope

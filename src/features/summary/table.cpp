@@ -174,36 +174,14 @@ SummaryTable Summary::table() const {
 }
 
 std::string Summary::text(int width) const {
-  constexpr int kGap = 2;
   constexpr int kNarrowestNames = 12;
   const SummaryTable cells = table();
-  std::vector<int> widths;
-  int others = 0;
-  for (size_t i = 0; i < cells.columns.size(); ++i) {
-    widths.push_back(shown_width(cells.columns[i]));
-    for (const auto& row : cells.rows) widths[i] = std::max(widths[i], shown_width(row[i]));
-    if (i > 0) others += kGap + widths[i];
-  }
-  widths[0] = std::min(widths[0], std::max(width - others, kNarrowestNames));
-
-  const auto laid_out = [&](const std::vector<std::string>& row) {
-    // Names are typed into other commands, so a long one gets a line to itself and is never cut.
-    const bool fits = shown_width(row[0]) <= widths[0];
-    std::string line = fits ? "" : row[0] + "\n";
-    line +=
-        fmt::format("{:{}}{:{}}{:{}}", fits ? row[0] : "", widths[0], "", kGap, row[1], widths[1]);
-    for (size_t i = 2; i < row.size(); ++i) line += fmt::format("{:>{}}", row[i], kGap + widths[i]);
-    line.erase(line.find_last_not_of(' ') + 1);
-    return line + "\n";
-  };
-  const std::string rule = fmt::format("{:─<{}}\n", "", widths[0] + others);
-  std::string text;
-  for (const std::string& line : cells.heading) text += wrapped(line, width);
-  text += "\n" + laid_out(cells.columns) + rule;
-  for (const auto& row : cells.rows) text += laid_out(row);
-  text += rule;
-  for (const std::string& line : cells.footing) text += wrapped(line, width);
-  return text;
+  TableLayout layout(cells.columns, cells.rows);
+  layout.first_number = 2;
+  int& names = layout.widths[0];
+  names = std::min(names, std::max(names + width - layout.width(), kNarrowestNames));
+  return wrapped(cells.heading, width) + layout.text(layout.width()) +
+         wrapped(cells.footing, width);
 }
 
 }  // namespace cnnscope
