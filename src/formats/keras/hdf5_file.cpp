@@ -135,7 +135,9 @@ std::vector<uint64_t> members_at(hid_t file, uint64_t address) {
     }
     return 0;
   };
-  const Handle object(open_at(file, address));
+  const hid_t opened = open_at(file, address);
+  if (opened < 0) return members;  // it may be of a later HDF5, and is refused if it is needed
+  const Handle object(opened);
   if (H5Iget_type(object) == H5I_GROUP) {
     checked(H5Literate(object, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &members));
   }

@@ -85,7 +85,8 @@ struct Hdf5Guard::Dataset {
   uint64_t count = 0, item_bytes = 0, fill_bytes = 0;
   std::vector<uint64_t> greatest_extents;
   std::optional<Record> layout;
-  bool is_compressed = false;
+  /// How many times its stored size a chunk may be.
+  uint64_t packing = 1;
   std::optional<uint64_t> shuffled_bytes;
 };
 
@@ -228,13 +229,14 @@ void Hdf5Guard::check_message(uint64_t type, Record message, Dataset& dataset) {
     case kFiltersMessage:
       message.expect("\1");
       for (uint64_t left = message.take(7).number(1); left > 0; --left) {
-        constexpr uint64_t kShuffle = 2, kChecksum = 3;
+        constexpr uint64_t kDeflate = 1, kShuffle = 2, kChecksum = 3;
         const uint64_t filter = message.number(2), name_bytes = message.number(2);
         const uint64_t values = message.take(4).from(2).number(2);
         if (name_bytes > 0) message.take(name_bytes).name();
         Record settings = message.take(to_multiple_of_8(4 * values));
         if (filter == kShuffle) dataset.shuffled_bytes = settings.number(4);
-        dataset.is_compressed |= filter != kShuffle && filter != kChecksum;
+        if (filter == kDeflate) dataset.packing = std::max(dataset.packing, kDeflateRatio);
+        if (filter > kChecksum) dataset.packing = UINT32_MAX;  // refused by name, if it is needed
       }
       break;
     case kExternalFilesMessage: {
@@ -388,8 +390,7 @@ void Hdf5Guard::check_storage(const Dataset& dataset) {
   check_tree(tree, 8 + 8 * chunk.size(), most_chunks_, -1, [&](Record key, auto child) {
     if (!child) return;
     const uint64_t stored = key.number(4, 1, UINT32_MAX), skipped_filters = key.number(4);
-    const bool is_packed = dataset.is_compressed && skipped_filters == 0;
-    require_sound_hdf5(chunk_bytes <= stored * (is_packed ? kDeflateRatio : 1));
+    require_sound_hdf5(chunk_bytes <= stored * (skipped_filters == 0 ? dataset.packing : 1));
     for (const uint64_t extent : chunk) require_sound_hdf5(key.number(8) % extent == 0);
     claim(*child, stored);
   });
