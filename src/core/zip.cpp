@@ -57,16 +57,15 @@ std::span<const std::byte> ZipArchive::in_place(const zip_stat_t& entry) const {
   return bytes_.subspan(start, entry.size);
 }
 
-void ZipArchive::verify(const zip_stat_t& entry, std::span<const std::byte> contents) const {
+uint32_t zip_checksum(std::string_view contents) {
   constexpr size_t kPiece = size_t{8} << 20;
-  const std::string_view text(reinterpret_cast<const char*>(contents.data()), contents.size());
-  const auto piece = [&](size_t i) { return text.substr(i * kPiece, kPiece); };
-  std::vector<uint32_t> sums(text.size() / kPiece + 1);
+  const auto piece = [&](size_t i) { return contents.substr(i * kPiece, kPiece); };
+  std::vector<uint32_t> sums(contents.size() / kPiece + 1);
   const ThreadScope threads;
   parallel_for(std::ssize(sums), [&](int64_t i) { sums[i] = continued_crc(0, piece(i)); });
   uLong sum = 0;
   for (size_t i = 0; i < sums.size(); ++i) sum = crc32_combine(sum, sums[i], std::ssize(piece(i)));
-  if (sum != entry.crc) fail_as_damaged();
+  return static_cast<uint32_t>(sum);
 }
 
 }  // namespace cnnscope

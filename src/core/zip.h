@@ -6,8 +6,12 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace cnnscope {
+
+/// The checksum that a zip archive records for these contents.
+uint32_t zip_checksum(std::string_view contents);
 
 /// A zip archive that is read where it lies in memory.
 class ZipArchive {
@@ -22,10 +26,8 @@ class ZipArchive {
   std::shared_ptr<void> unpacked(const zip_stat_t& entry) const;
   /// At most `count` of the entry's first bytes.
   std::string start_of(const zip_stat_t& entry, size_t count) const;
-  /// The bytes of an entry that is neither compressed nor empty.
+  /// The bytes of an entry that is neither compressed nor empty. Their checksum is not verified.
   std::span<const std::byte> in_place(const zip_stat_t& entry) const;
-  /// Throws unless they have the entry's checksum.
-  void verify(const zip_stat_t& entry, std::span<const std::byte> contents) const;
 
  private:
   using File = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;

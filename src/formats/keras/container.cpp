@@ -9,12 +9,12 @@
 namespace cnnscope::keras {
 namespace {
 
+constexpr char kDamagedArchive[] =
+    "the zip archive is damaged or cut short. Save or download the file again";
+
 class Archive : public Container {
  public:
-  explicit Archive(const Bytes& bytes)
-      : owner_(bytes.owner),
-        zip_(bytes.data,
-             "the zip archive is damaged or cut short. Save or download the file again") {
+  explicit Archive(const Bytes& bytes) : owner_(bytes.owner), zip_(bytes.data, kDamagedArchive) {
     // Zipping an unzipped .keras folder puts its files one level down.
     const zip_int64_t config = zip_name_locate(zip_.handle(), "config.json", ZIP_FL_NODIR);
     if (config < 0) explain_other_archive();
@@ -29,10 +29,15 @@ class Archive : public Container {
     if (zip_stat(zip_.handle(), (folder_ + name).c_str(), 0, &entry) != 0) return {};
     if (entry.encryption_method != ZIP_EM_NONE) fail("the archive is encrypted. Unzip it first");
     if (!is_description && entry.comp_method == ZIP_CM_STORE && entry.size > 1) {
-      const Bytes weights{zip_.in_place(entry), owner_};
+      Bytes weights{zip_.in_place(entry), owner_};
+      const auto verify = [weights, recorded = entry.crc] {
+        if (zip_checksum(weights.text()) != recorded) fail("{}", kDamagedArchive);
+      };
       constexpr uint64_t kQuickToVerify = uint64_t{16} << 20;
-      if (entry.size <= kQuickToVerify || !watch_skips_weights()) {
-        zip_.verify(entry, weights.data);
+      if (entry.size <= kQuickToVerify) {
+        verify();
+      } else if (!watch_skips_weights()) {
+        weights.verdict = std::async(verify);  // while the caller reads the layers
       }
       return weights;
     }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <future>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,6 +25,8 @@ struct Bytes {
 
   std::span<const std::byte> data;
   std::shared_ptr<const void> owner;
+  /// Where a checksum is still being verified, this throws if it is wrong.
+  std::shared_future<void> verdict = {};
 };
 
 /// The files of a .keras archive or of a folder.

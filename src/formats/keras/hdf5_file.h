@@ -22,6 +22,10 @@ class Hdf5File : public std::enable_shared_from_this<Hdf5File> {
   Hdf5File(const Hdf5File&) = delete;
   Hdf5File& operator=(const Hdf5File&) = delete;
 
+  /// Throws if the file came from an archive, and fails its checksum there.
+  void verify() const {
+    if (bytes_.verdict.valid()) bytes_.verdict.get();
+  }
   bool contains(const std::string& name_in_root) const;
   /// The path of every link below a group, or with `deep` off of its own, relative to the group.
   std::vector<std::string> links(const std::string& group, bool deep) const;

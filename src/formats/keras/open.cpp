@@ -186,8 +186,15 @@ class KerasSource : public ModelSource {
     });
     network_ = read_network(saved.model, dialect_);
     with_weights([&] {
-      if (listed) return listed->assign(network_, dialect_, own);
-      assign_weight_tree(saved.weights, network_, dialect_);
+      std::exception_ptr misfit;
+      try {
+        listed ? listed->assign(network_, dialect_, own)
+               : assign_weight_tree(saved.weights, network_, dialect_);
+      } catch (const Error&) {
+        misfit = std::current_exception();  // damage would be its cause, and is told first
+      }
+      for (const Hdf5Ptr& file : saved.weights) file->verify();
+      if (misfit) std::rethrow_exception(misfit);
     });
     settle_weights(network_);
 
