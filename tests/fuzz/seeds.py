@@ -62,12 +62,20 @@ def arrays():
             yield file.getvalue()
 
 
+def archives():
+    for save in (np.savez, np.savez_compressed):
+        save(file := io.BytesIO(), a=np.ones((2, 3), "f"), b=np.arange(40), c=np.array(["text"]))
+        yield file.getvalue()
+
+
 if __name__ == "__main__":
     corpora = {
         "keras_config": keras_configs(),
         "keras_spec": (spec.encode() for spec in SPECS),
         "npy": arrays(),
+        "npz": archives(),
         "onnx": onnx_models(),
+        "scan": [(ROOT / "tests/python/version1.scan").read_bytes()[:-4]],
     }
     for name, seeds in corpora.items():
         folder = Path(sys.argv[1]) / name
