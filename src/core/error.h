@@ -10,6 +10,18 @@
 
 namespace cnnscope {
 
+/// One operation is past a limit. In a model, this costs only that layer and its dependants.
+class LimitError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A model is damaged, or past a limit as a whole, so that no part of it can be used.
+class ModelError : public Error {
+ public:
+  using Error::Error;
+};
+
 template <class Kind = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Kind(fmt::format(format, std::forward<Args>(args)...));

@@ -16,7 +16,7 @@ void WindowAxis::check() const {
   }
   for (const int64_t value : {span(), pad_begin, pad_end}) {
     if (value < -kMost || value > kMost) {
-      fail("a window's reach or padding of {} is past the limit of {}", value, kMost);
+      fail<LimitError>("a window's reach or padding of {} is past the limit of {}", value, kMost);
     }
   }
 }

@@ -87,6 +87,8 @@ Expr celu(const Expr& x, float alpha);
 /// x sigmoid(beta x).
 Expr swish(const Expr& x, float beta);
 Expr softsign(const Expr& x);
+/// Brings whole numbers into the range of an integer type of at most 16 bits, as overflow does.
+Expr wrapped(const Expr& x, int bits, bool is_signed);
 
 /// Shapes a vector so that it broadcasts along `axis` of an array of `rank` axes.
 Expr along_axis(const Expr& vector, int64_t axis, int rank);

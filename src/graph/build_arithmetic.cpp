@@ -87,6 +87,11 @@ Expr swish(const Expr& x, float beta) {
 
 Expr softsign(const Expr& x) { return x / (unary(x, {UnaryOp::abs}) + 1); }
 
+Expr wrapped(const Expr& x, int bits, bool is_signed) {
+  const auto range = static_cast<float>(1 << bits);
+  return x - unary((is_signed ? x + range / 2 : x) / range, {UnaryOp::floor}) * range;
+}
+
 Expr as_float(const Expr& x) { return cast(x, DType::float32); }
 
 Expr as_switches(const Expr& x) { return cast(x, DType::int32); }

@@ -27,10 +27,10 @@ ConstantPtr folded(const PrimitivePtr& primitive, std::vector<ConstantPtr> opera
 
 ValueId Graph::append(Node node) {
   if (size() >= limits::kGraphNodes) {
-    fail("the model is past the limit of {} operations", limits::kGraphNodes);
+    fail<ModelError>("the model is past the limit of {} operations", limits::kGraphNodes);
   }
   if (rank_of(node.shape) > limits::kRank) {
-    fail("shape {} is past the limit of {} axes", to_string(node.shape), limits::kRank);
+    fail<LimitError>("shape {} is past the limit of {} axes", to_string(node.shape), limits::kRank);
   }
   element_count(node.shape);
   nodes_.push_back(std::move(node));
@@ -39,9 +39,9 @@ ValueId Graph::append(Node node) {
 
 ValueId Graph::add_input(Shape shape, DType type) { return append({std::move(shape), type}); }
 
-ValueId Graph::add_constant(ConstantPtr constant) {
+ValueId Graph::add_constant(ConstantPtr constant, DType type) {
   Shape shape = constant->shape();
-  return append({std::move(shape), DType::float32, std::move(constant)});
+  return append({std::move(shape), type, std::move(constant)});
 }
 
 ValueId Graph::add(PrimitivePtr primitive, std::vector<ValueId> operands) {
@@ -63,7 +63,7 @@ ValueId Graph::add(PrimitivePtr primitive, std::vector<ValueId> operands) {
             primitive->is_view() ? nodes_[operands[0]].type : primitive->output_type()};
   if (constants.size() == operands.size()) {
     if (folds > kLongestFold) {
-      fail("weights pass through more than the limit of {} operations", kLongestFold);
+      fail<LimitError>("weights pass through more than the limit of {} operations", kLongestFold);
     }
     node.constant = folded(primitive, std::move(constants), node.shape);
     node.folds = folds;

@@ -82,7 +82,7 @@ struct NamedView {
 class Graph {
  public:
   ValueId add_input(Shape shape, DType type = DType::float32);
-  ValueId add_constant(ConstantPtr constant);
+  ValueId add_constant(ConstantPtr constant, DType type = DType::float32);
   /// Infers the shape, or throws. On constants alone it gives a constant, computed when first read.
   /// Operands of the wrong type are cast.
   ValueId add(PrimitivePtr primitive, std::vector<ValueId> operands);
@@ -100,8 +100,11 @@ class Graph {
   /// In the model's order, with distinct names.
   std::vector<Layer> layers;
   std::vector<SkippedLayer> skipped;
-  /// Whole sentences, on where the file lacks something that may change the result.
+  /// Where the file lacks something that may change the result. Each starts "layer 'name' ".
   std::vector<std::string> warnings;
+  /// The error of the first layer that was skipped because it cannot take its inputs, or empty.
+  /// Another input size might mend that.
+  std::string misfit;
 
  private:
   ValueId append(Node node);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cnnscope/error.h"
 #include "graph/build.h"
 #include "graph/graph.h"
 
@@ -40,8 +41,13 @@ using StandIn = std::function<build::Expr(std::span<const build::Expr> inputs)>;
 /// By layer name.
 using StandIns = std::map<std::string, StandIn>;
 
-/// A SkippedLayer's cause. `problem` continues "layer 'name' ...".
-std::string skip_cause(std::string_view name, std::string_view problem);
+/// A SkippedLayer's cause. `problem` continues "layer 'name' ...". A layer is `replaceable` if a
+/// stand-in, which has no weights and one result, might do its work.
+std::string skip_cause(std::string_view name, std::string_view problem, bool replaceable);
+
+/// The `problem` of a layer whose building threw. Throws if the whole model is at fault, and
+/// otherwise notes the graph's misfit. `place` names the layer.
+std::string building_problem(Graph& graph, std::string_view place, const Error& error);
 
 /// A parsed model file. It is immutable, and its graphs share one Constant for each weight.
 /// Its errors leave out the model file's path, which the caller adds.
@@ -49,9 +55,9 @@ class ModelSource {
  public:
   virtual ~ModelSource() = default;
   virtual const ModelInfo& info() const = 0;
-  /// The graph for one shape of each input. A layer that is not understood is listed as skipped,
-  /// with all that depend on it. A damaged file, or shapes that the model cannot take, throw an
-  /// Error that names the layer. A stand-in that matches no layer throws UsageError.
+  /// The graph for one shape of each input. A layer that cannot be built is listed as skipped,
+  /// with all that depend on it. A damaged file throws an Error that names the layer. A stand-in
+  /// that matches no layer throws UsageError.
   virtual Graph lower(std::span<const Shape> input_shapes, const StandIns& stand_ins) const = 0;
 };
 

@@ -50,6 +50,10 @@ Expr round_straight_through(const Expr& x) {
   return node_like<prim::Unary>(x, {x.view.value}, UnaryFunction{UnaryOp::round}, prim::Slope::one);
 }
 
+Expr truncate_straight_through(const Expr& x) {
+  return round_straight_through(x - unary(x, {UnaryOp::sign}) * 0.4999F);
+}
+
 Expr stop_gradient(const Expr& x) {
   constexpr float kAny = std::numeric_limits<float>::infinity();
   return node_like<prim::Unary>(x, {x.view.value}, UnaryFunction{UnaryOp::clamp, -kAny, kAny},

@@ -37,6 +37,8 @@ namespace build {
 
 /// Rounds halves to even, with a gradient of 1.
 Expr round_straight_through(const Expr& x);
+/// Rounds towards zero, with a gradient of 1. A value just short of a whole number counts as it.
+Expr truncate_straight_through(const Expr& x);
 /// The same values, with no gradient.
 Expr stop_gradient(const Expr& x);
 Expr quantize(const Expr& x, const Expr& scale, const std::optional<Expr>& zero, float lowest,

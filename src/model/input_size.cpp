@@ -135,7 +135,9 @@ GraphPtr nearest_graph(const Network& network, const std::vector<Shape>& shapes,
     throw;
   } catch (const Error&) {
     if (GraphPtr graph = SizeSearch(network, shapes, movable).nearest()) return graph;
-    throw;
+    // The size is only at fault if another would do.
+    if (SizeSearch(network, shapes, std::vector<bool>(shapes.size(), true)).nearest()) throw;
+    return network.partial_graph(shapes);
   }
 }
 

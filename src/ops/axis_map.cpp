@@ -34,8 +34,8 @@ int64_t padded_position(int64_t position, int64_t extent, PadMode mode) {
 
 void check_mapped_extent(int64_t extent) {
   if (extent < 0 || extent > limits::kSpatialExtent) {
-    fail("an axis of {} positions is outside the limits of 0 to {}", extent,
-         limits::kSpatialExtent);
+    fail<LimitError>("an axis of {} positions is outside the limits of 0 to {}", extent,
+                     limits::kSpatialExtent);
   }
 }
 
@@ -119,8 +119,9 @@ AxisMap average_map(int axis, int64_t extent, const WindowAxis& window, bool cou
 void check_tap_count(int64_t outputs, double taps_each) {
   constexpr int64_t kMostTaps = 4 * limits::kSpatialExtent;
   if (!(outputs * taps_each <= kMostTaps)) {
-    fail("{} positions with {:.0f} taps each are past the limit of {} taps along one axis", outputs,
-         taps_each, kMostTaps);
+    fail<LimitError>(
+        "{} positions with {:.0f} taps each are past the limit of {} taps along one axis", outputs,
+        taps_each, kMostTaps);
   }
 }
 

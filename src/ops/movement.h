@@ -52,6 +52,7 @@ class Slice final : public Primitive {
  public:
   Slice(Lattice lattice, Shape shape) : lattice_(std::move(lattice)), shape_(std::move(shape)) {}
   CNNSCOPE_PRIMITIVE("slice");
+  const Lattice& lattice() const { return lattice_; }
 
  private:
   Lattice lattice_;

@@ -20,8 +20,11 @@ class Network {
       : source_(std::move(source)), stand_ins_(std::move(stand_ins)) {}
 
   const ModelInfo& info() const { return source_->info(); }
-  /// Throws Error if the model cannot take these shapes.
+  /// Throws Error if a layer cannot take shapes that the file left to the caller, since others may
+  /// do. A model that was exported for one item is run once for each.
   GraphPtr graph(const std::vector<Shape>& input_shapes) const;
+  /// The same, but such a layer is skipped: for when no other size does better.
+  GraphPtr partial_graph(const std::vector<Shape>& input_shapes) const;
   /// A plan from the graph's inputs.
   std::shared_ptr<const Plan> plan(const GraphPtr& graph, const std::vector<ValueId>& wanted,
                                    PlanOptions options) const;
@@ -29,6 +32,8 @@ class Network {
                                                const BackwardRequest& request) const;
 
  private:
+  Graph lower(const std::vector<Shape>& input_shapes) const;
+
   std::shared_ptr<const ModelSource> source_;
   StandIns stand_ins_;
   mutable Recent<std::vector<Shape>, GraphPtr> graphs_{8};

@@ -55,7 +55,8 @@ def test_lambda_and_custom_layers(version, ending, tmp_path):
     assert set(got) == {"inner/before", "free"}
     assert set(got.skipped) == {"inner/gain", "inner/after", "code", "blocked"}
     assert "Lambda" in got.skipped["code"]
-    assert "--replace 'code=" in got.skipped["code"]
+    assert "Rescaling" in got.skipped["code"]
+    assert "Rescaling" not in got.skipped["inner/gain"]
     assert "Gain" in got.skipped["inner/gain"]
 
     replace = {
@@ -89,6 +90,8 @@ def test_custom_class_under_a_built_in_name(tmp_path):
         (entry("Dense", "odd", units=2, dtype="int8_from_float32"), "quantised"),
         (entry("Reshape", "odd"), "target_shape"),
         (entry("LSTM", "odd", units=2), "LSTM"),
+        (entry("Reshape", "odd", target_shape=[1] * 7 + [96]), "limit of 8 axes"),
+        (entry("MaxPooling2D", "odd", pool_size=[9, 9]), "does not fit"),
     ],
 )
 def test_what_is_not_understood_is_never_ignored(layer, cause, tmp_path):
@@ -97,6 +100,19 @@ def test_what_is_not_understood_is_never_ignored(layer, cause, tmp_path):
     assert list(got) == ["before"]
     assert cause in got.skipped["odd"]
     assert "odd" in got.skipped["after"]
+
+
+@both_versions
+def test_no_stand_in_is_offered_where_none_can_help(version, tmp_path):
+    keras = framework(version)
+    x = keras.Input((4, 3))
+    best = (keras.ops if version == "keras" else framework("tensorflow").math).top_k(x, 2)[0]
+    keras.Model(x, [keras.layers.LSTM(2)(x), best, keras.layers.ReLU()(x)]).save(
+        tmp_path / "m.keras"
+    )
+    skipped = cnnscope.load(tmp_path / "m.keras").run(X[0, :1, :4, :3]).skipped
+    assert len(skipped) == 2
+    assert not any("Rescaling" in reason for reason in skipped.values())
 
 
 def test_program_names_the_cause(tmp_path):

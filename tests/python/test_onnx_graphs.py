@@ -11,7 +11,6 @@ from onnx_support import (
     model_of,
     node,
     noise,
-    runtime_values,
     saved,
 )
 from support import assert_close, run_program
@@ -115,13 +114,16 @@ def around(trouble, **stored):
         (node("Gelu", "before", "odd", approximate="guess"), "approximate 'guess'"),
         (node("Reshape", "x before", "odd"), "known only as the model runs"),
         (node("Cast", "before", "odd", to=onnx.TensorProto.STRING), "element type 8"),
+        (node("Flatten", "before", "odd", axis=7), "no axis 7"),
+        (node("MaxPool", "before", "odd", kernel_shape=[9, 9]), "does not fit"),
     ],
 )
 def test_what_cannot_run_blocks_only_what_depends_on_it(trouble, cause, tmp_path):
     layers = cnnscope.load(saved(around(trouble), tmp_path)).run(X)
     assert list(layers) == ["before", "beside"]
     assert list(layers.skipped) == ["odd", "after"]
-    assert cause in layers.skipped["odd"] and "--replace 'odd=" in layers.skipped["odd"]
+    assert cause in layers.skipped["odd"]
+    assert ("Rescaling" in layers.skipped["odd"]) == (trouble.domain == "custom")
     assert layers.outputs == ["beside"]
 
 
@@ -142,18 +144,92 @@ def test_a_stand_in_goes_by_either_name_and_sees_channels_last(name, tmp_path):
         cnnscope.load(path, replace={"oddd": "ReLU()"}).run(X)
 
 
-def test_an_export_for_one_picture_takes_a_batch(tmp_path):
-    nodes = [node("Resize", "x _ _ size", "a"), node("Reshape", "a rows")]
-    model = model_of(nodes, SHAPE, size=[1, 2, 8, 6], rows=[1, -1, 4])
-    batch = noise([3, *SHAPE[1:]])
-    want = np.concatenate([runtime_values(model, x[None])["y"] for x in batch])
-    assert_close(cnnscope.load(saved(model, tmp_path)).run(batch)["y"], want, 0)
+@pytest.mark.parametrize("size", [[4, 6], ["h", "w"]])
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [
+        (node("Unsqueeze", "before axes", "odd"), "limit of 8 axes"),
+        (node("Concat", "before axes", "odd", axis=0), "cannot join"),
+    ],
+)
+def test_a_layer_that_no_size_suits_is_skipped(size, trouble, cause, tmp_path):
+    nodes = [node("Relu", "x", "before"), trouble]
+    model = model_of(nodes, [1, 2, *size], axes=[0, 1, 2, 3, 4])
+    layers = cnnscope.load(saved(model, tmp_path)).run(X)
+    assert_close(layers["before"], X.clip(0), 0)
+    assert cause in layers.skipped["odd"]
 
 
-def test_a_batch_that_would_be_mixed_is_refused(tmp_path):
-    path = saved(model_of([node("Reshape", "x rows")], SHAPE, rows=[2, -1]), tmp_path)
-    with pytest.raises(cnnscope.Error, match="one input at a time"):
-        cnnscope.load(path).run(noise([3, *SHAPE[1:]]))
+def test_a_size_that_does_not_suit_is_an_error(tmp_path):
+    nodes = [node("Relu", "x", "before"), node("MaxPool", "before", kernel_shape=[9, 9])]
+    with pytest.raises(cnnscope.Error, match="larger input"):
+        cnnscope.load(saved(model_of(nodes, [1, 2, "h", "w"]), tmp_path)).run(X)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [
+        (node("Concat", "before x", "odd"), "'axis' is missing"),
+        (node("Add", "before", "odd"), "input 2 is missing"),
+        (node("Add", "before after", "odd"), "no earlier node produces"),
+    ],
+)
+def test_a_damaged_graph_is_refused_whole(trouble, cause, tmp_path):
+    with pytest.raises(cnnscope.Error, match=cause):
+        cnnscope.load(saved(around(trouble), tmp_path)).run(X)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nodes_may_come_in_any_order(seed, tmp_path):
+    branch = graph_of([node("Exp", "t", "u"), node("Neg", "b", "t")], outputs=["u"])
+    nodes = [
+        node("Relu", "x", "a"),
+        node("Add", "a x", "b"),
+        node("If", "yes", "c", then_branch=branch, else_branch=branch),
+        node("Mul", "c a"),
+    ]
+    shuffled = np.random.default_rng(seed).permutation(nodes).tolist()
+    model = model_of(shuffled, SHAPE, outputs=["y"], yes=True)
+    layers = cnnscope.load(saved(model, tmp_path)).run(X)
+    assert_close(layers["y"], np.exp(-X - X.clip(0)) * X.clip(0), 1e-6)
+
+
+@pytest.mark.parametrize("scales", [[0.6, 0.55], [0.34, 1.7], [2.5, 0.9]])
+def test_opset_10_picks_the_nearest_pixel_as_the_runtime_does(scales, tmp_path):
+    model = model_of([node("Resize", "x s")], [1, 2, 13, 17], 10, s=[1, 1, *scales])
+    assert_matches_runtime(model, tmp_path, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "operation"),
+    [
+        (np.int8, node("Neg", "i", "j")),
+        (np.int8, node("Abs", "i", "j")),
+        (np.uint8, node("Mul", "i i", "j")),
+        (np.int32, node("ReduceL2", "i", "j")),
+        (np.uint8, node("Resize", "i _ s", "j", mode="linear")),
+        (np.int8, node("Resize", "i _ s", "j", mode="linear")),
+    ],
+)
+def test_integers_wrap_and_round(kind, operation, tmp_path):
+    to = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
+    nodes = [node("Cast", "x", "i", to=to), operation, node("Cast", "j", to=1)]
+    x = np.random.default_rng(0).integers(0, 256, SHAPE).astype(kind).astype(np.float32)
+    x.flat[0] = np.uint8(128).astype(kind)
+    assert_matches_runtime(model_of(nodes, SHAPE, s=[1.0, 1, 2, 2]), tmp_path, x, 0)
+
+
+def test_writing_into_a_slice_of_a_large_array(tmp_path):
+    """As YOLOv5 decodes its boxes at 1280 pixels."""
+    shape = [1, 3, 160, 160, 85]
+    places = np.moveaxis(np.indices([*shape[:-1], 2]), 0, -1) + np.array([0, 0, 0, 0, 2])
+    nodes = [
+        node("Slice", "x two four last", "sizes"),
+        node("Exp", "sizes", "decoded"),
+        node("ScatterND", "x places decoded"),
+    ]
+    model = model_of(nodes, shape, places=places, two=[2], four=[4], last=[-1])
+    assert_matches_runtime(model, tmp_path)
 
 
 def test_a_shape_that_does_not_fit_names_the_layer(tmp_path):

@@ -29,8 +29,8 @@ Json with_tensors_numbered(const Json& value, WrittenCall& call, const Json** ke
     call.references.push_back(reference_in(value));
     return Json::tensor(call.references.size() - 1);
   }
-  Json copy{value.kind, value.number, value.text, std::vector<Json>(value.items.size()),
-            value.keys};
+  Json copy{value.kind, value.number,          value.text, std::vector<Json>(value.items.size()),
+            value.keys, value.written_as_float};
   for (const Json* item : value.ordered_items()) {
     copy.items[item - value.items.data()] = with_tensors_numbered(*item, call, keywords);
   }

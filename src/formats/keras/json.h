@@ -52,6 +52,8 @@ struct Json {
   /// An array's items, or an object's values.
   std::vector<Json> items = {};
   std::vector<std::string> keys = {};
+  /// Such as 2.0, which Python tells from 2.
+  bool written_as_float = false;
 };
 
 }  // namespace cnnscope::keras

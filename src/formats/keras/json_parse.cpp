@@ -55,7 +55,9 @@ class JsonBuilder {
   bool boolean(bool value) { return push(Json::boolean(value)); }
   bool number_integer(int64_t value) { return push(Json::of(static_cast<double>(value))); }
   bool number_unsigned(uint64_t value) { return push(Json::of(static_cast<double>(value))); }
-  bool number_float(double value, const std::string& /*text*/) { return push(Json::of(value)); }
+  bool number_float(double value, const std::string& /*text*/) {
+    return push({.kind = Json::Kind::number, .number = value, .written_as_float = true});
+  }
   static bool binary(const nlohmann::json::binary_t& /*bytes*/) { return false; }
   bool string(const std::string& text) {
     if (!text.starts_with(kNumberMark)) return push(Json::of(text));

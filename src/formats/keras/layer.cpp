@@ -20,7 +20,7 @@ bool is_all_null(const Json& value) {
 }
 
 [[noreturn]] void fail_to_fit(const Shape& stored, const Shape& needed) {
-  fail(
+  fail<ModelError>(
       "has a weight of shape {}, where its settings and input need {}. Check the input's size, "
       "and that the weights are this model's",
       to_string(stored), to_string(needed));
@@ -98,6 +98,18 @@ Expr Call::weight_along(int slot, const Expr& x, const Axes& axes) {
   return spread_along(build::constant(graph, std::move(values)), x, axes);
 }
 
+bool Call::is_before_keras3(int minor) {
+  if (dialect.major != 3) return false;
+  if (dialect.minor) return *dialect.minor < minor;
+  if (!dialect.typed) {
+    warning = fmt::format(
+        "gave other values before Keras 3.{}, and the file does not name its version. It is "
+        "computed as later versions do. A .keras file would name it",
+        minor);
+  }
+  return false;
+}
+
 Expr Call::run(const Forward& forward) {
   ignore("training");
   if (!is_all_null(get("mask"))) reject("mask");
@@ -155,6 +167,11 @@ Forward Setup::activation() {
     fail<Unsupported>("has the activation {}, which is not one of Keras's own", name.brief());
   }
   return [row](const Expr& x, Call& call) {
+    if (call.dialect.major < 3 && row == find_operation("leaky_relu")) {
+      call.warning =
+          "has an activation that the file calls leaky_relu, without its slope. It is taken for "
+          "tf.nn.leaky_relu, whose slope is 0.2. A LeakyReLU layer would be saved whole";
+    }
     const Json no_arguments;
     Call defaults(call.graph, call.dialect, no_arguments, {});
     return row->apply(x, defaults);

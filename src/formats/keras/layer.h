@@ -15,6 +15,8 @@ namespace cnnscope::keras {
 /// What differs between the programs that have been called Keras.
 struct Dialect {
   int major = 3;
+  /// Absent where the file does not say.
+  std::optional<int> minor = {};
   /// Kernels are flipped, and `same` padding starts with half a window.
   bool theano = false;
   /// Kernels are laid out as Keras 1 had them.
@@ -67,6 +69,9 @@ class Call : public Config {
   /// A weight with one value for each position of `axes`, shaped to broadcast against x.
   Expr weight_along(int slot, const Expr& x, const Axes& axes);
 
+  /// Whether Keras 3 wrote the file, before 3.`minor`. Warns where the file does not say.
+  bool is_before_keras3(int minor);
+
   /// Runs a layer on its first argument, and checks that every other was understood.
   Expr run(const std::function<Expr(const Expr&, Call&)>& forward);
 
@@ -78,6 +83,8 @@ class Call : public Config {
   RecordedShapes recorded;
   /// Results after the first.
   std::vector<Expr> more_outputs;
+  /// What the file has lost that may change the result, to follow "layer 'x' ".
+  std::string warning;
 
  private:
   Expr tensor(const Json& value, std::string_view key);
@@ -97,6 +104,8 @@ struct Recipe {
   /// In the order in which Keras saves them.
   std::vector<Slot> slots;
   LayoutHint hint = LayoutHint::none;
+  /// It up-samples without blending.
+  bool repeats_values = false;
 };
 
 /// A layer's settings while they are being read.
@@ -115,6 +124,7 @@ class Setup : public Config {
   /// Reads data_format.
   bool channels_first();
   void rearranges_axes() { recipe_.hint = LayoutHint::rearranges; }
+  void repeats_values() { recipe_.repeats_values = true; }
   /// Reads a setting that is itself a layer.
   Forward inner_layer(std::string_view key);
   /// Reads the setting "activation".

@@ -18,13 +18,20 @@ Expr plain_function(const Expr& x, Call& /*call*/) {
   return build::unary(x, {op});
 }
 
-/// Softmax over one axis or several.
-Expr softmax_over(const Expr& x, const Shape& axis) {
-  if (axis.size() == 1) return build::softmax(x, axis[0]);
-  const Axes axes = sorted_axes(axis, x.rank());
-  const Expr powers =
-      build::unary(x - build::reduce(ReduceOp::maximum, x, axes, true), {UnaryOp::exp});
-  return powers / build::reduce(ReduceOp::sum, powers, axes, true);
+/// Softmax over one axis or several. An empty list means all.
+Expr softmax_over(const Expr& x, const Shape& axis, bool logarithm = false) {
+  if (axis.size() == 1)
+    return logarithm ? build::log_softmax(x, axis[0]) : build::softmax(x, axis[0]);
+  const Axes axes = axis.empty() ? identity_order(x.rank()) : sorted_axes(axis, x.rank());
+  const Expr shifted = x - build::reduce(ReduceOp::maximum, x, axes, true);
+  const Expr powers = build::unary(shifted, {UnaryOp::exp});
+  const Expr total = build::reduce(ReduceOp::sum, powers, axes, true);
+  return logarithm ? shifted - build::unary(total, {UnaryOp::log}) : powers / total;
+}
+
+/// An axis of None means all of them in Keras 3, and the last in TensorFlow.
+Shape softmax_axes(Config& config, const Dialect& dialect) {
+  return config.integers("axis", dialect.major >= 3 && config.has("axis") ? Shape{} : Shape{-1});
 }
 
 /// The threshold that makes the shares sum to 1 is the largest of (sum of the top k - 1) / k. Each
@@ -78,7 +85,7 @@ Forward read_prelu(Setup& layer) {
 
 Forward read_softmax(Setup& layer) {
   layer.ignore("robust_masking");
-  return [axis = layer.integers("axis", Shape{-1})](const Expr& x, Call&) {
+  return [axis = softmax_axes(layer, layer.dialect)](const Expr& x, Call&) {
     return softmax_over(x, axis);
   };
 }
@@ -185,9 +192,11 @@ std::span<const OperationRow> activation_operations() {
        [](const Expr& x, Call&) { return softsign(x); }},
       {"exponential Exp tf.math.exp raw.Exp", "x", plain_function<UnaryOp::exp>},
       {"softmax Softmax tf.nn.softmax raw.Softmax", "x|logits axis|dim",
-       [](const Expr& x, Call& call) { return softmax_over(x, call.integers("axis", Shape{-1})); }},
+       [](const Expr& x, Call& call) { return softmax_over(x, softmax_axes(call, call.dialect)); }},
       {"log_softmax LogSoftmax tf.nn.log_softmax raw.LogSoftmax", "x|logits axis|dim",
-       [](const Expr& x, Call& call) { return build::log_softmax(x, call.integer("axis", -1)); }},
+       [](const Expr& x, Call& call) {
+         return softmax_over(x, softmax_axes(call, call.dialect), true);
+       }},
       {"sparsemax Sparsemax", "x axis", sparsemax},
       {"glu Glu", "x axis", gated_linear_unit},
   };

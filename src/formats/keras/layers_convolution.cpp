@@ -86,10 +86,20 @@ Forward with_bias_and_activation(Setup& layer, const Sliding& sliding, Forward c
   const int bias = layer.weight_if("use_bias", "bias", WeightRole::bias);
   return [bias, activation = layer.activation(), convolve = std::move(convolve),
           rank = sliding.rank, first = sliding.channels_first](const Expr& input, Call& call) {
-    const Expr sums = with_channels_last(input, rank, first, [&](const Expr& x) {
+    // tf.keras takes any further leading axes for batch.
+    std::vector<std::pair<int64_t, int64_t>> folded;
+    Expr sums = input;
+    while (call.dialect.major < 3 && sums.rank() > rank + 2) {
+      folded.emplace_back(sums.extent(0), sums.extent(1));
+      sums = fold_time(sums);
+    }
+    sums = with_channels_last(sums, rank, first, [&](const Expr& x) {
       const Expr y = convolve(x, call);
       return bias < 0 ? y : y + call.weight(bias, {y.extent(-1)});
     });
+    for (; !folded.empty(); folded.pop_back()) {
+      sums = unfold_time(sums, folded.back().first, folded.back().second);
+    }
     return activation(sums, call);
   };
 }
@@ -151,8 +161,10 @@ Forward read_transposed(Setup& layer) {
   // Keras 1 states the whole output shape.
   const Shape stated =
       layer.dialect.major < 2 ? declared_shape(layer.get("output_shape")) : Shape{};
+  const bool may_have_lost_padding = layer.dialect.minor >= 11 && !layer.has("output_padding");
 
-  const auto output_extent = [=](int i, int64_t input, const RecordedShapes& recorded) {
+  const auto output_extent = [=](int i, int64_t input, Call& call) {
+    const RecordedShapes& recorded = call.recorded;
     const WindowAxis& axis = sliding.window[i];
     if (!extra.empty()) return build::usual_transposed_extent(axis, input, same, extra[i]);
     const auto spatial = [&](const Shape& shape) {
@@ -164,6 +176,11 @@ Forward read_transposed(Setup& layer) {
     if (spatial(recorded.input) > 0 && spatial(recorded.output) > 0) {
       extent += spatial(recorded.output) -
                 build::usual_transposed_extent(axis, spatial(recorded.input), same);
+    } else if (may_have_lost_padding && axis.stride > 1) {
+      call.warning =
+          "may have had an output_padding, which Keras 3.11 to 3.14 do not save. It is computed "
+          "without one, as Keras would load it. Save the model with Keras 3.15 or later, or load "
+          "it live in Python";
     }
     return extent;
   };
@@ -173,7 +190,7 @@ Forward read_transposed(Setup& layer) {
     for (int i = 0; i < sliding.rank; ++i) {
       WindowAxis& axis = window[i];
       const int64_t input = x.extent(i + 1);
-      build::pad_transposed(axis, input, output_extent(i, input, call.recorded), same);
+      build::pad_transposed(axis, input, output_extent(i, input, call), same);
       if (same && call.dialect.theano) {
         axis.pad_end += axis.pad_begin - axis.span() / 2;
         axis.pad_begin = axis.span() / 2;

@@ -23,8 +23,11 @@ Expr root_mean_square(const Expr& x, const Axes& axes, float epsilon) {
 }
 
 Forward read_batch_normalization(Setup& layer) {
-  layer.ignore("momentum synchronized fused virtual_batch_size renorm_clipping renorm_momentum");
-  const Shape axis = layer.integers("axis", Shape{-1});
+  layer.ignore("momentum synchronized fused renorm_clipping renorm_momentum");
+  Shape axis = layer.integers("axis", Shape{-1});
+  // Virtual batches are a second axis, which the saved numbers count.
+  const bool has_virtual_batches = layer.given("virtual_batch_size");
+  for (int64_t& number : axis) number -= has_virtual_batches && number > 0 ? 1 : 0;
   const float epsilon = layer.number("epsilon", 1e-3F);
   // Keras 1's mode 2 uses the batch's own statistics at inference too.
   const int64_t mode = layer.integer("mode", 0);
@@ -40,7 +43,9 @@ Forward read_batch_normalization(Setup& layer) {
   const bool frozen = !layer.flag("trainable", true);
   return [=](const Expr& x, Call& call) {
     const Axes axes = sorted_axes(axis, x.rank());
-    if (mode == 2 || (call.training && !frozen)) {
+    // Keras 3.0 to 3.15 override a call's training=True at inference.
+    if (mode == 2 || (call.training && !frozen && !call.is_before_keras3(16))) {
+      if (has_virtual_batches) call.reject("training");
       return learned(build::standardize(x, other_axes(axes, x.rank()), epsilon), call, axes);
     }
     const auto along = [&](int slot, float otherwise) {

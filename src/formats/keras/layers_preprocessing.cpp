@@ -103,15 +103,37 @@ Forward read_resizing_layer(Setup& layer) {
   return on_images(layer, read_resizing(layer, height_and_width(layer)));
 }
 
-/// CenterCrop, and RandomCrop, which at inference must still give its stated size.
-Forward read_crop(Setup& layer) {
-  const Shape size = height_and_width(layer);
-  const bool centre = layer.type == "CenterCrop";
-  if (!centre && layer.dialect.major >= 3) return on_images(layer, [](const Expr& x) { return x; });
-  return on_images(layer, [=](const Expr& x) {
-    if (centre && x.extent(1) >= size[0] && x.extent(2) >= size[1]) return centre_of(x, size);
-    return resized(cropped_to_ratio(x, size), size, ResizeMethod::tensorflow("bilinear"));
+Expr resized_to_fill(const Expr& x, const Shape& size) {
+  return resized(cropped_to_ratio(x, size), size, ResizeMethod::tensorflow("bilinear"));
+}
+
+Forward read_center_crop(Setup& layer) {
+  return on_images(layer, [size = height_and_width(layer)](const Expr& x) {
+    const bool fits = x.extent(1) >= size[0] && x.extent(2) >= size[1];
+    return fits ? centre_of(x, size) : resized_to_fill(x, size);
   });
+}
+
+/// Keras 3.6 and 3.7 cut from the corner of the region that earlier versions resize.
+Expr cut_from_corner(const Expr& input, const Shape& size) {
+  const Shape region = cropped_to_ratio(input, size).shape();
+  Expr x = input;
+  for (int axis = 1; axis <= 2; ++axis) {
+    const int64_t start = (x.extent(axis) - region[axis]) / 2;
+    x = build::slice_range(x, axis, start, start + size[axis - 1]);
+  }
+  return resized(x, size, ResizeMethod::tensorflow("bilinear"));
+}
+
+Forward read_random_crop(Setup& layer) {
+  layer.ignore("bounding_box_format");
+  return [size = height_and_width(layer), first = layer.channels_first()](const Expr& input,
+                                                                          Call& call) {
+    return with_channels_last(input, 2, first, [&](const Expr& x) {
+      if (call.dialect.major < 3 || call.is_before_keras3(6)) return resized_to_fill(x, size);
+      return call.is_before_keras3(8) ? cut_from_corner(x, size) : x;
+    });
+  };
 }
 
 Forward unchanged() {
@@ -155,7 +177,8 @@ std::span<const LayerRow> preprocessing_layers() {
       {"Normalization", "axis mean variance invert", read_normalization},
       {"Resizing", "height width interpolation crop_to_aspect_ratio pad_to_aspect_ratio",
        read_resizing_layer},
-      {"CenterCrop RandomCrop", "height width", read_crop},
+      {"CenterCrop", "height width", read_center_crop},
+      {"RandomCrop", "height width", read_random_crop},
       {"Identity", "", [](Setup&) { return unchanged(); }},
       {"Dropout SpatialDropout1D SpatialDropout2D SpatialDropout3D AlphaDropout GaussianDropout "
        "GaussianNoise ActivityRegularization StochasticDepth",

@@ -84,6 +84,7 @@ Forward read_up_sampling(Setup& layer) {
   const std::string_view interpolation =
       layer.choice("interpolation", {"nearest", "bilinear", "bicubic", "area", "lanczos3",
                                      "lanczos5", "gaussian", "mitchellcubic"});
+  if (interpolation == "nearest") layer.repeats_values();
   ResizeMethod method = ResizeMethod::tensorflow(interpolation);
   if (layer.dialect.corner_bilinear) method.coordinates = Coordinates::asymmetric;
   return [=](const Expr& input, Call&) {

@@ -14,6 +14,7 @@ struct Value {
   Expr expr;
   std::string name;
   std::string blocked_by;
+  IntegerType type = {};
 };
 using Values = std::vector<Value>;
 
@@ -37,6 +38,9 @@ struct Visit {
   bool training;
 };
 
+/// Only code of the user's own may be a known layer in disguise.
+bool is_replaceable(const LayerEntry& entry) { return entry.is_custom && entry.weights.empty(); }
+
 class Lowering {
  public:
   Lowering(const Dialect& dialect, const StandIns& stand_ins)
@@ -48,7 +52,8 @@ class Lowering {
     Values inputs;
     for (size_t i = 0; i < specs.size(); ++i) {
       const InputSpec& spec = specs[i];
-      inputs.push_back({build::input(graph_, spec.name, shapes[i], spec.channel_axis), spec.name});
+      inputs.push_back({build::input(graph_, spec.name, shapes[i], spec.channel_axis), spec.name,
+                        "", network.inputs[i].type});
       size_is_open_ |= std::count(spec.shape.begin() + 1, spec.shape.end(), -1) > 0;
       channels_first_ |= spec.channel_axis == 1 && spec.shape.size() > 2;
     }
@@ -110,6 +115,7 @@ class Lowering {
     for (size_t i = 0; i < operands.size(); ++i) {
       if (!operands[i].blocked_by.empty()) continue;
       Expr& x = operands[i].expr;
+      if (operands[i].type != network.inputs[i].type) operands[i].type = {};
       within(fmt::format("layer '{}'", visit.name), [&] {
         for (int level = 0; level < visit.entry.time_axes; ++level) {
           if (i == 0) inner.folded.emplace_back(x.extent(0), x.extent(1));
@@ -131,24 +137,30 @@ class Lowering {
   Values call_layer(const Visit& visit, const Values& operands, const StandIn* stand_in) {
     const std::string& problem =
         visit.entry.problem.empty() ? visit.step.problem : visit.entry.problem;
-    if (!stand_in && !problem.empty()) return skip(visit, problem, visit.name);
+    if (!stand_in && !problem.empty())
+      return skip(visit, problem, visit.name, is_replaceable(visit.entry));
     std::vector<Expr> tensors;
+    IntegerType type = stand_in || operands.empty() ? IntegerType{} : operands[0].type;
     for (const Value& operand : operands) {
       if (!operand.blocked_by.empty()) return skip(visit, "", operand.blocked_by);
       tensors.push_back(operand.expr);
+      if (operand.type != type) type = {};
     }
     const ValueId first_node = graph_.size();
     std::vector<Expr> outputs;
     try {
-      outputs = stand_in ? std::vector{(*stand_in)(tensors)} : compute(visit, tensors);
+      outputs = stand_in ? std::vector{(*stand_in)(tensors)} : compute(visit, tensors, type);
     } catch (const Unsupported& reason) {
-      return skip(visit, reason.what(), visit.name);
-    } catch (const Error&) {
-      within(fmt::format("layer '{}'", visit.name), [] { throw; });
+      return skip(visit, reason.what(), visit.name, is_replaceable(visit.entry));
+    } catch (const Error& error) {
+      const std::string place = fmt::format("layer '{}'", visit.name);
+      if (stand_in) within(place, [] { throw; });
+      return skip(visit, building_problem(graph_, place, error), visit.name);
     }
     Values results;
     for (size_t i = 0; i < outputs.size(); ++i) {
       results.push_back(record(visit, i, outputs[i], i == 0 ? first_node : graph_.size()));
+      results.back().type = type;
     }
     if (stand_in) {
       // The replaced layer's weights are still counted, but play no part.
@@ -157,7 +169,8 @@ class Lowering {
     return results;
   }
 
-  std::vector<Expr> compute(const Visit& visit, std::span<const Expr> tensors) {
+  /// Turns `type` from that of the tensors into that of the results.
+  std::vector<Expr> compute(const Visit& visit, std::span<const Expr> tensors, IntegerType& type) {
     const LayerEntry& entry = visit.entry;
     Call call(graph_, dialect_, visit.step.arguments, tensors);
     call.fetch = [&](int slot, const Shape&) { return entry.weights[slot].values; };
@@ -165,6 +178,10 @@ class Lowering {
     call.recorded = visit.step.recorded;
     Expr first =
         entry.operation ? call.run(entry.operation->apply) : call.run(entry.recipe.forward);
+    type = follow_integers(entry, call, type, first);
+    if (!call.warning.empty()) {
+      graph_.warnings.push_back(fmt::format("layer '{}' {}", visit.name, call.warning));
+    }
     call.more_outputs.insert(call.more_outputs.begin(), std::move(first));
     return std::move(call.more_outputs);
   }
@@ -182,10 +199,11 @@ class Lowering {
     return {std::move(y), graph_.layers.back().name};
   }
 
-  Values skip(const Visit& visit, std::string_view problem, const std::string& blocked_by) {
+  Values skip(const Visit& visit, std::string_view problem, const std::string& blocked_by,
+              bool replaceable = false) {
     graph_.skipped.push_back({visit.name, visit.entry.type,
-                              problem.empty() ? "" : skip_cause(visit.name, problem), blocked_by,
-                              visit.entry.weights});
+                              problem.empty() ? "" : skip_cause(visit.name, problem, replaceable),
+                              blocked_by, visit.entry.weights});
     return {{{}, visit.name, blocked_by}};
   }
 

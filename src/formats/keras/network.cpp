@@ -20,12 +20,16 @@ bool is_functional(const Json& model) {
   return model["config"].has("input_layers") && model["config"].has("output_layers");
 }
 
+IntegerType declared_type(const Json& serialized) {
+  const Json& config = serialized["config"];
+  return IntegerType::named(config[config.has("input_dtype") ? "input_dtype" : "dtype"].text);
+}
+
 InputSpec declared_input(const Json& serialized) {
   const Json& config = serialized["config"];
-  const std::string& type = config[config.has("input_dtype") ? "input_dtype" : "dtype"].text;
   return {config["name"].text,
           declared_shape(config[config.has("batch_shape") ? "batch_shape" : "batch_input_shape"]),
-          -1, type.starts_with("int") || type.starts_with("uint")};
+          -1, declared_type(serialized).bits > 0};
 }
 
 std::vector<Source> read_chain(NetworkBuilder& builder, const Json& model);
@@ -52,7 +56,7 @@ std::vector<Source> read_chain_start(NetworkBuilder& builder, const Json& model)
        {&model["config"]["build_input_shape"], &model["build_config"]["input_shape"]}) {
     if (spec.shape.empty()) spec.shape = declared_shape(*shape);
   }
-  return {builder.add_input(std::move(spec))};
+  return {builder.add_input(std::move(spec), declared_type(first))};
 }
 
 std::vector<Source> read_chain(NetworkBuilder& builder, const Json& model) {
@@ -151,7 +155,8 @@ void read_functional(NetworkBuilder& builder, const Json& config) {
     const int layer = builder.layer_named(input.layer);
     if (!builder.network.layers[layer].is_input)
       fail("the input '{}' is not an InputLayer", input.layer);
-    builder.network.inputs.push_back({builder.calls[layer][0], specs[layer]});
+    builder.network.inputs.push_back(
+        {builder.calls[layer][0], specs[layer], declared_type(config["layers"].at(layer))});
   }
   if (builder.network.inputs.empty()) fail("the description is damaged: a model has no inputs");
 }

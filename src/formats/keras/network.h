@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/keras/integers.h"
 #include "formats/keras/tables.h"
 #include "graph/model_source.h"
 
@@ -23,6 +24,8 @@ struct LayerEntry {
   double shared_id = 0;
 
   bool is_input = false;
+  /// It is, or may be, Python code of the user's own.
+  bool is_custom = false;
   std::unique_ptr<Network> network;
   /// How many TimeDistributed layers wrap `network`.
   int time_axes = 0;
@@ -56,6 +59,7 @@ struct NetworkInput {
   int step = 0;
   /// Its shape is empty where the file does not give one.
   InputSpec spec;
+  IntegerType type = {};
 };
 
 struct Network {

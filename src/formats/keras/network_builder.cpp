@@ -1,6 +1,6 @@
 #include "formats/keras/network_builder.h"
 
-#include <queue>
+#include "graph/dependency_order.h"
 
 namespace cnnscope::keras {
 namespace {
@@ -49,6 +49,12 @@ void NetworkBuilder::understand(const Json& serialized, LayerEntry& entry) const
     entry.recipe.forward = read_layer(serialized, dialect, entry.recipe);
   } catch (const Unsupported& reason) {
     entry.problem = reason.what();
+    // An .h5 file names no modules, so there any unknown class may be the user's.
+    entry.is_custom = is_one_of(entry.type, "Lambda Activation") || !is_keras_own(serialized) ||
+                      (!serialized.has("module") && !find_layer(usual_class_name(entry.type)));
+    entry.recipe.slots.clear();
+  } catch (const LimitError& error) {
+    entry.problem = fmt::format("cannot be built: {}", error.what());
     entry.recipe.slots.clear();
   } catch (const Error& error) {
     fail("layer '{}': {}", entry.name, error.what());
@@ -69,11 +75,11 @@ int NetworkBuilder::add_step(int layer, WrittenCall call, std::vector<Source> so
   return calls[layer].back();
 }
 
-Source NetworkBuilder::add_input(InputSpec spec) {
+Source NetworkBuilder::add_input(InputSpec spec, IntegerType type) {
   network.layers.push_back({.name = spec.name, .type = "InputLayer", .is_input = true});
   calls.emplace_back();
   const int step = add_step(static_cast<int>(network.layers.size()) - 1, {}, {});
-  network.inputs.push_back({step, std::move(spec)});
+  network.inputs.push_back({step, std::move(spec), type});
   return {step, 0};
 }
 
@@ -84,23 +90,13 @@ int NetworkBuilder::layer_named(const std::string& name) const {
 }
 
 void NetworkBuilder::put_in_order() {
-  const std::vector<Step>& steps = network.steps;
-  std::vector<size_t> waiting_for(steps.size());
-  std::vector<std::vector<int>> users(steps.size());
-  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-  for (int step = 0; step < std::ssize(steps); ++step) {
-    waiting_for[step] = steps[step].sources.size();
-    for (const Source& source : steps[step].sources) users[source.step].push_back(step);
-    if (waiting_for[step] == 0) ready.push(step);
+  std::vector<std::vector<int>> sources;
+  for (const Step& step : network.steps) {
+    sources.emplace_back();
+    for (const Source& source : step.sources) sources.back().push_back(source.step);
   }
-  while (!ready.empty()) {
-    network.order.push_back(ready.top());
-    ready.pop();
-    for (const int user : users[network.order.back()]) {
-      if (--waiting_for[user] == 0) ready.push(user);
-    }
-  }
-  if (network.order.size() < steps.size()) {
+  network.order = dependency_order(sources);
+  if (network.order.size() < sources.size()) {
     fail("the description is damaged: its layers form a loop");
   }
 }

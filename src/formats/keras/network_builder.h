@@ -20,7 +20,7 @@ class NetworkBuilder {
   /// Returns its place among the steps.
   int add_step(int layer, WrittenCall call, std::vector<Source> sources);
   /// For a Sequential model, whose input has no entry of its own.
-  Source add_input(InputSpec spec);
+  Source add_input(InputSpec spec, IntegerType type);
   int layer_named(const std::string& name) const;
   /// Fills Network::order. Throws if the steps form a loop.
   void put_in_order();

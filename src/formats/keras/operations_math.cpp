@@ -33,13 +33,16 @@ Axes reduced_axes(const Expr& x, Call& call) {
 
 template <ReduceOp op>
 Expr reduction(const Expr& x, Call& call) {
-  call.require_off("initial");
   call.ignore("dtype output_type");
   const bool picks = op == ReduceOp::argmax || op == ReduceOp::argmin;
   if (picks && !call.given("axis")) call.reject("axis");
   const Axes axes = reduced_axes(x, call);
   const bool keep = call.flag("keepdims", false);
-  return axes.empty() ? x : build::reduce(op, x, axes, keep);
+  Expr y = axes.empty() ? x : build::reduce(op, x, axes, keep);
+  if (!call.given("initial")) return y;
+  if (op != ReduceOp::maximum && op != ReduceOp::minimum) call.reject("initial");
+  return binary(op == ReduceOp::maximum ? BinaryOp::maximum : BinaryOp::minimum, y,
+                call.tensor("initial"));
 }
 
 Expr variance_of(const Expr& x, Call& call) {

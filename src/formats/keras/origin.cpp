@@ -1,6 +1,8 @@
 #include "formats/keras/origin.h"
 
 #include <algorithm>
+#include <charconv>
+#include <limits>
 
 namespace cnnscope::keras {
 namespace {
@@ -28,14 +30,23 @@ bool samples_from_corners(const Json& model, const std::string& version) {
 }  // namespace
 
 Dialect dialect_of(const Json& model, const std::string& version, const std::string& backend) {
-  Dialect dialect{2, backend == "theano", false, samples_from_corners(model, version)};
+  Dialect dialect{.major = 2,
+                  .theano = backend == "theano",
+                  .corner_bilinear = samples_from_corners(model, version)};
   if (version.empty()) {
     // Early Keras 1 and all of Keras 3 leave the version out of a .json file.
     dialect.major = model.has("module") ? 3 : 1;
+  } else if (version.starts_with("0.1.")) {
+    // Keras 3's preview, keras-core.
+    dialect.major = 3;
+    dialect.minor = 0;
   } else if (version.starts_with("0.") || version.starts_with("1.")) {
     dialect.major = 1;
   } else if (version[0] >= '3' && version[0] <= '9') {
     dialect.major = 3;
+    int minor = std::numeric_limits<int>::max();
+    if (version.starts_with("3.")) std::from_chars(&version[2], &version[version.size()], minor);
+    dialect.minor = minor;
   }
   return dialect;
 }

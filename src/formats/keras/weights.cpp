@@ -1,5 +1,6 @@
 #include "formats/keras/weights.h"
 
+#include <algorithm>
 #include <map>
 
 namespace cnnscope::keras {
@@ -23,14 +24,30 @@ void settle(Network& network, bool trainable, double model_id, SharedLayers& sha
   }
 }
 
+/// Freezing a layer can change the order of its weights, so names decide where all of them match.
+std::vector<StoredWeight> in_order_of(const std::vector<Slot>& slots,
+                                      const std::vector<StoredWeight>& stored) {
+  const auto own_name = [](const StoredWeight& weight) {
+    const std::string name = weight.name.substr(weight.name.rfind('/') + 1);
+    return name.substr(0, name.find(':'));
+  };
+  std::vector<StoredWeight> ordered;
+  for (const Slot& slot : slots) {
+    if (std::ranges::count(stored, slot.name, own_name) != 1) return stored;
+    ordered.push_back(*std::ranges::find(stored, slot.name, own_name));
+  }
+  return ordered;
+}
+
 }  // namespace
 
-void give_weights(LayerEntry& entry, const std::vector<StoredWeight>& stored) {
+void give_weights(LayerEntry& entry, std::vector<StoredWeight> stored) {
   const std::vector<Slot>& slots = entry.recipe.slots;
   if (entry.problem.empty() && stored.size() != slots.size()) {
     entry.problem = fmt::format("has {} weights in the file, where Keras's own {} has {}",
                                 stored.size(), entry.type, slots.size());
   }
+  if (entry.problem.empty()) stored = in_order_of(slots, stored);
   entry.weights.clear();
   for (size_t i = 0; i < stored.size(); ++i) {
     if (entry.problem.empty()) {

@@ -45,7 +45,7 @@ void assign_weight_tree(const std::vector<Hdf5Ptr>& files, Network& network,
                         const Dialect& dialect);
 
 /// Gives a layer its weights, one for each slot if it has a recipe.
-void give_weights(LayerEntry& entry, const std::vector<StoredWeight>& stored);
+void give_weights(LayerEntry& entry, std::vector<StoredWeight> stored);
 /// Once all are given: freezes the weights of frozen models, and joins those of shared layers.
 void settle_weights(Network& network);
 

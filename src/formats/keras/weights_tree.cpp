@@ -50,7 +50,7 @@ class WeightTree {
     }
   }
 
-  /// `folder` is empty for a model that the file does not hold, because it was stored earlier.
+  /// `folder` is empty for a model that the file does not hold.
   void assign(Network& network, const std::string& folder) {
     std::map<std::string, std::vector<LayerEntry*>> by_class;
     for (LayerEntry& entry : network.layers) {
@@ -61,14 +61,16 @@ class WeightTree {
       if (!folder.empty()) place(folder + "layers/" + name, entries, folders);
     }
     for (LayerEntry& entry : network.layers) {
+      if (entry.is_input || entry.operation) continue;
       std::string own = folders[&entry];
+      if (variables_in(own).empty() && share_earlier_weights(entry)) continue;
       if (entry.network) {
         for (int level = 0; level < entry.time_axes && !own.empty(); ++level) own += "layer/";
         assign(*entry.network, own);
-      } else if (!entry.is_input && !entry.operation) {
+      } else {
         assign_layer(entry, own);
       }
-      seen_.try_emplace({entry.type, entry.name}, &entry);
+      stored_[{entry.type, entry.name}].push_back(&entry);
     }
   }
 
@@ -94,9 +96,15 @@ class WeightTree {
       if (*end == '/')
         numbered.try_emplace(number, link->first.data(), end + 1 - link->first.data());
     }
-    if (dialect_.major < 3 && numbered.size() < entries.size()) {
-      std::erase_if(entries,
-                    [&](const LayerEntry* entry) { return met_before(*entry) != nullptr; });
+    const bool has_weights = !entries[0]->recipe.slots.empty();
+    const std::string type = entries[0]->type;
+    // Sub-models may each have their own layer of one name. Most files mark those that are shared.
+    for (const bool only_marked : {true, false}) {
+      if (dialect_.major >= 3 || numbered.size() >= entries.size()) break;
+      std::erase_if(entries, [&](const LayerEntry* entry) {
+        return stored_.contains({entry->type, entry->name}) &&
+               (entry->shared_id != 0 || !only_marked);
+      });
     }
     const bool in_sequence = numbered.size() == entries.size();
     auto next = numbered.begin();
@@ -104,16 +112,43 @@ class WeightTree {
       const auto found = in_sequence ? next++ : numbered.find(i);
       if (found != numbered.end()) folders[entries[i]] = found->second;
     }
-    const bool has_weights = !entries.empty() && !entries[0]->recipe.slots.empty();
     if (has_weights && numbered.size() > entries.size()) {
       fail("holds weights for {} {} layers, and the model has {}. Check that they are this model's",
-           numbered.size(), entries[0]->type, entries.size());
+           numbered.size(), type, entries.size());
     }
   }
 
-  const LayerEntry* met_before(const LayerEntry& entry) const {
-    const auto found = seen_.find({entry.type, entry.name});
-    return found == seen_.end() ? nullptr : found->second;
+  /// For a layer or a model with no weights of its own: takes those of the one that it repeats.
+  bool share_earlier_weights(LayerEntry& entry) const {
+    const auto found = stored_.find({entry.type, entry.name});
+    if (found == stored_.end()) return false;
+    std::vector<const LayerEntry*> twins;
+    std::ranges::copy_if(found->second, std::back_inserter(twins),
+                         [&](const LayerEntry* twin) { return has_same_layers(*twin, entry); });
+    const auto marked = std::ranges::find(twins, entry.shared_id, &LayerEntry::shared_id);
+    if (entry.shared_id != 0 && marked != twins.end()) twins = {*marked};
+    if (twins.size() == 1) copy_weights(*twins[0], entry);
+    if (twins.size() > 1 && !entry.recipe.slots.empty()) {
+      entry.problem =
+          "shares its weights with one of several layers of that name, and the file does not say "
+          "which. Give them distinct names, or save the model as .h5";
+      return true;
+    }
+    return twins.size() == 1;
+  }
+
+  static bool has_same_layers(const LayerEntry& a, const LayerEntry& b) {
+    if (a.type != b.type || a.name != b.name || !a.network != !b.network) return false;
+    return !a.network || std::ranges::equal(a.network->layers, b.network->layers, has_same_layers);
+  }
+
+  static void copy_weights(const LayerEntry& from, LayerEntry& to) {
+    for (size_t i = 0; to.network && i < to.network->layers.size(); ++i) {
+      copy_weights(from.network->layers[i], to.network->layers[i]);
+    }
+    std::vector<StoredWeight> stored;
+    for (const Weight& weight : from.weights) stored.push_back({weight.name, weight.values});
+    give_weights(to, stored);
   }
 
   /// Every variable below a folder, by its path from there.
@@ -133,12 +168,7 @@ class WeightTree {
 
   void assign_layer(LayerEntry& entry, const std::string& folder) const {
     std::map<std::string, const Link*> variables = variables_in(folder);
-    const LayerEntry* twin = variables.empty() ? met_before(entry) : nullptr;
     std::vector<StoredWeight> stored;
-    if (twin) {
-      for (const Weight& weight : twin->weights) stored.push_back({weight.name, weight.values});
-      return give_weights(entry, stored);
-    }
     const auto take = [&](auto variable) {
       stored.push_back({variable->first, variable->second->file->dataset(variable->second->path)});
       variables.erase(variable);
@@ -163,7 +193,8 @@ class WeightTree {
   const Dialect& dialect_;
   /// By usual path, each ending in a slash.
   std::map<std::string, Link> links_;
-  std::map<std::pair<std::string, std::string>, const LayerEntry*> seen_;
+  /// The layers and models that have been read, by class and name.
+  std::map<std::pair<std::string, std::string>, std::vector<const LayerEntry*>> stored_;
 };
 
 }  // namespace

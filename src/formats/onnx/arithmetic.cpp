@@ -113,7 +113,11 @@ Results modulo(Call& call) {
 
 Results negate(Call& call) {
   const Value& x = call.value(0);
-  return combined(BinaryOp::multiply, x, {build::scalar(call.graph, -1), x.type});
+  return wrapped(combined(BinaryOp::multiply, x, {build::scalar(call.graph, -1), x.type}));
+}
+
+Results absolute(Call& call) {
+  return wrapped({build::unary(call.input(0), {UnaryOp::abs}), call.setting(0).type});
 }
 
 Results reciprocal(Call& call) { return 1 / call.input(0); }
@@ -149,7 +153,7 @@ Results where(Call& call) {
 
 constexpr std::string_view kOldBroadcast = "axis broadcast";
 constexpr Operator kArithmeticOperators[] = {
-    {"Abs", plain<UnaryOp::abs>},
+    {"Abs", absolute},
     {"Add", arithmetic<BinaryOp::add>, kOldBroadcast},
     {"And", comparison<BinaryOp::minimum>, kOldBroadcast},
     {"Ceil", plain<UnaryOp::ceil>},
@@ -201,10 +205,7 @@ Value combined(BinaryOp op, const Value& x, const Value& y) {
 Value wrapped(const Value& x) {
   const ElementTraits traits = traits_of(x.type);
   if (!traits.integer || traits.bits > 16) return x;
-  const auto range = static_cast<float>(1 << traits.bits);
-  const Expr turns =
-      build::unary((x.expr - static_cast<float>(traits.lowest())) / range, {UnaryOp::floor});
-  return {x.expr - turns * range, x.type};
+  return {build::wrapped(x.expr, traits.bits, traits.is_signed), x.type};
 }
 
 Expr raised(const Expr& x, float exponent) {

@@ -7,7 +7,7 @@
 namespace cnnscope::onnx {
 
 const Value& Call::any_input(size_t i) const {
-  if (!has_input(i)) fail("input {} is missing", i + 1);
+  if (!has_input(i)) fail<ModelError>("input {} is missing", i + 1);
   return *inputs_[i];
 }
 

@@ -12,21 +12,14 @@
 
 namespace cnnscope::onnx {
 
-/// One node, as its operator's function sees it. Accessors throw Error where the node is malformed.
+/// One node, as its operator's function sees it. Accessors throw where the node is malformed.
 class Call {
  public:
-  Call(Graph& graph, const NodeProto& node, std::span<const Value* const> inputs, int64_t opset,
-       int64_t stretched_batch)
-      : graph(graph),
-        opset(opset),
-        stretched_batch(stretched_batch),
-        node_(node),
-        inputs_(inputs) {}
+  Call(Graph& graph, const NodeProto& node, std::span<const Value* const> inputs, int64_t opset)
+      : graph(graph), opset(opset), node_(node), inputs_(inputs) {}
 
   Graph& graph;
   const int64_t opset;
-  /// The batch size, where the model was exported for a batch of 1 and gets more. Otherwise 0.
-  const int64_t stretched_batch;
   /// The weights among the inputs read so far.
   std::vector<Weight> weights;
 
@@ -50,9 +43,9 @@ class Call {
   template <class Kind>
   const Kind& attribute(std::string_view name) const {
     const Attribute* found = find_attribute(node_.attributes, name);
-    if (!found) fail("the attribute '{}' is missing", name);
+    if (!found) fail<ModelError>("the attribute '{}' is missing", name);
     if (const Kind* value = std::get_if<Kind>(&found->value)) return *value;
-    fail("the attribute '{}' is of the wrong type", name);
+    fail<ModelError>("the attribute '{}' is of the wrong type", name);
   }
   template <class Kind>
   Kind attribute(std::string_view name, Kind fallback) const {

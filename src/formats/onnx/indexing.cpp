@@ -56,15 +56,32 @@ Results gather(Call& call) {
   });
 }
 
-/// What indices name, with the data seen as a matrix of `count` rows.
+/// What indices name, with the data seen as `blocks` matrices of `count` rows, all picked alike.
 struct Rows {
   Integers picked;
   int64_t count = 0;
   int64_t width = 1;
   /// The shape of the values picked.
   Shape shape;
+  int64_t blocks = 1;
 
-  Expr of(const Expr& data) const { return build::reshape(data, {count, width}); }
+  Expr of(const Expr& data) const { return build::reshape(data, {blocks, count, width}); }
+
+  /// Turns the data's leading axes into blocks for as long as the picks repeat along them. Writing
+  /// to `y[..., 0:2]` is exported with an index for every value, and this leaves two.
+  void split_into_blocks(const Shape& data) {
+    for (const int64_t extent : data) {
+      if (picked.empty() || extent == 0 || count % extent != 0 || std::ssize(picked) % extent != 0)
+        return;
+      const int64_t period = std::ssize(picked) / extent;
+      const auto repeats = [&](int64_t row, int64_t next) { return next == row + count / extent; };
+      if (!std::equal(picked.begin(), picked.end() - period, picked.begin() + period, repeats))
+        return;
+      picked.resize(period);
+      count /= extent;
+      blocks *= extent;
+    }
+  }
 };
 
 /// Each index replaces one coordinate of its own position.
@@ -116,9 +133,10 @@ Rows rows_by_coordinates(const Call& call) {
 
 template <Rows (*find_rows)(const Call&)>
 Results gather_rows(Call& call) {
-  const Rows rows = find_rows(call);
+  Rows rows = find_rows(call);
+  rows.split_into_blocks(call.setting(0).expr.shape());
   return moved(call.value(0), [&](const Expr& x) {
-    return build::reshape(taken(rows.of(x), 0, rows.picked), rows.shape);
+    return build::reshape(taken(rows.of(x), 1, rows.picked), rows.shape);
   });
 }
 
@@ -128,7 +146,7 @@ Expr overwritten(const Expr& x, const Expr& updates, const Rows& rows,
   Integers sources(rows.count);
   std::iota(sources.begin(), sources.end(), 0);
   for (const int64_t update : chosen) sources[rows.picked[update]] = rows.count + update;
-  return taken(build::concatenate(std::vector{x, updates}, 0), 0, sources);
+  return taken(build::concatenate(std::vector{x, updates}, 1), 1, sources);
 }
 
 template <Rows (*find_rows)(const Call&)>
@@ -140,10 +158,12 @@ Results scatter_rows(Call& call) {
                                                                      {"mul", multiply},
                                                                      {"max", maximum},
                                                                      {"min", minimum}});
-  const Rows rows = find_rows(call);
+  Rows rows = find_rows(call);
+  rows.split_into_blocks(call.setting(0).expr.shape());
   check_mapped_extent(rows.count);
   Expr x = rows.of(call.input(0));
-  const Expr updates = build::reshape(call.input(2), {std::ssize(rows.picked), rows.width});
+  const Expr updates =
+      build::reshape(call.input(2), {rows.blocks, std::ssize(rows.picked), rows.width});
   // Where updates are combined, a row takes one in each round.
   std::vector<Integers> rounds;
   Integers hits(rows.count);
@@ -156,7 +176,7 @@ Results scatter_rows(Call& call) {
   if (rounds.size() > kMostRounds)
     fail<Unsupported>("updates one position more than {} times", kMostRounds);
   for (const Integers& round : rounds) {
-    x = overwritten(x, op ? build::binary(*op, taken(x, 0, rows.picked), updates) : updates, rows,
+    x = overwritten(x, op ? build::binary(*op, taken(x, 1, rows.picked), updates) : updates, rows,
                     round);
   }
   Value y(x, call.setting(0).type);

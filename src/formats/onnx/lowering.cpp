@@ -43,7 +43,6 @@ class Lowering {
       layers_.mark_output(name);
     }
     replacements_.check_all_found();
-    check_batch();
     return std::move(graph_);
   }
 
@@ -58,24 +57,9 @@ class Lowering {
         fail("input '{}' takes shape {}, not {}", input.name, to_string(input.shape),
              to_string(shapes[i]));
       }
-      if (!input.shape.empty() && input.shape[0] == 1 && shapes[i][0] > 1) batch_ = shapes[i][0];
       const ValueInfo& declared = model_.graph.inputs[i];
       const Expr value = build::input(graph_, input.name, shapes[i], input.channel_axis);
       scope.define(declared.name, {Value(value, declared.type)});
-    }
-  }
-
-  /// A model exported for one picture may fold a larger batch into another axis without any error.
-  void check_batch() const {
-    for (const NamedView& output : graph_.outputs) {
-      const Shape shape = graph_.shape(output.view);
-      if (batch_ == 0 || graph_[output.view.value].constant) continue;
-      if (shape.empty() || shape[0] != batch_) {
-        fail(
-            "the model was exported for a batch of 1, and its output '{}' cannot keep {} apart. "
-            "Give it one input at a time",
-            output.name, batch_);
-      }
     }
   }
 
@@ -124,20 +108,19 @@ class Lowering {
     skip(node, inputs, trouble, blocked_by, scope);
   }
 
-  /// Runs `work`, and names the node in any Error.
-  template <class Work>
-  static auto naming(const NodeProto& node, const Scope& scope, Work&& work) {
-    try {
-      return work();
-    } catch (const Error& error) {
-      fail("layer '{}' ({}): {}", scope.layer_name(first_output(node)), node.type, error.what());
-    }
+  static std::string place_of(const NodeProto& node, const Scope& scope) {
+    return fmt::format("layer '{}' ({})", scope.layer_name(first_output(node)), node.type);
   }
 
   void run_operator(const NodeProto& node, std::span<const Value* const> inputs, Scope& scope) {
     const ValueId first_node = graph_.size();
-    Call call(graph_, node, inputs, scope.opset, batch_);
-    Results results = naming(node, scope, [&] { return operator_for(node).lower(call); });
+    Call call(graph_, node, inputs, scope.opset);
+    Results results;
+    try {
+      results = operator_for(node).lower(call);
+    } catch (const Error& error) {
+      throw Unsupported(building_problem(graph_, place_of(node, scope), error));
+    }
     for (size_t i = results.size(); i < node.outputs.size(); ++i) {
       if (call.has_output(i)) fail<Unsupported>("has {} outputs, which is not supported", i + 1);
     }
@@ -171,8 +154,8 @@ class Lowering {
   }
 
   void run_branch(const NodeProto& node, std::span<const Value* const> inputs, Scope& scope) {
-    const Call call(graph_, node, inputs, scope.opset, batch_);
-    const Subgraph branch = naming(node, scope, [&] {
+    const Call call(graph_, node, inputs, scope.opset);
+    const Subgraph branch = within(place_of(node, scope), [&] {
       return call.attribute<Subgraph>(call.scalar_input(0) != 0 ? "then_branch" : "else_branch");
     });
     Scope inner{scope.opset, scope.depth + 1, &scope, scope.arguments, scope.prefix};
@@ -194,7 +177,7 @@ class Lowering {
 
   void run_inline(const NodeProto& node, const GraphProto& body, Scope& inner, Scope& scope) {
     if (node.outputs.size() > body.outputs.size()) {
-      naming(node, scope,
+      within(place_of(node, scope),
              [&] { check_length("its body's output", body.outputs.size(), node.outputs.size()); });
     }
     std::vector<size_t> wanted;
@@ -227,12 +210,15 @@ class Lowering {
     for (const Value* input : inputs) {
       if (input) weights.insert(weights.end(), input->weights.begin(), input->weights.end());
     }
+    // ONNX's own operators that are missing here have no likeness among the stand-ins either.
+    const bool replaceable = !node.domain.empty() && weights.empty();
     for (const std::string_view output : node.outputs) {
       if (output.empty() || replacements_.gave(output, scope)) continue;
       SkippedLayer layer{scope.layer_name(output), std::string(node.type), "", blocked_by,
                          std::exchange(weights, {})};
       if (blocked_by.empty()) {
-        layer.cause = skip_cause(layer.name, fmt::format("({}) {}", node.type, trouble));
+        layer.cause =
+            skip_cause(layer.name, fmt::format("({}) {}", node.type, trouble), replaceable);
       }
       const std::string name = layers_.skip(std::move(layer));
       if (blocked_by.empty()) blocked_by = name;
@@ -245,8 +231,6 @@ class Lowering {
   Graph graph_;
   LayerList layers_;
   Replacements replacements_;
-  /// See Call::stretched_batch.
-  int64_t batch_ = 0;
   int nodes_run_ = 0;
 };
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "core/input_limits.h"
 #include "formats/onnx/protobuf.h"
+#include "graph/dependency_order.h"
 
 namespace cnnscope::onnx {
 namespace {
@@ -44,6 +46,41 @@ ValueInfo read_value_info(std::string_view message) {
     }
   }
   return info;
+}
+
+/// The tensors that a node reads, with those that its branches do.
+void collect_reads(const NodeProto& node, Names& names) {
+  names.insert(names.end(), node.inputs.begin(), node.inputs.end());
+  for (const Attribute& attribute : node.attributes) {
+    const Subgraph* branch = std::get_if<Subgraph>(&attribute.value);
+    if (!branch) continue;
+    for (const NodeProto& inner : (*branch)->nodes) collect_reads(inner, names);
+    names.insert(names.end(), (*branch)->outputs.begin(), (*branch)->outputs.end());
+  }
+}
+
+/// The standard asks for this order, but runtimes do not, and some converters append their nodes.
+void sort_nodes(std::vector<NodeProto>& nodes) {
+  std::unordered_map<std::string_view, int> producers;
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    for (const std::string_view output : nodes[i].outputs) producers.emplace(output, i);
+  }
+  producers.erase("");
+  std::vector<std::vector<int>> sources(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    Names names;
+    collect_reads(nodes[i], names);
+    for (const std::string_view name : names) {
+      const auto found = producers.find(name);
+      if (found != producers.end()) sources[i].push_back(found->second);
+    }
+  }
+  const std::vector<int> order = dependency_order(sources);
+  if (order.size() < nodes.size()) return;  // lowering names the tensor that closes the loop
+  std::vector<NodeProto> sorted;
+  sorted.reserve(nodes.size());
+  for (const int i : order) sorted.push_back(std::move(nodes[i]));
+  nodes = std::move(sorted);
 }
 
 class ModelParser {
@@ -208,6 +245,7 @@ class ModelParser {
           fields.skip();
       }
     }
+    sort_nodes(graph.nodes);
     std::unordered_set<std::string_view> stored;
     for (const StoredTensor& tensor : graph.initializers) stored.insert(tensor.name);
     std::erase_if(graph.inputs,
@@ -238,6 +276,7 @@ class ModelParser {
           fields.skip();
       }
     }
+    sort_nodes(function.body.nodes);
     const auto text = [&](uint32_t number) { return field_of(message, number).value_or(""); };
     return {FunctionKey{plain_domain(text(10)), text(1), text(13)}, std::move(function)};
   }

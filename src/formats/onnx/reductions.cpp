@@ -48,7 +48,10 @@ Results reduce_sum_square(Call& call) {
   return reduced_by(call, ReduceOp::sum, raised(call.input(0), 2));
 }
 
-Results reduce_l2(Call& call) { return raised(reduce_sum_square(call)[0].expr, 0.5F); }
+Results reduce_l2(Call& call) {
+  const Expr y = raised(reduce_sum_square(call)[0].expr, 0.5F);
+  return call.setting(0).is_integer() ? build::unary(y, {UnaryOp::truncate}) : y;
+}
 
 Results reduce_log_sum(Call& call) {
   return build::unary(reduced_by(call, ReduceOp::sum, call.input(0)), {UnaryOp::log});

@@ -4,6 +4,7 @@
 #include "core/input_limits.h"
 #include "core/shape.h"
 #include "formats/onnx/operators.h"
+#include "graph/quantization.h"
 
 namespace cnnscope::onnx {
 namespace {
@@ -44,8 +45,6 @@ std::vector<ResizeAxis> by_sizes(const Call& call, const Expr& x, const Axes& ax
   std::vector<ResizeAxis> targets;
   std::vector<double> scales;
   for (size_t i = 0; i < axes.size(); ++i) {
-    if (axes[i] == 0 && sizes[i] == 1 && x.extent(0) == call.stretched_batch)
-      sizes[i] = x.extent(0);
     targets.push_back({axes[i], resized_extent(static_cast<double>(sizes[i]))});
     scales.push_back(static_cast<double>(sizes[i]) / static_cast<double>(x.extent(axes[i])));
   }
@@ -73,7 +72,13 @@ Expr resized(const Call& call, const Expr& x, std::span<const ResizeAxis> target
   if (targets.empty()) return x;
   const Expr y = build::resize(x, targets, method);
   const bool blends_integers = call.setting(0).is_integer() && method.filter != Filter::nearest;
-  return blends_integers ? build::unary(y, {UnaryOp::round}) : y;
+  if (!blends_integers) return y;
+  const ElementTraits traits = traits_of(call.setting(0).type);
+  // As ONNX Runtime does.
+  if (method.filter == Filter::linear && !method.antialias)
+    return build::truncate_straight_through(y);
+  return build::quantize(y, build::scalar(call.graph, 1), {}, static_cast<float>(traits.lowest()),
+                         static_cast<float>(traits.highest()));
 }
 
 Results upsample(Call& call) {
@@ -81,7 +86,14 @@ Results upsample(Call& call) {
   auto targets =
       by_scales(x, identity_order(x.rank()), call.attribute("scales", optional_floats(call, 1)));
   drop_unchanged(targets, x);
-  return resized(call, x, targets, {resize_filter(call), Coordinates::asymmetric, Rounding::floor});
+  ResizeMethod method{resize_filter(call), Coordinates::asymmetric, Rounding::floor};
+  if (method.filter != Filter::nearest) return resized(call, x, targets, method);
+  // Along an axis that shrinks, ONNX Runtime rounds up.
+  const auto shrinking =
+      std::ranges::partition(targets, [](const ResizeAxis& target) { return target.scale >= 1; });
+  const Expr grown = resized(call, x, {targets.begin(), shrinking.begin()}, method);
+  method.rounding = Rounding::ceil;
+  return resized(call, grown, shrinking, method);
 }
 
 ResizeMethod resize_method(const Call& call) {

@@ -28,11 +28,6 @@ Results reshape(Call& call) {
   for (size_t i = 0; i < shape.size(); ++i) {
     if (shape[i] == 0 && !call.flag("allowzero")) shape[i] = x.expr.extent(static_cast<int64_t>(i));
   }
-  // An export for one picture has that 1 written into its shapes.
-  if (call.stretched_batch > 0 && !shape.empty() && shape[0] == 1 && x.expr.rank() > 0 &&
-      !x.expr.is_constant() && x.expr.extent(0) == call.stretched_batch) {
-    shape[0] = call.stretched_batch;
-  }
   return reshaped(x, shape);
 }
 
@@ -58,7 +53,8 @@ Value squeezed(const Value& x, const Axes& axes) {
 }
 
 Value unsqueezed(const Value& x, const Integers& positions) {
-  if (positions.size() > limits::kRank) fail("is past the limit of {} axes", limits::kRank);
+  if (positions.size() > limits::kRank)
+    fail<LimitError>("it is past the limit of {} axes", limits::kRank);
   Axes axes = distinct_axes(positions, x.expr.rank() + static_cast<int>(positions.size()));
   std::ranges::sort(axes);
   Shape shape = x.expr.shape();

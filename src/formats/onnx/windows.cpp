@@ -160,7 +160,6 @@ Results max_unpool(Call& call) {
     shape = call.setting(2).integers();
     check_length("output_shape", shape.size(), x.rank());
     shape = permuted(shape, move_axis_order(x.rank(), 1, x.rank() - 1));
-    if (call.stretched_batch > 0 && shape[0] == 1) shape[0] = x.extent(0);
   } else {
     for (size_t i = 0; i < window.size(); ++i)
       shape[i + 1] = window[i].transposed_extent(shape[i + 1]);
