@@ -51,7 +51,7 @@ void bind_diff(nb::module_& module) {
                  diff(a.subject, b.subject, inputs, {options, tolerance, preprocess_b, layer}));
            })
       .def_ro("preprocessing", &Diff::preprocessing)
-      .def("notes", [](const Diff& self) { return list_of(self.notes, to_text); })
+      .def_ro("notes", &Diff::notes)
       .def("table", &Diff::table)
       .def("text", &Diff::text)
       .def("json", &Diff::json)

@@ -66,7 +66,7 @@ void bind_explanation(nb::module_& module) {
       .def_ro("units", &Explanation::units)
       .def_ro("effective_field", &Explanation::effective_field)
       .def_ro("all_zero", &Explanation::all_zero)
-      .def_prop_ro("notes", [](Self self) { return list_of(self.notes, to_text); });
+      .def_ro("notes", &Explanation::notes);
   bind_long_call(module, "explain", explain);
 }
 

@@ -43,6 +43,12 @@ void bind_options(nb::module_& module) {
         new (self) RunOptions{{preprocess, mean, std, bgr, size, resize}, threads};
       });
 
+  nb::class_<Note>(module, "Note")
+      .def_prop_ro("text", [](const Note& self) { return to_text(self.text); })
+      .def_prop_ro("warns", [](const Note& self) {
+        return self.kind == Note::Kind::warning || self.kind == Note::Kind::left_out;
+      });
+
   nb::class_<Preprocessing>(module, "Preprocessing", "The input is (pixel - mean) / std.")
       .def_ro("name", &Preprocessing::name,
               "unit, raw, signed, caffe, torch, custom, or none for an array.")
@@ -61,6 +67,7 @@ void bind_job(nb::module_& module) {
 
   nb::class_<Job>(module, "Job")
       .def_prop_ro("preprocessing", &Job::preprocessing)
+      .def_prop_ro("notes", &Job::notes)
       .def_prop_ro("threads", &Job::threads)
       .def("inputs",
            [](const Job& job) {

@@ -144,6 +144,7 @@ void bind_scanner(nb::module_& module) {
       .def(nb::init<const Model&, DataSet, const ScanOptions&>(), Unlocks())
       .def(
           "add", [](Scanner& self, const Scan& part) { self.add(part); }, Unlocks())
+      .def_prop_ro("notes", &Scanner::notes)
       .def("checkpoint", &Scanner::checkpoint, Unlocks())
       .def("result", &Scanner::result, nb::rv_policy::reference_internal)
       .def("skipped",
@@ -206,12 +207,8 @@ void bind_scan_drawing(nb::module_& module) {
       [](const Model& model, const Scan& scan, const std::filesystem::path& folder,
          const ScanDrawing& drawing, nb::handle progress) {
         const ScanProgress listener = progress_for(progress);
-        std::vector<std::string> notes;
-        {
-          const Unlocked unlocked;
-          notes = write_scan(model, scan, folder, drawing, listener);
-        }
-        return list_of(notes, to_text);
+        const Unlocked unlocked;
+        return write_scan(model, scan, folder, drawing, listener);
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }

@@ -104,7 +104,7 @@ struct Diff {
   double tolerance = kDiffTolerance;
   Preprocessing preprocessing;
   /// Lines that a user should see: what both were fed, and why.
-  std::vector<std::string> notes;
+  std::vector<Note> notes;
   /// In the order of A's layers, or of B's where only that is a model. Never empty.
   std::vector<LayerPair> pairs;
   /// Indices into `pairs`: the first that does not agree, and the one that adds most to the error

@@ -93,7 +93,7 @@ struct Explanation {
   bool stands_in = false;
   Backdrop backdrop;
   /// Lines that a user should see: what was chosen, and anything odd about the result.
-  std::vector<std::string> notes;
+  std::vector<Note> notes;
 };
 
 /// All units share one forward pass, and plans are kept for the next call.

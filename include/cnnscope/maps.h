@@ -48,7 +48,7 @@ struct MapsResult {
   /// Why this one of several pictures could not be used. Nothing else is then set.
   std::string failure = {};
   Preprocessing preprocessing = {};
-  std::vector<std::string> notes = {};
+  std::vector<Note> notes = {};
   /// In the model's order.
   std::vector<DrawnLayer> layers = {};
   std::vector<Predictions> predictions = {};

@@ -11,6 +11,7 @@
 
 #include "cnnscope/error.h"
 #include "cnnscope/layer.h"
+#include "cnnscope/note.h"
 #include "cnnscope/picture.h"
 #include "cnnscope/preprocessing.h"
 
@@ -57,6 +58,9 @@ struct Skipped {
   bool is_cause = true;
 };
 
+struct JobState;
+struct ModelState;
+
 /// A model with its inputs decoded and scaled, ready to run. Copies share everything.
 class Job {
  public:
@@ -68,14 +72,14 @@ class Job {
   std::vector<Skipped> skipped(std::span<const std::string> patterns = {}) const;
   /// What the model is fed, in its own order of inputs and of axes.
   const std::vector<Tensor>& inputs() const;
-  /// The extent of the first input's first axis.
+  /// How many items the model is fed at once.
   int64_t batch() const;
   /// As RunOptions gave it.
   int threads() const;
   /// That of the first input that is a picture.
   const Preprocessing& preprocessing() const;
   /// Lines that a user should see: the preprocessing, and any change of size.
-  const std::vector<std::string>& notes() const;
+  const std::vector<Note>& notes() const;
 
   /// The numbers of the layers that match any name or glob; of all, where there are none.
   /// Throws UsageError for a pattern that matches nothing.
@@ -87,12 +91,11 @@ class Job {
   void stream(std::span<const int> layers,
               const std::function<void(const LayerValues&)>& sink) const;
 
-  struct State;
-  explicit Job(std::shared_ptr<const State> state) : state_(std::move(state)) {}
-  const State& state() const { return *state_; }
-
  private:
-  std::shared_ptr<const State> state_;
+  explicit Job(std::shared_ptr<const JobState> state) : state_(std::move(state)) {}
+  friend struct JobState;
+
+  std::shared_ptr<const JobState> state_;
 };
 
 // In cnnscope/summary.h.
@@ -135,11 +138,10 @@ class Model {
   /// The input positions that can change one position of a layer.
   PixelBox receptive_field(const FieldQuery& query) const;
 
-  struct State;
-  const State& state() const { return *state_; }
-
  private:
-  std::shared_ptr<const State> state_;
+  friend struct ModelState;
+
+  std::shared_ptr<const ModelState> state_;
 };
 
 /// The layers or operators that "keras" or "onnx" files may hold, in titled groups.

@@ -51,7 +51,7 @@ class Scanner {
   ~Scanner();
 
   /// Lines that a user should see.
-  const std::vector<std::string>& notes() const;
+  const std::vector<Note>& notes() const;
   /// The chosen layers that cannot be computed.
   const std::vector<Skipped>& skipped() const;
 
@@ -106,9 +106,8 @@ void check_scan_output(const Scan& scan, const std::filesystem::path& folder,
 /// Writes the sheets, channels.csv, top.csv, index.html and the scan itself into `folder`. What an
 /// earlier call wrote there is replaced. Any other file is left alone, and one that is in the way
 /// is an error. `progress` counts hits. Returns lines that a user should see.
-std::vector<std::string> write_scan(const Model& model, const Scan& scan,
-                                    const std::filesystem::path& folder,
-                                    const ScanDrawing& drawing = {},
-                                    const ScanProgress& progress = {});
+std::vector<Note> write_scan(const Model& model, const Scan& scan,
+                             const std::filesystem::path& folder, const ScanDrawing& drawing = {},
+                             const ScanProgress& progress = {});
 
 }  // namespace cnnscope

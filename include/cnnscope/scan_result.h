@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cnnscope/note.h"
 #include "cnnscope/preprocessing.h"
 
 // What a scan knows. None of it needs the model. cnnscope/scan.h makes and draws it.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cnnscope/layer.h"
+#include "cnnscope/note.h"
 
 namespace cnnscope {
 
@@ -25,7 +26,7 @@ struct SingleLayerRun {
   int64_t parameters = 0;
   int64_t multiply_adds = 0;
   /// How the input was read, and where weights came from.
-  std::vector<std::string> notes;
+  std::vector<Note> notes;
   bool from_picture = false;
 
   /// The output as lines of text, a matrix for each channel; none if it is too large to read.

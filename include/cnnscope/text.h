@@ -19,6 +19,9 @@ std::string suggestion(std::string_view typed, std::span<const std::string> know
 /// "1 layer", "2 layers".
 std::string counted(int64_t count, std::string_view noun);
 
+/// "a, b, c and 2 more".
+std::string first_few(std::span<const std::string> names, size_t most);
+
 /// "224x224" as extents.
 Shape parse_extents(std::string_view text);
 

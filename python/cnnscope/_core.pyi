@@ -32,6 +32,10 @@ class RunOptions:
         /,
     ) -> None: ...
 
+class Note:
+    text: str
+    warns: bool
+
 class Preprocessing:
     name: str
     mean: list[float]
@@ -48,6 +52,7 @@ class LayerValues:
 class Job:
     preprocessing: Preprocessing
     threads: int
+    notes: list[Note]
     def inputs(self) -> list[NDArray[np.float32]]: ...
     def names(self) -> list[str]: ...
     def outputs(self) -> list[str]: ...
@@ -207,7 +212,7 @@ class Explanation(_Drawn):
     units: list[Unit]
     effective_field: Region
     all_zero: bool
-    notes: list[str]
+    notes: list[Note]
 
 class InvertOptions:
     def __init__(
@@ -264,7 +269,7 @@ class Diff(Figure):
         /,
     ) -> None: ...
     preprocessing: Preprocessing
-    def notes(self) -> list[str]: ...
+    notes: list[Note]
     def table(self) -> DiffTable: ...
     def text(self, width: int, /) -> str: ...
     def json(self) -> str: ...
@@ -316,6 +321,7 @@ class Scan:
     def findings(self) -> list[tuple[str, str, list[tuple[str, str, list[int], list[int]]]]]: ...
 
 class Scanner:
+    notes: list[Note]
     def __init__(self, model: Model, data: DataSet, options: ScanOptions, /) -> None: ...
     def add(self, part: Scan, /) -> None: ...
     def run(self, progress: Callable[[int, int], object] | None, /) -> None: ...
@@ -340,4 +346,4 @@ def write_scan(
     drawing: ScanDrawing,
     progress: Callable[[int, int], object] | None,
     /,
-) -> list[str]: ...
+) -> list[Note]: ...

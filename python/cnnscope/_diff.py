@@ -17,6 +17,7 @@ from . import _core, _html
 from ._drawing import Drawing
 from ._inputs import Inputs, RunOptions, core_inputs, core_options
 from ._model import Model, load
+from ._notes import texts, warn_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -71,14 +72,14 @@ class Diff(Drawing[_core.Diff]):
 
     def __repr__(self) -> str:
         text = self._core.text(shutil.get_terminal_size((120, 0)).columns)
-        return "\n".join([*self._core.notes(), text.rstrip("\n")])
+        return "\n".join([*texts(self._core.notes), text.rstrip("\n")])
 
     def _repr_html_(self) -> str:
         table = self._core.table()
         rows = _html.table(table.columns, table.rows, numbers=range(1, len(table.columns) - 2))
         picture = base64.b64encode(self.png()).decode()
         return (
-            _html.paragraph([*table.heading, *self._core.notes()])
+            _html.paragraph([*table.heading, *texts(self._core.notes)])
             + _html.paragraph(table.verdict)
             + '<img alt="The error against depth, and difference maps" style="max-width:100%" '
             f'src="data:image/png;base64,{picture}">'
@@ -114,6 +115,7 @@ def diff(
     core = _core.Diff(
         *subjects, core_inputs(inputs), core_options(options), tolerance, preprocess_b, layer
     )
+    warn_of(core.notes)
     return Diff(core, options.get("threads", 0))
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._drawing import Drawing
+from ._notes import texts
 
 Core = TypeVar("Core", "_core.Explanation", "_core.Inversion", "_core.Filters")
 
@@ -83,7 +84,7 @@ class Explanation(_Result[_core.Explanation]):
     @property
     def notes(self) -> list[str]:
         """What was chosen, and anything odd about the result."""
-        return self._core.notes
+        return texts(self._core.notes)
 
     def __repr__(self) -> str:
         return f"<cnnscope.Explanation by {self.method}; {'; '.join(self.notes)}>"

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._notes import texts
 from ._sheet import Sheet
 
 
@@ -59,6 +60,11 @@ class Layers(Mapping[str, NDArray[Any]]):
     def preprocessing(self) -> _core.Preprocessing:
         """How the picture was scaled, and why."""
         return self._job.preprocessing
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done to the input, and anything odd about the model."""
+        return texts(self._job.notes)
 
     @property
     def skipped(self) -> dict[str, str]:

@@ -13,6 +13,7 @@ from . import _core
 from ._explain import Explanation, Filters, Inversion
 from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
 from ._layers import Layers
+from ._notes import warn_of
 from ._report import Report
 from ._scan import Scan, finish_scan
 from ._scan_request import ScanRequest, data_set
@@ -62,7 +63,7 @@ class Model:
         line's: `preprocess`, `mean`, `std`, `bgr`, `size`, `resize` and `threads`.
         """
         patterns = _patterns(layers)
-        job = self._core.prepare(core_inputs(inputs), core_options(options))
+        job = self._prepare(inputs, options)
         return Layers(job, patterns)
 
     def view(
@@ -151,7 +152,7 @@ class Model:
         asked.at = [at] if len(at) else []
         asked.class_index, asked.labels = class_index, labels
         asked.smooth, asked.noise, asked.steps, asked.seed = smooth, noise, steps, seed
-        job = self._core.prepare(core_inputs(inputs), core_options(options))
+        job = self._prepare(inputs, options)
         return Explanation(_core.explain(job, asked, progress), options.get("threads", 0))
 
     def invert(
@@ -171,7 +172,7 @@ class Model:
         prior that `smoothness` scales. `progress(done, total)` hears of each.
         """
         asked = _core.InvertOptions(_patterns(layer), input, steps, smoothness)
-        job = self._core.prepare(core_inputs(inputs), core_options(options))
+        job = self._prepare(inputs, options)
         return Inversion(_core.invert(job, asked, progress), options.get("threads", 0))
 
     def scan(
@@ -210,6 +211,11 @@ class Model:
     def filters(self, layer: str = "") -> Filters:
         """A layer's kernel. Without a name it is the first, which is drawn in colour."""
         return Filters(_core.filters(self._core, layer))
+
+    def _prepare(self, inputs: Inputs, options: RunOptions) -> _core.Job:
+        job = self._core.prepare(core_inputs(inputs), core_options(options))
+        warn_of(job.notes)
+        return job
 
     def __repr__(self) -> str:
         return f"<cnnscope.Model {self.path.name!r}, {self.format}>"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 
 from . import _core
 from ._inputs import FilePath
+from ._notes import texts, warn_of
 from ._scan_parts import Finding, Hit, ScannedLayer, ScanSheet
 from ._scan_request import ScanRequest
 
@@ -30,6 +30,8 @@ class Scan(Mapping[str, ScannedLayer]):
         self._layers: dict[str, ScannedLayer] = {}
         self.skipped: dict[str, str] = {}
         """The chosen layers that cannot be computed, and why."""
+        self.notes: list[str] = []
+        """What was done to the pictures, and which files were skipped."""
 
     @staticmethod
     def load(path: FilePath, model: Model | None = None) -> Scan:
@@ -183,7 +185,9 @@ class Scan(Mapping[str, ScannedLayer]):
         patterns = [sheets] if isinstance(sheets, str) else sheets
         count = 2**62 if channels == "all" else channels
         drawing = _core.ScanDrawing(patterns, count, method, threads)
-        return _core.write_scan(self._network(), self._core, folder, drawing, progress)
+        notes = _core.write_scan(self._network(), self._core, folder, drawing, progress)
+        warn_of(notes)
+        return texts(notes)
 
     def _number(self, name: str) -> int:
         if name not in self._numbers:
@@ -215,6 +219,7 @@ def finish_scan(
     if output is not None:
         drawing = _core.ScanDrawing([], None, "none", 0)
         _core.check_scan_output(scanner.result(), output, drawing)
+    warn_of(scanner.notes)
     if client is None:
         scanner.run(progress)
     else:
@@ -223,9 +228,7 @@ def finish_scan(
         scan_on_dask(client, model, scanner, request, progress)
     scanner.result().require_pictures()
     scan = Scan(scanner.result(), model)
-    scan.skipped = scanner.skipped()
+    scan.skipped, scan.notes = scanner.skipped(), texts(scanner.notes)
     if output is not None:
-        for note in scan.write(output, threads=request.options.get("threads", 0)):
-            if note.startswith("left out"):
-                warnings.warn(note, stacklevel=3)
+        scan.notes += scan.write(output, threads=request.options.get("threads", 0))
     return scan

@@ -49,7 +49,7 @@ int run_diff(DiffArguments& given) {
 
   const ThreadScope threads(given.diff.run.threads);
   const Diff result = diff(a, b, inputs, given.diff);
-  for (const std::string& line : result.notes) note(line);
+  report_notes(result.notes);
   std::istringstream lines(given.json ? result.json() : result.text(terminal_width()));
   for (std::string line; std::getline(lines, line);) print_line(line);
   if (!given.output.empty()) save(result, given.output);

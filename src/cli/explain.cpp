@@ -78,7 +78,7 @@ Command explain_command() {
           return explain(job, asked);
         },
         [](const Model& model, const Job& job, const Explanation& explanation) -> int {
-          for (const std::string& line : explanation.notes) note(line);
+          report_notes(explanation.notes);
           return explanation.stands_in ? report_skipped(model, job.skipped()) : kDone;
         });
   };

@@ -38,7 +38,7 @@ Command layer_command() {
       for (const std::string& path : *paths) protect_input(path, options->output);
     }
     const SingleLayerRun run = run_single_layer(options->spec, options->inputs, options->layer);
-    for (const std::string& line : run.notes) note(line);
+    report_notes(run.notes);
     const std::string scaling = options->output.empty() ? "" : run.save(options->output);
     if (!scaling.empty()) note(scaling);
     print_line(fmt::format("{}: {} -> {}, {} parameters, {} multiply-adds", run.output.type,

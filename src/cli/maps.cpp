@@ -41,11 +41,11 @@ class MapsReport {
   void add(const MapsResult& result, int64_t done, int64_t total) {
     progress_.hide();
     const bool alone = result.folder == output_;
-    for (const std::string& line : result.notes) {
-      if (!alone && line.starts_with("warning")) {
-        note(fmt::format("{}: {}", result.input.string(), line));
-      } else if (said_.insert(line).second) {
-        note(line);
+    for (const Note& each : result.notes) {
+      if (!alone && each.kind == Note::Kind::fault) {
+        note(fmt::format("{}: {}", result.input.string(), each.text));
+      } else if (said_.insert(each.text).second) {
+        note(each.text);
       }
     }
     if (!result.failure.empty()) {

@@ -94,7 +94,7 @@ std::vector<std::string> split_patterns(const std::vector<std::string>& lists) {
 
 Job ModelArguments::prepare(const Model& model) const {
   Job job = model.prepare(inputs(model), run_options());
-  for (const std::string& line : job.notes()) note(line);
+  report_notes(job.notes());
   return job;
 }
 

@@ -105,7 +105,7 @@ int run_scan(const ScanArguments& arguments) {
   Scanner scanner(model, chosen_pictures(arguments), options);
   const Scan& scan = scanner.result();
   check_scan_output(scan, output, drawing);
-  for (const std::string& line : scanner.notes()) note(line);
+  report_notes(scanner.notes());
   int status = report_skipped(model, scanner.skipped());
 
   const Interruption interruption;
@@ -128,13 +128,10 @@ int run_scan(const ScanArguments& arguments) {
   }
   print_findings(scan);
   Progress bar(drawing.method == "none" ? "patches" : "projections");
-  const std::vector<std::string> notes =
+  const std::vector<Note> notes =
       write_scan(model, scan, output, drawing, std::bind_front(&Progress::show, &bar));
   bar.hide();
-  for (const std::string& line : notes) {
-    note(line);
-    if (line.starts_with("left out")) status = kDoneInPart;
-  }
+  status = std::max(status, report_notes(notes));
   note(fmt::format("Open {}", (output / "index.html").string()));
   return status;
 }

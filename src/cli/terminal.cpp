@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "cli/command.h"
@@ -22,6 +23,11 @@ void note(std::string_view line) {
   std::fputs((printable(line) + "\n").c_str(), stderr);
 }
 
+int report_notes(std::span<const Note> notes) {
+  for (const Note& each : notes) note(each.text);
+  return std::ranges::count(notes, Note::Kind::left_out, &Note::kind) > 0 ? kDoneInPart : kDone;
+}
+
 void report_error(std::string_view message) { note(fmt::format("cnnscope: {}", message)); }
 
 int terminal_width() {
@@ -30,18 +36,12 @@ int terminal_width() {
 }
 
 int report_skipped(const Model& model, std::span<const Skipped> skipped) {
-  constexpr int kMostNamed = 8;
-  std::string blocked;
-  int count = 0;
+  std::vector<std::string> blocked;
   for (const Skipped& layer : skipped) {
-    if (layer.is_cause) {
-      report_error(fmt::format("{}: {}", model.path().string(), layer.reason));
-    } else if (++count <= kMostNamed) {
-      blocked += fmt::format("{}'{}'", count == 1 ? "" : ", ", layer.name);
-    }
+    if (layer.is_cause) report_error(fmt::format("{}: {}", model.path().string(), layer.reason));
+    if (!layer.is_cause) blocked.push_back("'" + layer.name + "'");
   }
-  if (count > kMostNamed) blocked += fmt::format(" and {} more", count - kMostNamed);
-  if (count > 0) note(fmt::format("also left out, as they depend on that: {}", blocked));
+  if (!blocked.empty()) note("also left out, as they depend on that: " + first_few(blocked, 8));
   return skipped.empty() ? kDone : kDoneInPart;
 }
 

@@ -12,6 +12,8 @@ namespace cnnscope::cli {
 void print_line(std::string_view line);
 /// One line about the work, on standard error.
 void note(std::string_view line);
+/// Prints each. Returns kDoneInPart if one says that something was left out, or else kDone.
+int report_notes(std::span<const Note> notes);
 void report_error(std::string_view message);
 /// The columns of standard output's terminal, or 120 where there is none.
 int terminal_width();

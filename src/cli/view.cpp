@@ -71,7 +71,7 @@ int run_view(const ViewArguments& arguments) {
   ViewerOptions options{arguments.model.run_options(), arguments.labels};
   options.run.once = !live;
   Viewer viewer(model, inputs, options);
-  for (const std::string& line : viewer.job().notes()) note(line);
+  report_notes(viewer.job().notes());
   const int status = report_skipped(model, viewer.job().skipped());
   if (live) {
     serve(viewer, arguments.port, [&](const Addresses& addresses) {

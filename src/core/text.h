@@ -11,7 +11,4 @@ std::string option(std::string_view keyword, std::string_view value = {});
 /// Whether any of these names or globs matches, or there are none.
 bool any_matches(std::span<const std::string> patterns, const std::string& name);
 
-/// "a, b, c and 2 more".
-std::string first_few(std::span<const std::string> names, size_t most);
-
 }  // namespace cnnscope

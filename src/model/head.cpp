@@ -8,7 +8,7 @@
 #include "core/text.h"
 #include "features/explain/target.h"
 #include "graph/kinds.h"
-#include "model/state.h"
+#include "model/job.h"
 
 namespace cnnscope {
 namespace {
@@ -51,14 +51,14 @@ ClassOutputs::ClassOutputs(const Job& job, const Labels& labels,
     const LayerInfo& info = job.layers()[layer];
     Output output{vector_size(info.shape, job.batch())};
     if (output.size == 0) continue;
-    const Node& last = last_node(*job.state().graph, layer);
+    const Node& last = last_node(*feed_of(job).graph, layer);
     const int64_t classes = std::max<int64_t>(output.size, 2);
     output.labels = labels_for(labels, classes).value_or(Labels());
-    const bool regresses = is_quantity(job.state().model.state().network.info(), info.name);
+    const bool regresses = is_quantity(feed_of(job).network().info(), info.name);
     // A softmax still chooses between classes, whatever it was trained with.
     output.holds_quantities =
         regresses && output.labels.empty() &&
-        final_activation(*job.state().graph, job.state().graph->layers[layer].view.value).kind !=
+        final_activation(*feed_of(job).graph, feed_of(job).graph->layers[layer].view.value).kind !=
             FinalActivation::Kind::softmax;
     output.sigmoid = unary_function(last, UnaryOp::sigmoid) != nullptr;
     // Without names, a raw vector could as well be features, a code or one of several heads.

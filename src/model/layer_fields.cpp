@@ -7,7 +7,6 @@
 #include <tuple>
 
 #include "core/shape.h"
-#include "model/input_size.h"
 #include "model/receptive_field.h"
 
 namespace cnnscope {
@@ -87,12 +86,13 @@ bool keep_one_period(AxisField& field) {
 /// The fields of a graph's layers in one input. Layers must be asked for in order.
 class FieldSurvey {
  public:
-  FieldSurvey(const Graph& graph, int input, Axes axes)
-      : graph_(graph),
-        tracer_(graph, input),
-        name_(graph.inputs[input].name),
-        axes_(std::move(axes)),
-        known_(graph.size()) {
+  FieldSurvey(const Feed& feed, int input)
+      : feed_(feed),
+        graph_(*feed.graph),
+        tracer_(feed, input),
+        name_(graph_.inputs[input].name),
+        axes_(feed.inputs[input].layout.axes),
+        known_(graph_.size()) {
     for (const int axis : axes_) known_[tracer_.input()].push_back({axis, {{0, 0}}, 1});
   }
 
@@ -127,7 +127,7 @@ class FieldSurvey {
     const Box whole = whole_box(shape);
     std::vector<AxisField> fields;
     for (const Interval& seen : probe(value, whole)) fields.push_back({-1, {seen}});
-    if (position_axes(layer).empty()) return fields;
+    if (feed_.layout(layer).axes.empty()) return fields;
 
     // Once rows and columns have been flattened together, all rows of one column span all columns.
     // So the drivers found so far are held at one position, where it makes no difference which.
@@ -210,6 +210,7 @@ class FieldSurvey {
     field.whole_input &= whole;
   }
 
+  const Feed& feed_;
   const Graph& graph_;
   FieldTracer tracer_;
   std::string name_;
@@ -220,10 +221,11 @@ class FieldSurvey {
 
 }  // namespace
 
-std::vector<std::optional<ReceptiveField>> layer_fields(const ModelInfo& info, const Graph& graph) {
+std::vector<std::optional<ReceptiveField>> layer_fields(const Feed& feed) {
+  const Graph& graph = *feed.graph;
   std::vector<std::optional<ReceptiveField>> fields(graph.layers.size());
-  for (int input = 0; input < std::ssize(info.inputs); ++input) {
-    FieldSurvey survey(graph, input, spatial_axes(info.inputs[input]));
+  for (int input = 0; input < std::ssize(feed.inputs); ++input) {
+    FieldSurvey survey(feed, input);
     for (size_t i = 0; i < fields.size(); ++i) {
       std::optional<ReceptiveField> field = survey.field_of(graph.layers[i].view);
       if (!fields[i]) fields[i] = std::move(field);

@@ -4,12 +4,12 @@
 #include <vector>
 
 #include "cnnscope/summary.h"
-#include "graph/model_source.h"
+#include "model/feed.h"
 
 namespace cnnscope {
 
 /// The size, stride and padding of each layer's receptive field; nothing for a layer that depends
 /// on no input with spatial axes. Takes time in line with the number of layers.
-std::vector<std::optional<ReceptiveField>> layer_fields(const ModelInfo& info, const Graph& graph);
+std::vector<std::optional<ReceptiveField>> layer_fields(const Feed& feed);
 
 }  // namespace cnnscope

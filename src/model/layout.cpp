@@ -6,50 +6,51 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/text.h"
-#include "model/receptive_field.h"
 #include "ops/elementwise.h"
 
 namespace cnnscope {
 
-MapLayout::MapLayout(const Graph& graph, const View& view)
-    : MapLayout(graph, view, position_axes(view)) {}
-
-MapLayout::MapLayout(const Graph& graph, const View& view, Axes spatial)
-    : axes(std::move(spatial)), stored_shape_(graph[view.value].shape) {
-  const Shape shape = graph.shape(view);
-  Axes sequence = axes;
-  extents = permuted(shape, sequence);
+Layout::Layout(const Shape& shape, const Axes& order, int channel, int64_t fed_batch)
+    : channel_axis(channel), stored_shape_(permuted(shape, inverse_order(order))) {
+  // A value with one axis is a single vector, unless it has one number for each item.
+  const bool may_be_batch = channel_axis != 0 || (shape.size() == 1 && fed_batch > 1);
+  Axes sequence;
+  if (!shape.empty() && shape[0] == fed_batch && may_be_batch) {
+    batch = fed_batch;
+    sequence.push_back(batch_axis = 0);
+    if (channel_axis == 0) channel_axis = -1;
+  }
+  for (int axis = batch_axis + 1; axis < rank_of(shape); ++axis) {
+    if (axis != channel_axis) sequence.push_back(axes.emplace_back(axis));
+  }
+  if (channel_axis >= 0) {
+    channels = shape[channel_axis];
+    sequence.push_back(channel_axis);
+  }
+  extents = permuted(shape, axes);
   positions = element_count(extents);
-  if (!shape.empty() && view.channel_axis != 0 && (axes.empty() || axes[0] != 0)) {
-    batch = shape[0];
-    sequence.insert(sequence.begin(), 0);
-  }
-  if (view.channel_axis >= 0) {
-    channels = shape[view.channel_axis];
-    sequence.push_back(view.channel_axis);
-  }
-  order_ = permuted(view.order, sequence);
+  order_ = permuted(order, sequence);
 }
 
-Shape MapLayout::shape() const {
+Shape Layout::shape() const {
   Shape shape = extents;
   shape.insert(shape.begin(), batch);
   shape.push_back(channels);
   return shape;
 }
 
-Tensor MapLayout::arranged(const Tensor& stored) const {
+Tensor Layout::arranged(const Tensor& stored) const {
   if (stored.type() != DType::float32) {
     return arranged(evaluate(prim::Cast(DType::float32), {&stored, 1}));
   }
   return transposed(stored, order_).reshaped(shape());
 }
 
-Tensor MapLayout::stored(const Tensor& arranged) const {
+Tensor Layout::stored(const Tensor& arranged) const {
   return transposed(arranged.reshaped(permuted(stored_shape_, order_)), inverse_order(order_));
 }
 
-int64_t MapLayout::position_number(const Shape& at) const {
+int64_t Layout::position_number(const Shape& at) const {
   bool inside = at.size() == extents.size();
   int64_t number = 0;
   for (size_t axis = 0; inside && axis < at.size(); ++axis) {
@@ -65,7 +66,7 @@ int64_t MapLayout::position_number(const Shape& at) const {
   return number;
 }
 
-Shape MapLayout::position(int64_t number) const {
+Shape Layout::position_in(const Shape& extents, int64_t number) {
   Shape at = strides_of(extents);
   for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = number / at[axis] % extents[axis];
   return at;
@@ -73,8 +74,8 @@ Shape MapLayout::position(int64_t number) const {
 
 Tensor batch_item(const Tensor& batch, int64_t item) {
   const Shape shape(batch.shape().begin() + 1, batch.shape().end());
-  const int64_t size = element_count(shape);
-  return {shape, batch.values().subspan(item * size, size)};
+  return Tensor::borrow(shape, batch.data() + item * element_count(shape),
+                        std::make_shared<Tensor>(batch));
 }
 
 Tensor stacked(std::span<const Tensor> parts) {

@@ -1,15 +1,26 @@
 #pragma once
 
+#include <span>
+
+#include "cnnscope/layer.h"
 #include "graph/graph.h"
 
 namespace cnnscope {
 
-/// Reads a stored value as (batch, spatial..., channels), whatever its model's axis order. An axis
-/// that it lacks gets extent 1.
-class MapLayout {
+/// Which axes of a value are its batch, its positions and its channels. It reads the stored value
+/// as (batch, positions..., channels), where an axis that the value lacks has extent 1.
+///
+/// The first axis is the batch only if it is as long as the batch that the model is fed, since
+/// models also keep windows, heads and frames there. All axes but that and the channels' hold
+/// positions.
+class Layout {
  public:
-  MapLayout(const Graph& graph, const View& view);
-  MapLayout(const Graph& graph, const View& view, Axes spatial);
+  Layout(const Graph& graph, const View& view, int64_t fed_batch)
+      : Layout(graph.shape(view), view.order, view.channel_axis, fed_batch) {}
+  Layout(const LayerValues& layer, int64_t fed_batch)
+      : Layout(layer.shape(), layer.order, layer.channel_axis, fed_batch) {}
+  /// `shape` and `channel_axis` are the model's, and its axis i is stored at order[i].
+  Layout(const Shape& shape, const Axes& order, int channel_axis, int64_t fed_batch);
 
   Tensor arranged(const Tensor& stored) const;
   /// The inverse.
@@ -18,11 +29,14 @@ class MapLayout {
 
   /// A position's row-major number. Throws UsageError if it lies outside.
   int64_t position_number(const Shape& at) const;
-  Shape position(int64_t number) const;
+  Shape position(int64_t number) const { return position_in(extents, number); }
+  static Shape position_in(const Shape& extents, int64_t number);
 
-  int64_t batch = 1;
-  /// The spatial axes, as the model numbers them.
+  /// The axes are numbered as the model does, with -1 for one that is absent.
+  int batch_axis = -1;
   Axes axes;
+  int channel_axis = -1;
+  int64_t batch = 1;
   Shape extents;
   int64_t positions = 1;
   int64_t channels = 1;
@@ -32,7 +46,7 @@ class MapLayout {
   Axes order_;
 };
 
-/// A copy of one item of a batch, without the batch axis.
+/// One item of a batch, without the batch axis. It shares the batch's memory.
 Tensor batch_item(const Tensor& batch, int64_t item = 0);
 /// Equal arrays along a new first axis. A single one stays as it is.
 Tensor stacked(std::span<const Tensor> parts);

@@ -1,8 +1,8 @@
+#include "model/model.h"
 #include "core/error.h"
 #include "formats/formats.h"
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
-#include "model/state.h"
 
 namespace cnnscope {
 
@@ -19,8 +19,8 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
   });
   origin.file = std::move(file);
   Model model;
-  model.state_ = std::make_shared<const State>(name, std::move(source), std::move(stand_ins),
-                                               std::move(origin));
+  model.state_ = std::make_shared<const ModelState>(name, std::move(source), std::move(stand_ins),
+                                                    std::move(origin));
   return model;
 }
 

@@ -5,9 +5,7 @@
 #include <numeric>
 
 #include "core/error.h"
-#include "core/shape.h"
 #include "core/text.h"
-#include "kernels/epilogue.h"
 #include "model/conventions.h"
 #include "model/input_evidence.h"
 
@@ -147,36 +145,6 @@ Preprocessing choose_preprocessing(const ModelInfo& info, const Graph& graph, in
     }
   }
   return custom ? further_normalized(chosen, options.mean, options.std) : chosen;
-}
-
-Tensor preprocessed(Tensor pixels, const Preprocessing& preprocessing, const PictureAxes& axes,
-                    const Shape& shape) {
-  const int64_t channels = pixels.shape().back();
-  if (preprocessing.bgr) {
-    for (int64_t i = 0; i < pixels.size(); i += channels) {
-      std::swap(pixels.data()[i], pixels.data()[i + 2]);
-    }
-  }
-  std::vector<float> shift;
-  std::vector<float> scale;
-  for (int64_t c = 0; c < channels; ++c) {
-    shift.push_back(-preprocessing.mean[c]);
-    scale.push_back(1 / preprocessing.std[c]);
-  }
-  using Kind = kernels::Stage::Kind;
-  const kernels::Stage stages[] = {{Kind::add_channel, shift.data()},
-                                   {Kind::scale_channel, scale.data()},
-                                   {.target = pixels.data()}};
-  kernels::apply_epilogue(pixels.values(), channels, stages);
-  if (axes.channels >= 0 && axes.channels < axes.height) pixels = transposed(pixels, {2, 0, 1});
-  if (pixels.size() == element_count(shape)) return pixels.reshaped(shape);
-
-  // The model has a fixed batch of several pictures.
-  Tensor batch(shape);
-  for (int64_t i = 0; i < batch.size(); i += pixels.size()) {
-    std::copy_n(pixels.data(), pixels.size(), batch.data() + i);
-  }
-  return batch;
 }
 
 }  // namespace cnnscope

@@ -9,8 +9,4 @@ namespace cnnscope {
 Preprocessing choose_preprocessing(const ModelInfo& info, const Graph& graph, int input,
                                    const PictureOptions& options);
 
-/// Turns (height, width, channels) pixels from 0 to 255 into an input of this shape.
-Tensor preprocessed(Tensor pixels, const Preprocessing& preprocessing, const PictureAxes& axes,
-                    const Shape& shape);
-
 }  // namespace cnnscope

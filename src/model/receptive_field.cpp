@@ -13,19 +13,14 @@ bool holds_nothing(const Box& box) { return std::ranges::any_of(box, &Interval::
 
 }  // namespace
 
-Axes position_axes(const View& view) {
-  Axes axes;
-  for (int axis = 1; axis < std::ssize(view.order); ++axis) {
-    if (axis != view.channel_axis) axes.push_back(axis);
-  }
-  return axes;
-}
-
-FieldTracer::FieldTracer(const Graph& graph, int input)
-    : graph_(&graph),
-      input_(graph.inputs.at(input).view.value),
-      depends_(graph.size()),
-      sites_(graph.size()) {
+FieldTracer::FieldTracer(const Feed& feed, int input)
+    : graph_(feed.graph.get()),
+      input_(feed.inputs[input].node),
+      batch_(feed.batch),
+      input_axes_(feed.inputs[input].layout.axes),
+      depends_(graph_->size()),
+      sites_(graph_->size()) {
+  const Graph& graph = *graph_;
   depends_[input_] = true;
   for (ValueId id = input_ + 1; id < graph.size(); ++id) {
     depends_[id] = element_count(graph[id].shape) > 0 &&
@@ -54,10 +49,11 @@ void FieldTracer::trace(ValueId value, Box box, const Visitor& visit) const {
   }
 }
 
-Box FieldTracer::behind(const View& layer, const Shape& at, int64_t channel) const {
+Region FieldTracer::behind(const View& layer, const Shape& at, int64_t channel) const {
   const Shape shape = graph_->shape(layer);
-  const Axes axes = position_axes(layer);
-  const Shape extents = permuted(shape, axes);
+  const Layout layout(*graph_, layer, batch_);
+  const Axes& axes = layout.axes;
+  const Shape& extents = layout.extents;
   const auto inside = [](int64_t position, int64_t extent) {
     return position >= 0 && position < extent;
   };
@@ -67,12 +63,11 @@ Box FieldTracer::behind(const View& layer, const Shape& at, int64_t channel) con
   }
   Box start = whole_box(shape);
   for (size_t i = 0; i < axes.size(); ++i) start[layer.order[axes[i]]] = {at[i], at[i]};
-  if (channel != -1) {
-    if (layer.channel_axis < 0 || !inside(channel, shape[layer.channel_axis])) {
-      fail<UsageError>("there is no channel {} in a layer of shape {}", channel, to_string(shape));
-    }
-    start[layer.order[layer.channel_axis]] = {channel, channel};
+  if (channel != -1 && !inside(channel, layout.channels)) {
+    fail<UsageError>("there is no channel {} in a layer of shape {}", channel, to_string(shape));
   }
+  if (channel != -1 && layout.channel_axis >= 0)
+    start[layer.order[layout.channel_axis]] = {channel, channel};
 
   Box result((*graph_)[input_].shape.size());
   trace(layer.value, std::move(start), [&](ValueId id, Box& box) {
@@ -81,7 +76,12 @@ Box FieldTracer::behind(const View& layer, const Shape& at, int64_t channel) con
     if (id == input_ && !holds_nothing(box)) result = box;
     return true;
   });
-  return result;
+  Region region;
+  for (const int axis : input_axes_) {
+    region.first.push_back(result[axis].first);
+    region.size.push_back(result[axis].size());
+  }
+  return region;
 }
 
 }  // namespace cnnscope

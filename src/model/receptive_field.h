@@ -3,27 +3,23 @@
 #include <functional>
 #include <vector>
 
-#include "graph/graph.h"
+#include "cnnscope/explain.h"
+#include "model/feed.h"
 
 namespace cnnscope {
-
-/// The axes of a layer, in its model's order, that are neither its batch nor its channels.
-Axes position_axes(const View& view);
 
 /// Follows positions back through a graph to one of its inputs. Make one and ask it many times,
 /// from any thread. The graph must outlive it.
 class FieldTracer {
  public:
-  /// `input` is a place in graph.inputs.
-  explicit FieldTracer(const Graph& graph, int input = 0);
+  FieldTracer(const Feed& feed, int input);
 
   bool depends_on_input(ValueId value) const { return depends_[value]; }
 
-  /// The box of input positions that can change a layer's values at `at`, which has a number for
-  /// each of its position_axes(). A `channel` of -1 means all. The box has an interval for each
-  /// axis of the input, in the model's order, and lies inside it. They are all empty where nothing
-  /// in the input matters. Throws UsageError for a position outside the layer.
-  Box behind(const View& layer, const Shape& at, int64_t channel = -1) const;
+  /// The part of the input that can change a layer's values at `at`, which has a number for each
+  /// axis of its positions. A `channel` of -1 means all. It is empty where nothing in the input
+  /// matters. Throws UsageError for a position outside the layer.
+  Region behind(const View& layer, const Shape& at, int64_t channel = -1) const;
 
   /// Hears of each node on the way back, with all that is read of it, which it may narrow.
   /// Returns whether to go on to that node's inputs.
@@ -36,6 +32,8 @@ class FieldTracer {
  private:
   const Graph* graph_;
   ValueId input_;
+  int64_t batch_;
+  Axes input_axes_;
   /// By node.
   std::vector<bool> depends_;
   std::vector<Site> sites_;

@@ -9,7 +9,7 @@
 namespace cnnscope {
 namespace {
 
-void expect_channel_read(const LayerReading& reading, const Tensor& values, int64_t channel) {
+void expect_channel_read(const LayerTally& reading, const Tensor& values, int64_t channel) {
   std::vector<double> column;
   for (int64_t i = channel; i < values.size(); i += values.shape()[1]) {
     column.push_back(values.data()[i]);
@@ -34,7 +34,7 @@ void expect_layers_read() {
       Tensor values = uniform_tensor({positions, channels}, -1, 1, channels + positions);
       for (float& value : values.values()) value = std::clamp(value, 0.F, 0.9F);
       for (int64_t p = 0; p < positions; ++p) values.data()[p * channels + 1] = 0.5;
-      const LayerReading reading = read_layer(values.data(), positions, channels, 7);
+      const LayerTally reading = tally_layer(values.data(), positions, channels, 7);
       for (int64_t c = 0; c < channels; ++c) expect_channel_read(reading, values, c);
       for (int i = 0; i < kernels::kScanSigns; ++i) {
         EXPECT_EQ(reading.signed_sums[1][i], reading.signed_sums.back()[i] / 2);

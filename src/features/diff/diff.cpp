@@ -8,8 +8,8 @@
 #include "core/threads.h"
 #include "features/diff/inputs.h"
 #include "features/diff/report.h"
+#include "model/job.h"
 #include "model/layout.h"
-#include "model/state.h"
 
 namespace cnnscope {
 namespace {
@@ -47,7 +47,7 @@ diffing::Side side_of(const Job& job, DiffParty& party, const std::vector<ValueI
   if (job.layers().empty() && !party.skipped.empty()) {
     fail("{}: {}", party.name, party.skipped[0].reason);
   }
-  return diffing::model_side(*job.state().graph, job.run(job.select({})), convolutions, inputs);
+  return diffing::model_side(*feed_of(job).graph, job.run(job.select({})), convolutions, inputs);
 }
 
 void compare_models(const Model& a, const Model& b, std::span<const Input> inputs,
@@ -58,7 +58,7 @@ void compare_models(const Model& a, const Model& b, std::span<const Input> input
   check_layer_count(result.a, jobs.a.layers().size());
   check_layer_count(result.b, jobs.b.layers().size());
   const std::vector<diffing::Twins> convolutions =
-      diffing::match_convolutions(*jobs.a.state().graph, *jobs.b.state().graph);
+      diffing::match_convolutions(*feed_of(jobs.a).graph, *feed_of(jobs.b).graph);
   std::vector<ValueId> of_a;
   std::vector<ValueId> of_b;
   for (const diffing::Twins& twins : convolutions) {
@@ -120,7 +120,7 @@ Diff diff(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inp
   result.notes = job.notes();
   check_layer_count(party, job.layers().size());
   std::vector<ValueId> convolutions;
-  const Graph& graph = *job.state().graph;
+  const Graph& graph = *feed_of(job).graph;
   for (ValueId id = 0; id < graph.size(); ++id) {
     if (diffing::is_landmark(graph, id)) convolutions.push_back(id);
   }

@@ -7,14 +7,14 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "model/input_evidence.h"
+#include "model/job.h"
 #include "model/preprocess.h"
-#include "model/state.h"
 
 namespace cnnscope {
 namespace {
 
 const std::vector<InputSpec>& input_specs(const Model& model) {
-  return model.state().network.info().inputs;
+  return ModelState::of(model).network.info().inputs;
 }
 
 bool leaves_size_open(const Model& model) {
@@ -53,9 +53,9 @@ Tensor laid_out_for(const InputSpec& to, const InputSpec& from, const Tensor& va
 /// `origins` gets, for each of the model's inputs, the lead's that it takes.
 Job following(const Job& lead, const Model& model, const RunOptions& options,
               std::vector<int>& origins) {
-  const std::vector<InputSpec>& ours = input_specs(lead.state().model);
+  const std::vector<InputSpec>& ours = input_specs(feed_of(lead).model);
   const std::vector<InputSpec>& theirs = input_specs(model);
-  const std::string lead_name = lead.state().model.path().string();
+  const std::string lead_name = feed_of(lead).model.path().string();
   if (ours.size() != theirs.size()) {
     fail("{} takes {} inputs and {} takes {}, so they cannot be fed the same", lead_name,
          ours.size(), model.path().string(), theirs.size());
@@ -96,7 +96,7 @@ RunOptions asking_for(const Preprocessing& preprocessing, RunOptions options) {
 }
 
 bool rescales_input(const Job& job, int input) {
-  const std::optional<OwnScaling> own = examine_input(*job.state().graph, input).scaling;
+  const std::optional<OwnScaling> own = examine_input(*feed_of(job).graph, input).scaling;
   return own && (own->scale != 1 || own->shift != 0);
 }
 
@@ -105,37 +105,38 @@ TwinJobs led_by(const Job& lead, const Model& other, std::span<const Input> inpu
                 const RunOptions& options, std::string_view letters) {
   std::vector<int> origins;
   TwinJobs jobs{lead, following(lead, other, options, origins), lead.preprocessing(), lead.notes()};
-  if (lead.state().pictures.empty()) return jobs;
-  const int input = lead.state().pictures.begin()->first;
+  for (const Note& note : jobs.b.notes()) jobs.notes.push_back(note);
+  if (!feed_of(lead).main_input().is_picture) return jobs;
+  const int input = feed_of(lead).main_input().number;
   const auto place = static_cast<int>(std::ranges::find(origins, input) - origins.begin());
   if (!picture_axes(input_specs(other)[place])) return jobs;
   const Preprocessing& ours = lead.preprocessing();
   const Preprocessing theirs = within(other.path().string(), [&] {
-    return choose_preprocessing(other.state().network.info(), *jobs.b.state().graph, place,
+    return choose_preprocessing(ModelState::of(other).network.info(), *feed_of(jobs.b).graph, place,
                                 options.picture);
   });
   if (ours.mean == theirs.mean && ours.std == theirs.std && ours.bgr == theirs.bgr) {
     if (ours.guessed) jobs.preprocessing = theirs;
-    jobs.notes[0] = "preprocessing of both: " + jobs.preprocessing.describe();
+    jobs.notes[0] = preprocessing_note(" of both", jobs.preprocessing);
     return jobs;
   }
   const bool yields = ours.guessed == theirs.guessed ? letters[0] == 'B' : ours.guessed;
   if (yields) {
-    jobs.a = lead.state().model.prepare(inputs, asking_for(theirs, options));
+    jobs.a = feed_of(lead).model.prepare(inputs, asking_for(theirs, options));
     jobs.b = following(jobs.a, other, options, origins);
     jobs.preprocessing = theirs;
   }
-  jobs.notes[0] = fmt::format("preprocessing of both, from {}: {}", letters[yields ? 1 : 0],
-                              jobs.preprocessing.describe());
+  jobs.notes[0] = preprocessing_note(fmt::format(" of both, from {}", letters[yields ? 1 : 0]),
+                                     jobs.preprocessing);
   const Preprocessing& overruled = yields ? ours : theirs;
   const bool lead_rescales = rescales_input(jobs.a, input);
   const std::string remedy = "If they are meant to get other values, set " + option("preprocess_b");
   if (lead_rescales != rescales_input(jobs.b, place)) {
-    jobs.notes.push_back(fmt::format("only {} has layers that rescale its input. {}",
-                                     letters[lead_rescales ? 0 : 1], remedy));
+    jobs.notes.push_back({fmt::format("only {} has layers that rescale its input. {}",
+                                      letters[lead_rescales ? 0 : 1], remedy)});
   } else if (!overruled.guessed) {
-    jobs.notes.push_back(fmt::format("{} alone would get {}: {}. {}", letters[yields ? 0 : 1],
-                                     overruled.name, overruled.reason, remedy));
+    jobs.notes.push_back({fmt::format("{} alone would get {}: {}. {}", letters[yields ? 0 : 1],
+                                      overruled.name, overruled.reason, remedy)});
   }
   return jobs;
 }
@@ -150,19 +151,16 @@ TwinJobs each_in_its_range(const Model& a, const Model& b, std::span<const Input
                    .size = for_a.picture.size,
                    .resize = for_a.picture.resize};
   const Job lead = b_leads ? b.prepare(inputs, for_b) : a.prepare(inputs, for_a);
-  if (lead.state().pictures.empty()) {
+  if (!feed_of(lead).main_input().is_picture) {
     fail<UsageError>("an array is fed to both as it is. Leave out {}, or give a picture",
                      option("preprocess_b"));
   }
-  const int input = lead.state().pictures.begin()->first;
-  const PictureAxes axes = picture_axes(input_specs(b_leads ? b : a)[input]).value();
-  for_a.picture.size = for_b.picture.size =
-      permuted(lead.inputs()[input].shape(), {axes.height, axes.width});
+  for_a.picture.size = for_b.picture.size = feed_of(lead).main_input().layout.extents;
   TwinJobs jobs{b_leads ? a.prepare(inputs, for_a) : lead,
                 b_leads ? lead : b.prepare(inputs, for_b)};
   jobs.preprocessing = jobs.a.preprocessing();
-  jobs.notes = {"preprocessing of A: " + jobs.a.preprocessing().describe(),
-                "preprocessing of B: " + jobs.b.preprocessing().describe()};
+  jobs.notes = {preprocessing_note(" of A", jobs.a.preprocessing()),
+                preprocessing_note(" of B", jobs.b.preprocessing())};
   return jobs;
 }
 

@@ -13,7 +13,7 @@ struct TwinJobs {
   Job b;
   /// A's. It is B's too, unless the options give B its own.
   Preprocessing preprocessing;
-  std::vector<std::string> notes;
+  std::vector<Note> notes;
 };
 
 TwinJobs prepare_twins(const Model& a, const Model& b, std::span<const Input> inputs,

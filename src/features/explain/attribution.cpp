@@ -20,29 +20,30 @@ using Trace = BackwardPass::Trace;
 constexpr int64_t kFieldProbes = 16;
 constexpr double kEffectiveShare = 0.95;
 
-std::shared_ptr<const BackwardPass> pass_for(const Question& question, BackwardRequest request,
+std::shared_ptr<const BackwardPass> pass_for(const ExplainRequest& request, BackwardRequest way,
                                              bool runs_often) {
-  request.usage = runs_often || question.options.smooth > 0 ? Usage::repeated : question.usage;
-  return question.specimen.network.backward(question.specimen.graph, request);
+  way.usage =
+      runs_often || request.options.smooth > 0 ? Usage::repeated : request.context.feed.usage();
+  return request.context.backward(way);
 }
 
 /// measure(trace, i) for each i below `count`: on the input itself, or with SmoothGrad the mean
 /// over noisy copies.
-std::vector<Tensor> measured(const Question& question, const BackwardPass& pass, Trace trace,
+std::vector<Tensor> measured(const ExplainRequest& request, const BackwardPass& pass, Trace trace,
                              int64_t count,
                              const std::function<Tensor(const Trace&, int64_t)>& measure) {
-  const Specimen& specimen = question.specimen;
-  const ExplainOptions& options = question.options;
+  const ExplainContext& context = request.context;
+  const ExplainOptions& options = request.options;
   const int64_t rounds = std::max<int64_t>(options.smooth, 1);
   std::mt19937_64 random(options.seed);
   std::vector<Tensor> means(count);
   for (int64_t round = 0; round < rounds; ++round) {
     if (options.smooth > 0) {
-      const Tensor& input = specimen.inputs[specimen.input];
+      const Tensor& input = context.values();
       const auto [lowest, highest] = finite_range(input.values());
       const Tensor noise = normal_noise(input.shape(), options.noise * (highest - lowest), random);
       trace = {};
-      trace = pass.forward(specimen.inputs_with(elementwise(BinaryOp::add, input, noise)));
+      trace = pass.forward(context.inputs_with(elementwise(BinaryOp::add, input, noise)));
     }
     for (int64_t i = 0; i < count; ++i) {
       const Tensor result = measure(trace, i);
@@ -57,32 +58,32 @@ std::vector<Tensor> measured(const Question& question, const BackwardPass& pass,
 }
 
 /// Describes the target in `result`, and returns its seed.
-Tensor aim_at_prediction(const Question& question, const Scores& scores, const Tensor& values,
+Tensor aim_at_prediction(const ExplainRequest& request, const Scores& scores, const Tensor& values,
                          Explanation& result) {
   const Target target = within(fmt::format("layer '{}'", scores.layer->name), [&] {
-    return choose_target(question.specimen, scores, values, question.options);
+    return choose_target(request.context, scores, values, request.options);
   });
   result.layer = scores.layer->name;
   result.class_index = target.class_index;
   result.target = target.description;
   result.notes.push_back(
-      fmt::format("target: {}, from '{}'{}", result.target, result.layer,
-                  scores.squash == Scores::Squash::softmax   ? " before its softmax"
-                  : scores.squash == Scores::Squash::sigmoid ? " before its sigmoid"
-                                                             : ""));
+      {fmt::format("target: {}, from '{}'{}", result.target, result.layer,
+                   scores.squash == Scores::Squash::softmax   ? " before its softmax"
+                   : scores.squash == Scores::Squash::sigmoid ? " before its sigmoid"
+                                                              : "")});
   return target.seed;
 }
 
 /// Describes the units in `result`, and returns them for each item of the batch.
-std::vector<std::vector<Unit>> aim_at_units(const Question& question, const MapLayout& layout,
+std::vector<std::vector<Unit>> aim_at_units(const ExplainRequest& request, const Layout& layout,
                                             const Tensor& values, bool whole_maps,
                                             Explanation& result) {
-  const ExplainOptions& options = question.options;
-  result.layer = question.layer->name;
+  const ExplainOptions& options = request.options;
+  result.layer = request.layer->name;
   auto units = within(fmt::format("layer '{}'", result.layer),
                       [&] { return choose_units(layout, values, options); });
   for (const std::vector<Unit>& items : units) result.units.push_back(items[0]);
-  find_fields(question.specimen, question.layer->view, result.units);
+  find_fields(request.context, request.layer->view, result.units);
   const Unit& first = result.units[0];
   if (units.size() > 1) {
     result.target = fmt::format(options.channels.empty() ? fmt::runtime("the {} strongest channels")
@@ -93,7 +94,7 @@ std::vector<std::vector<Unit>> aim_at_units(const Question& question, const MapL
     if (!whole_maps && !first.at.empty()) result.target += " at " + to_string(first.at);
     if (!whole_maps && !first.at.empty() && options.at.empty()) result.target += ", its strongest";
   }
-  result.notes.push_back(fmt::format("target: {}, in '{}'", result.target, result.layer));
+  result.notes.push_back({fmt::format("target: {}, in '{}'", result.target, result.layer)});
   for (std::vector<Unit>& items : units) {
     for (Unit& unit : items) unit.at.resize(whole_maps ? 0 : unit.at.size());
   }
@@ -101,7 +102,7 @@ std::vector<std::vector<Unit>> aim_at_units(const Question& question, const MapL
 }
 
 /// The rectified sum over channels of maps times weights, which are arranged alike.
-Tensor class_activation(const MapLayout& layout, const Tensor& maps, const Tensor& gradient,
+Tensor class_activation(const Layout& layout, const Tensor& maps, const Tensor& gradient,
                         std::string_view method) {
   Shape shape = layout.shape();
   shape.pop_back();
@@ -137,33 +138,33 @@ ValueId before_rectifier(const Graph& graph, ValueId id) {
 
 }  // namespace
 
-Explanation weigh_maps(const Question& question) {
-  const Specimen& specimen = question.specimen;
-  const Scores scores(*specimen.graph, question.output);
-  const Layer& layer = question.layer ? *question.layer : default_cam_layer(specimen, scores);
-  const MapLayout layout(*specimen.graph, layer.view);
+Explanation class_activation_map(const ExplainRequest& request) {
+  const ExplainContext& context = request.context;
+  const Scores scores(context.graph, request.output);
+  const Layer& layer = request.layer ? *request.layer : default_cam_layer(context, scores);
+  const Layout layout = context.feed.layout(layer.view);
   if (layout.extents.empty()) {
     fail<UsageError>("layer '{}' has no spatial axes, so it has no maps to weigh. Leave out {}",
                      layer.name, option("layer"));
   }
-  if (!ancestors_of(*specimen.graph, scores.from)[layer.view.value]) {
+  if (!ancestors_of(context.graph, scores.from)[layer.view.value]) {
     fail<UsageError>("the scores of '{}' are not computed from layer '{}'. Choose an earlier layer",
                      scores.layer->name, layer.name);
   }
   const auto pass =
-      pass_for(question, {.from = scores.from, .to = layer.view.value, .tail = scores.tail}, false);
-  Trace trace = specimen.trace(pass);
+      pass_for(request, {.from = scores.from, .to = layer.view.value, .tail = scores.tail}, false);
+  Trace trace = context.trace(pass);
   Explanation result;
-  const Tensor seed = aim_at_prediction(question, scores, trace.from, result);
+  const Tensor seed = aim_at_prediction(request, scores, trace.from, result);
   result.layer = layer.name;
-  const char* const why = MapLayout(*specimen.graph, scores.layer->view).positions > 1
+  const char* const why = context.feed.layout(scores.layer->view).positions > 1
                               ? ", the last before the scores' own convolution"
                               : ", the last with spatial extent";
-  result.notes.push_back(fmt::format("layer: '{}', with maps of {}{}", layer.name,
-                                     to_string(layout.extents), question.layer ? "" : why));
-  result.values = measured(question, *pass, std::move(trace), 1, [&](const Trace& run, int64_t) {
+  result.notes.push_back({fmt::format("layer: '{}', with maps of {}{}", layer.name,
+                                      to_string(layout.extents), request.layer ? "" : why)});
+  result.values = measured(request, *pass, std::move(trace), 1, [&](const Trace& run, int64_t) {
     return class_activation(layout, layout.arranged(run.to),
-                            layout.arranged(pass->backward(run, seed)), question.options.method);
+                            layout.arranged(pass->backward(run, seed)), request.options.method);
   })[0];
   Shape shape = layout.extents;
   shape.push_back(1);
@@ -171,57 +172,56 @@ Explanation weigh_maps(const Question& question) {
   return result;
 }
 
-Explanation project_to_input(const Question& question) {
-  const Specimen& specimen = question.specimen;
-  const ExplainOptions& options = question.options;
+Explanation project_to_input(const ExplainRequest& request) {
+  const ExplainContext& context = request.context;
+  const ExplainOptions& options = request.options;
   const Rule rule = rule_named(options.method).value_or(Rule::gradient);
   Explanation result;
   std::vector<Tensor> projections;
-  if (question.layer) {
-    const MapLayout layout(*specimen.graph, question.layer->view);
-    const auto pass = pass_for(question, {question.layer->view.value, specimen.input_node(), rule},
+  if (request.layer) {
+    const Layout layout = context.feed.layout(request.layer->view);
+    const auto pass = pass_for(request, {request.layer->view.value, context.input.node, rule},
                                options.channels.size() != 1);
-    Trace trace = specimen.trace(pass);
-    const auto units = aim_at_units(question, layout, trace.from, false, result);
-    projections = measured(question, *pass, std::move(trace), std::ssize(units),
+    Trace trace = context.trace(pass);
+    const auto units = aim_at_units(request, layout, trace.from, false, result);
+    projections = measured(request, *pass, std::move(trace), std::ssize(units),
                            [&](const Trace& run, int64_t i) {
                              return pass->backward(run, unit_seed(layout, units[i]));
                            });
   } else {
-    const Scores scores(*specimen.graph, question.output);
+    const Scores scores(context.graph, request.output);
     const auto pass = pass_for(
-        question,
-        {.from = scores.from, .to = specimen.input_node(), .rule = rule, .tail = scores.tail},
+        request, {.from = scores.from, .to = context.input.node, .rule = rule, .tail = scores.tail},
         false);
-    Trace trace = specimen.trace(pass);
-    const Tensor seed = aim_at_prediction(question, scores, trace.from, result);
-    projections = measured(question, *pass, std::move(trace), 1,
+    Trace trace = context.trace(pass);
+    const Tensor seed = aim_at_prediction(request, scores, trace.from, result);
+    projections = measured(request, *pass, std::move(trace), 1,
                            [&](const Trace& run, int64_t) { return pass->backward(run, seed); });
   }
   result.values = stacked(projections);
   for (const Tensor& projection : projections) {
-    result.maps.push_back(batch_item(specimen.red_first(projection)));
+    result.maps.push_back(batch_item(context.input.red_first(projection)));
   }
   return result;
 }
 
-Explanation measure_field(const Question& question) {
-  const Specimen& specimen = question.specimen;
-  const ExplainOptions& options = question.options;
-  const Layer& layer = question.layer
-                           ? *question.layer
-                           : default_cam_layer(specimen, Scores(*specimen.graph, question.output));
-  const MapLayout layout(*specimen.graph, layer.view);
+Explanation measure_field(const ExplainRequest& request) {
+  const ExplainContext& context = request.context;
+  const ExplainOptions& options = request.options;
+  const Layer& layer = request.layer
+                           ? *request.layer
+                           : default_cam_layer(context, Scores(context.graph, request.output));
+  const Layout layout = context.feed.layout(layer.view);
   Unit unit{options.channels.empty() ? -1 : options.channels[0], layout.extents};
   for (int64_t& extent : unit.at) extent /= 2;
   if (!options.at.empty()) unit.at = options.at[0];
   Explanation result{.layer = layer.name, .units = {unit}};
   within(fmt::format("layer '{}'", layer.name),
-         [&] { find_fields(specimen, layer.view, result.units); });
+         [&] { find_fields(context, layer.view, result.units); });
 
   const int64_t probes = unit.channel < 0 ? kFieldProbes : 1;
   const int64_t offset = layout.position_number(unit.at) * layout.channels;
-  const auto pass = pass_for(question, {layer.view.value, specimen.input_node()}, probes > 1);
+  const auto pass = pass_for(request, {layer.view.value, context.input.node}, probes > 1);
   std::mt19937_64 random(options.seed);
   const auto squared_gradient = [&](const Trace& run, int64_t) {
     Tensor seed = Tensor::filled(layout.shape(), 0);
@@ -233,39 +233,40 @@ Explanation measure_field(const Question& question) {
     const Tensor gradient = pass->backward(run, layout.stored(seed));
     return elementwise(BinaryOp::multiply, gradient, gradient);
   };
-  result.values = Tensor::filled(specimen.inputs[specimen.input].shape(), 0);
+  result.values = Tensor::filled(context.values().shape(), 0);
   for (const Tensor& squares :
-       measured(question, *pass, specimen.trace(pass), probes, squared_gradient)) {
+       measured(request, *pass, context.trace(pass), probes, squared_gradient)) {
     result.values = elementwise(BinaryOp::add, result.values, squares);
   }
   for (float& value : result.values.values()) value = std::sqrt(value / probes);
-  result.maps = {batch_item(specimen.red_first(result.values))};
+  result.maps = {batch_item(context.input.red_first(result.values))};
   result.effective_field = region_holding(result.maps[0], kEffectiveShare);
   result.target = unit.channel < 0 ? "all channels" : fmt::format("channel {}", unit.channel);
   if (!unit.at.empty()) result.target += " at " + to_string(unit.at);
-  result.notes = {fmt::format("target: {}, in '{}'", result.target, layer.name),
-                  fmt::format("receptive field: {} of the input in theory, and {} holds {:.0f}% of "
-                              "the squared gradient",
-                              to_string(result.units[0].field.size),
-                              to_string(result.effective_field.size), 100 * kEffectiveShare)};
+  result.notes = {
+      {fmt::format("target: {}, in '{}'", result.target, layer.name)},
+      {fmt::format("receptive field: {} of the input in theory, and {} holds {:.0f}% of "
+                   "the squared gradient",
+                   to_string(result.units[0].field.size), to_string(result.effective_field.size),
+                   100 * kEffectiveShare)}};
   return result;
 }
 
-Explanation maximize(const Question& question) {
-  const Specimen& specimen = question.specimen;
-  const ExplainOptions& options = question.options;
-  const Scores scores(*specimen.graph, question.layer ? *question.layer : question.output);
-  const auto pass = pass_for(question,
-                             {.from = before_rectifier(*specimen.graph, scores.from),
-                              .to = specimen.input_node(),
+Explanation maximize(const ExplainRequest& request) {
+  const ExplainContext& context = request.context;
+  const ExplainOptions& options = request.options;
+  const Scores scores(context.graph, request.layer ? *request.layer : request.output);
+  const auto pass = pass_for(request,
+                             {.from = before_rectifier(context.graph, scores.from),
+                              .to = context.input.node,
                               .tail = scores.tail},
                              true);
-  const Tensor values = specimen.trace(pass).from;
+  const Tensor values = context.trace(pass).from;
   Explanation result;
   std::vector<Tensor> seeds;
-  if (question.layer) {
-    const MapLayout layout(*specimen.graph, scores.layer->view);
-    const Question asked{specimen, options, scores.layer, question.output, question.usage};
+  if (request.layer) {
+    const Layout layout = context.feed.layout(scores.layer->view);
+    const ExplainRequest asked{context, options, scores.layer, request.output};
     for (const auto& items : aim_at_units(asked, layout, values, options.at.empty(), result)) {
       seeds.push_back(unit_seed(layout, items));
     }
@@ -273,15 +274,15 @@ Explanation maximize(const Question& question) {
       if (options.at.empty()) unit = {.channel = unit.channel, .activation = unit.activation};
     }
   } else {
-    seeds.push_back(aim_at_prediction(question, scores, values, result));
+    seeds.push_back(aim_at_prediction(request, scores, values, result));
   }
   std::vector<Tensor> inputs;
   for (int64_t i = 0; i < std::ssize(seeds); ++i) {
-    const Tensor pixels = ascend(specimen, *pass, seeds[i], options, [&](int64_t done) {
+    const Tensor pixels = maximize_activation(context, *pass, seeds[i], options, [&](int64_t done) {
       if (options.progress)
         options.progress(i * options.steps + done, std::ssize(seeds) * options.steps);
     });
-    inputs.push_back(specimen.from_pixels(pixels));
+    inputs.push_back(context.input.from_pixels(pixels));
     result.maps.push_back(batch_item(pixels));
   }
   result.values = stacked(inputs);

@@ -7,24 +7,22 @@
 namespace cnnscope {
 
 /// A request with its names looked up.
-struct Question {
-  const Specimen& specimen;
+struct ExplainRequest {
+  const ExplainContext& context;
   const ExplainOptions& options;
   /// Null where none was named.
   const Layer* layer;
   /// The layer that holds the prediction.
   const Layer& output;
-  /// Whether the model will be used again.
-  Usage usage;
 };
 
 /// gradcam, hirescam and layercam.
-Explanation weigh_maps(const Question& question);
+Explanation class_activation_map(const ExplainRequest& request);
 /// gradient, guided and deconvnet.
-Explanation project_to_input(const Question& question);
+Explanation project_to_input(const ExplainRequest& request);
 /// The effective receptive field (Luo and others, 2016).
-Explanation measure_field(const Question& question);
+Explanation measure_field(const ExplainRequest& request);
 /// The input that most excites a channel or a class.
-Explanation maximize(const Question& question);
+Explanation maximize(const ExplainRequest& request);
 
 }  // namespace cnnscope

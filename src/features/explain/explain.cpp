@@ -7,8 +7,7 @@
 #include "core/text.h"
 #include "core/threads.h"
 #include "features/explain/attribution.h"
-#include "model/specimen_of.h"
-#include "model/state.h"
+#include "model/explain_context.h"
 
 namespace cnnscope {
 namespace {
@@ -57,28 +56,29 @@ void check_options(const ExplainOptions& options) {
           "labels name classes, and this starts from a layer. Leave them out");
 }
 
-void note_oddities(const Specimen& specimen, const ExplainOptions& options, Explanation& result) {
+void note_oddities(const ExplainContext& context, const ExplainOptions& options,
+                   Explanation& result) {
   const auto is_zero = [](const Tensor& map) {
     return std::ranges::all_of(map.values(), [](float value) { return value == 0; });
   };
   result.all_zero = is_zero(result.values);
   if (result.all_zero) {
-    result.notes.emplace_back(
-        weighs_maps(options)
-            ? "the map is all zero: no position of this layer speaks for the target"
-            : "the map is all zero: no signal from the target reaches the input");
+    result.notes.push_back(
+        {weighs_maps(options)
+             ? "the map is all zero: no position of this layer speaks for the target"
+             : "the map is all zero: no signal from the target reaches the input"});
   } else if (const int64_t blank = std::ranges::count_if(result.maps, is_zero)) {
     result.notes.push_back(
-        fmt::format("{} of the {} maps are all zero", blank, result.maps.size()));
+        {fmt::format("{} of the {} maps are all zero", blank, result.maps.size())});
   }
   const int64_t odd = std::ranges::count_if(result.values.values(),
                                             [](float value) { return !std::isfinite(value); });
   if (odd > 0)
-    result.notes.push_back(fmt::format("{} values are not finite, and are drawn as 0", odd));
-  if (specimen.layout.batch > 1) {
-    result.notes.push_back(fmt::format(
+    result.notes.push_back({fmt::format("{} values are not finite, and are drawn as 0", odd)});
+  if (context.input.layout.batch > 1) {
+    result.notes.push_back({fmt::format(
         "each of the batch's {} items is explained; the notes and the picture are of the first",
-        specimen.layout.batch));
+        context.input.layout.batch)});
   }
 }
 
@@ -92,30 +92,30 @@ const std::vector<std::string>& explain_methods() {
 
 Explanation explain(const Job& job, const ExplainOptions& options) {
   check_options(options);
-  const Job::State& state = job.state();
-  const ThreadScope threads(state.options.threads);
-  const Specimen specimen = specimen_of(job, options.input);
-  const Layer* layer = options.layer.empty() ? nullptr : &one_layer(job, options.layer);
-  const Layer* scores = options.scores.empty() ? nullptr : &one_layer(job, options.scores);
-  Explanation result = within(state.model.path().string(), [&] {
-    const Question question{specimen, options, layer, scores ? *scores : default_output(specimen),
-                            state.options.once ? Usage::once : Usage::repeated};
-    if (layer) check_reaches(specimen, *layer);
-    if (scores) check_reaches(specimen, *scores);
-    if (weighs_maps(options)) return weigh_maps(question);
-    if (options.method == "field") return measure_field(question);
-    return options.method == "maximize" ? maximize(question) : project_to_input(question);
+  const ThreadScope threads(job.threads());
+  const ExplainContext context(job, options.input);
+  const Layer* layer = options.layer.empty() ? nullptr : &context.feed.layer(options.layer);
+  const Layer* scores = options.scores.empty() ? nullptr : &context.feed.layer(options.scores);
+  Explanation result = within(context.feed.name(), [&] {
+    const ExplainRequest request{context, options, layer,
+                                 scores ? *scores : default_output(context)};
+    if (layer) context.check_reaches(*layer);
+    if (scores) context.check_reaches(*scores);
+    if (weighs_maps(options)) return class_activation_map(request);
+    if (options.method == "field") return measure_field(request);
+    return options.method == "maximize" ? maximize(request) : project_to_input(request);
   });
   result.method = options.method;
-  result.backdrop = backdrop_of(job, specimen);
-  if (!scores && (!layer || weighs_maps(options)) && state.graph->outputs.empty()) {
+  result.backdrop = context.backdrop();
+  if (!scores && (!layer || weighs_maps(options)) && context.graph.outputs.empty()) {
     result.stands_in = true;
-    result.notes.emplace_back("no output can be computed, so the last layer that can stands in");
+    result.notes.push_back({"no output can be computed, so the last layer that can stands in"});
   }
-  if (state.inputs.size() > 1) {
-    result.notes.push_back(fmt::format("input: '{}'", state.graph->inputs[specimen.input].name));
+  if (job.inputs().size() > 1) {
+    result.notes.push_back(
+        {fmt::format("input: '{}'", context.graph.inputs[context.input.number].name)});
   }
-  note_oddities(specimen, options, result);
+  note_oddities(context, options, result);
   return result;
 }
 

@@ -5,8 +5,7 @@
 #include "core/text.h"
 #include "graph/gradient.h"
 #include "graph/kinds.h"
-#include "model/preprocess.h"
-#include "model/state.h"
+#include "model/job.h"
 
 namespace cnnscope {
 namespace {
@@ -61,27 +60,22 @@ Filters named_filters(const Graph& graph, const std::string& name) {
 }  // namespace
 
 Filters filters(const Model& model, const std::string& layer) {
-  return within(model.path().string(), [&] {
-    const Network& network = model.state().network;
-    const GraphPtr graph = nominal_graph(network);
-    Filters found = named_filters(*graph, layer);
-    if (found.in_colour && picture_axes(network.info().inputs.at(0))) {
-      found.bgr = choose_preprocessing(network.info(), *graph, 0, {}).bgr;
-    }
-    return found;
-  });
+  const Feed feed(model, {});
+  Filters found = within(feed.name(), [&] { return named_filters(*feed.graph, layer); });
+  found.bgr = found.in_colour && feed.preprocessing().bgr;
+  return found;
 }
 
 std::optional<Filters> filters(const Job& job, int layer) {
   if (!has_filters(job, layer)) return {};
-  const Graph& graph = *job.state().graph;
+  const Graph& graph = *feed_of(job).graph;
   Filters found = find_filters(graph, graph.layers.at(layer));
   found.bgr = found.in_colour && job.preprocessing().bgr;
   return found;
 }
 
 bool has_filters(const Job& job, int layer) {
-  const Graph& graph = *job.state().graph;
+  const Graph& graph = *feed_of(job).graph;
   return kernel_user(graph, graph.layers.at(layer)).has_value();
 }
 

@@ -10,11 +10,12 @@ namespace cnnscope {
 namespace {
 
 /// Of all inputs that best explain `features`, the nearest to plain grey.
-Tensor deconvolved_input(const Specimen& specimen, const BackwardPass& pass, const Tensor& features,
-                         int64_t steps, const StepCounter& counter) {
+Tensor deconvolved_input(const ExplainContext& context, const BackwardPass& pass,
+                         const Tensor& features, int64_t steps, const StepCounter& counter) {
   using enum BinaryOp;
-  const auto run = [&](const Tensor& input) { return pass.forward(specimen.inputs_with(input)); };
-  const Tensor grey = specimen.from_pixels(Tensor::filled(specimen.layout.shape(), 127.5F));
+  const auto run = [&](const Tensor& input) { return pass.forward(context.inputs_with(input)); };
+  const Tensor grey =
+      context.input.from_pixels(Tensor::filled(context.input.layout.shape(), 127.5F));
   const BackwardPass::Trace at_zero = run(Tensor::filled(grey.shape(), 0));
   int64_t done = 0;
   const LinearMap map{
@@ -40,27 +41,26 @@ Tensor deconvolved_input(const Specimen& specimen, const BackwardPass& pass, con
 
 }  // namespace
 
-std::pair<Reconstruction, Tensor> reconstruct(const Specimen& specimen, const Layer& layer,
+std::pair<Reconstruction, Tensor> reconstruct(const ExplainContext& context, const Layer& layer,
                                               const InvertOptions& options,
                                               const StepCounter& counter) {
-  const auto pass =
-      specimen.network.backward(specimen.graph, {layer.view.value, specimen.input_node()});
-  const Tensor features = pass->forward(specimen.inputs).from;
+  const auto pass = context.backward({layer.view.value, context.input.node});
+  const Tensor features = pass->forward(context.job.inputs).from;
   if (!std::isfinite(dot_product(features, features))) {
     fail("layer '{}' has values that are not finite, so nothing can match them", layer.name);
   }
   const Tensor input =
       pass->is_linear()
-          ? deconvolved_input(specimen, *pass, features, options.steps, counter)
-          : specimen.from_pixels(match_features(specimen, *pass, features, options.steps,
-                                                options.smoothness, counter));
+          ? deconvolved_input(context, *pass, features, options.steps, counter)
+          : context.input.from_pixels(match_features(context, *pass, features, options.steps,
+                                                     options.smoothness, counter));
   counter(options.steps);
-  const Tensor pixels = specimen.to_pixels(input);
+  const Tensor pixels = context.input.to_pixels(input);
   const Tensor error =
-      elementwise(BinaryOp::subtract, pixels, specimen.to_pixels(specimen.inputs[specimen.input]));
+      elementwise(BinaryOp::subtract, pixels, context.input.to_pixels(context.values()));
   return {{layer.name, pass->is_linear(),
            10 * std::log10(255.0 * 255 * error.size() / dot_product(error, error)),
-           relative_distance(pass->forward(specimen.inputs_with(input)).from, features),
+           relative_distance(pass->forward(context.inputs_with(input)).from, features),
            batch_item(pixels)},
           input};
 }

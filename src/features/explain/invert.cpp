@@ -4,8 +4,7 @@
 #include "core/error.h"
 #include "core/threads.h"
 #include "features/explain/inversion.h"
-#include "model/specimen_of.h"
-#include "model/state.h"
+#include "model/explain_context.h"
 
 namespace cnnscope {
 
@@ -14,19 +13,18 @@ Inversion invert(const Job& job, const InvertOptions& options) {
   if (options.steps < 1 || options.smoothness < 0 || !std::isfinite(options.smoothness)) {
     fail<UsageError>("the steps must be at least 1, and the smoothness 0 or more");
   }
-  const Job::State& state = job.state();
-  const std::string place = state.model.path().string();
-  const ThreadScope threads(state.options.threads);
-  const Specimen specimen = specimen_of(job, options.input);
+  const std::string place = feed_of(job).name();
+  const ThreadScope threads(job.threads());
+  const ExplainContext context(job, options.input);
   const std::vector<int> layers = job.select(options.layers);
   if (const auto skipped = job.skipped(options.layers); !skipped.empty()) {
     fail("{}: {}", place, skipped.front().reason);
   }
   for (const int layer : layers) {
-    within(place, [&] { check_reaches(specimen, state.graph->layers[layer]); });
+    within(place, [&] { context.check_reaches(context.graph.layers[layer]); });
   }
 
-  Inversion inversion{.backdrop = backdrop_of(job, specimen)};
+  Inversion inversion{.backdrop = context.backdrop()};
   std::vector<Tensor> inputs;
   const auto counter = [&](int64_t done) {
     if (!options.progress) return;
@@ -34,7 +32,7 @@ Inversion invert(const Job& job, const InvertOptions& options) {
   };
   for (const int layer : layers) {
     auto [reconstruction, input] = within(
-        place, [&] { return reconstruct(specimen, state.graph->layers[layer], options, counter); });
+        place, [&] { return reconstruct(context, context.graph.layers[layer], options, counter); });
     inversion.layers.push_back(std::move(reconstruction));
     inputs.push_back(std::move(input));
   }

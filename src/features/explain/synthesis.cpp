@@ -173,17 +173,18 @@ float cosine_decay(int64_t step, int64_t steps) {
 
 }  // namespace
 
-Tensor ascend(const Specimen& specimen, const BackwardPass& pass, const Tensor& seed,
-              const ExplainOptions& options, const StepCounter& counter) {
+Tensor maximize_activation(const ExplainContext& context, const BackwardPass& pass,
+                           const Tensor& seed, const ExplainOptions& options,
+                           const StepCounter& counter) {
   std::mt19937_64 random(options.seed);
-  Pyramid picture(specimen.layout.shape(), 0.5F, 0.02, random);
+  Pyramid picture(context.input.layout.shape(), 0.5F, 0.02, random);
   for (int64_t step = 0; step < options.steps; ++step) {
     // One unit's field may be smaller than the shifts that suit a whole map.
     const Warp warp =
-        random_shift_and_zoom(specimen.layout.extents, options.at.empty() ? 1 : 0.2, random);
-    const Tensor input = specimen.from_pixels(warp(picture.pixels()));
+        random_shift_and_zoom(context.input.layout.extents, options.at.empty() ? 1 : 0.2, random);
+    const Tensor input = context.input.from_pixels(warp(picture.pixels()));
     Tensor gradient = warp.adjoint()(
-        specimen.by_pixels(pass.backward(pass.forward(specimen.inputs_with(input)), seed)));
+        context.input.by_pixels(pass.backward(pass.forward(context.inputs_with(input)), seed)));
     add_smoothing(picture.pixels(),
                   0.1 * 255 * std::sqrt(dot_product(gradient, gradient) * gradient.size()),
                   gradient);
@@ -193,15 +194,16 @@ Tensor ascend(const Specimen& specimen, const BackwardPass& pass, const Tensor& 
   return picture.pixels();
 }
 
-Tensor match_features(const Specimen& specimen, const BackwardPass& pass, const Tensor& features,
-                      int64_t steps, double smoothness, const StepCounter& counter) {
+Tensor match_features(const ExplainContext& context, const BackwardPass& pass,
+                      const Tensor& features, int64_t steps, double smoothness,
+                      const StepCounter& counter) {
   std::mt19937_64 random(0);
-  Pyramid picture(specimen.layout.shape(), 0.6F, 0.02, random);
+  Pyramid picture(context.input.layout.shape(), 0.6F, 0.02, random);
   for (int64_t step = 0; step < steps; ++step) {
     const BackwardPass::Trace trace =
-        pass.forward(specimen.inputs_with(specimen.from_pixels(picture.pixels())));
+        pass.forward(context.inputs_with(context.input.from_pixels(picture.pixels())));
     const Tensor missing = elementwise(BinaryOp::subtract, features, trace.from);
-    Tensor gradient = specimen.by_pixels(pass.backward(trace, missing));
+    Tensor gradient = context.input.by_pixels(pass.backward(trace, missing));
     // The loss is the error's logarithm, so the prior fades as the features come to match.
     const auto squared_error = static_cast<float>(dot_product(missing, missing));
     // Deep layers say little about brightness, which would drift without a slight pull to grey.

@@ -38,7 +38,7 @@ const Layer& before_argmax(const Graph& graph, const Layer& output) {
 
 /// One item's scores, as (positions, channels).
 struct ScoreTable {
-  const MapLayout& layout;
+  const Layout& layout;
   const float* values;
 
   /// A single sigmoid stands for two classes.
@@ -69,9 +69,9 @@ struct ScoreTable {
 };
 
 /// Empty where there are none. Those of a file must fit.
-Labels class_names(const Specimen& specimen, const ExplainOptions& options, int64_t classes) {
+Labels class_names(const ExplainContext& context, const ExplainOptions& options, int64_t classes) {
   if (options.labels.empty()) {
-    return labels_for(labels_in_metadata(specimen.network.info().metadata), classes)
+    return labels_for(labels_in_metadata(context.feed.network().info().metadata), classes)
         .value_or(Labels());
   }
   const std::optional<Labels> labels = labels_for(read_labels(options.labels), classes);
@@ -83,7 +83,7 @@ Labels class_names(const Specimen& specimen, const ExplainOptions& options, int6
 /// Seeds one item of a classifier or a segmenter.
 Target seed_class(const ScoreTable& table, const Labels& labels, std::optional<int64_t> asked,
                   std::optional<int64_t> position, float* seed) {
-  const MapLayout& layout = table.layout;
+  const Layout& layout = table.layout;
   if (layout.positions == 1) position = 0;
   const int64_t chosen = asked ? *asked : position ? table.winner(*position) : table.foreground();
   std::vector<int64_t> region;
@@ -110,7 +110,7 @@ Target seed_class(const ScoreTable& table, const Labels& labels, std::optional<i
 }
 
 /// Seeds one item of a regressor.
-Target seed_output(const MapLayout& layout, std::optional<int64_t> channel,
+Target seed_output(const Layout& layout, std::optional<int64_t> channel,
                    std::optional<int64_t> position, float* seed) {
   for (int64_t i = 0; i < layout.positions * layout.channels; ++i) {
     const bool counts = (!channel || i % layout.channels == *channel) &&
@@ -137,14 +137,14 @@ Scores::Scores(const Graph& graph, const Layer& output)
   tail = found.moves;
 }
 
-const Layer& default_output(const Specimen& specimen) {
-  const Graph& graph = *specimen.graph;
-  const std::vector<bool> depends = dependents_of(graph, specimen.input_node());
+const Layer& default_output(const ExplainContext& context) {
+  const Graph& graph = context.graph;
+  const std::vector<bool> depends = dependents_of(graph, context.input.node);
   const Layer* best = nullptr;
   const auto merit = [&](const Layer& layer) {
     const Scores scores(graph, layer);
     return std::pair(scores.squash != Scores::Squash::none,
-                     MapLayout(graph, scores.layer->view).positions == 1);
+                     context.feed.layout(scores.layer->view).positions == 1);
   };
   for (const NamedView& output : graph.outputs) {
     const auto layer = std::ranges::find(graph.layers, output.name, &Layer::name);
@@ -158,12 +158,12 @@ const Layer& default_output(const Specimen& specimen) {
   return *best;
 }
 
-const Layer& default_cam_layer(const Specimen& specimen, const Scores& scores) {
-  const Graph& graph = *specimen.graph;
-  const std::vector<bool> depends = dependents_of(graph, specimen.input_node());
+const Layer& default_cam_layer(const ExplainContext& context, const Scores& scores) {
+  const Graph& graph = context.graph;
+  const std::vector<bool> depends = dependents_of(graph, context.input.node);
   const std::vector<bool> leads = ancestors_of(graph, scores.from);
   ValueId end = scores.from;
-  if (MapLayout(graph, scores.layer->view).positions > 1) {
+  if (context.feed.layout(scores.layer->view).positions > 1) {
     while (end > 0 && !(leads[end] && convolution_of(graph[end]))) --end;
     end = end > 0 ? end - 1 : scores.from;
   }
@@ -171,10 +171,10 @@ const Layer& default_cam_layer(const Specimen& specimen, const Scores& scores) {
   std::pair<bool, ValueId> best_merit;
   for (const Layer& layer : graph.layers) {
     const ValueId id = layer.view.value;
-    const MapLayout layout(graph, layer.view);
+    const Layout layout = context.feed.layout(layer.view);
     if (id > end || !depends[id] || !leads[id] || layout.positions <= 1) continue;
     // Only maps with the input's axes can be laid over it.
-    const std::pair merit(layout.extents.size() == specimen.layout.extents.size(), id);
+    const std::pair merit(layout.extents.size() == context.input.layout.extents.size(), id);
     if (!best || merit > best_merit) std::tie(best, best_merit) = std::pair(&layer, merit);
   }
   if (!best) {
@@ -184,15 +184,15 @@ const Layer& default_cam_layer(const Specimen& specimen, const Scores& scores) {
   return *best;
 }
 
-Target choose_target(const Specimen& specimen, const Scores& scores, const Tensor& values,
+Target choose_target(const ExplainContext& context, const Scores& scores, const Tensor& values,
                      const ExplainOptions& options) {
   const std::optional<int64_t> class_index = options.class_index;
   using enum Scores::Squash;
-  const MapLayout layout(*specimen.graph, scores.layer->view);
+  const Layout layout = context.feed.layout(scores.layer->view);
   const Tensor arranged = layout.arranged(values);
   const bool is_picture = layout.positions > 1 && layout.channels == 3 &&
-                          specimen.layout.channels == 3 && scores.squash != softmax;
-  const bool trained_so = is_quantity(specimen.network.info(), scores.layer->name) &&
+                          context.input.layout.channels == 3 && scores.squash != softmax;
+  const bool trained_so = is_quantity(context.feed.network().info(), scores.layer->name) &&
                           layout.positions == 1 && scores.squash != softmax &&
                           options.labels.empty();
   const bool regresses =
@@ -203,7 +203,7 @@ Target choose_target(const Specimen& specimen, const Scores& scores, const Tenso
   }
   std::optional<int64_t> position;
   if (!options.at.empty()) position = layout.position_number(options.at[0]);
-  const Labels labels = regresses ? Labels() : class_names(specimen, options, classes);
+  const Labels labels = regresses ? Labels() : class_names(context, options, classes);
 
   Tensor seed = Tensor::filled(arranged.shape(), 0);
   Target target;

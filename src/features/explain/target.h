@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cnnscope/explain.h"
-#include "model/specimen.h"
+#include "model/explain_context.h"
 
 // What to explain when the user does not say.
 namespace cnnscope {
@@ -28,11 +28,11 @@ struct Scores {
 
 /// The output that depends on the input and looks most like a classifier's. Where the outputs
 /// cannot be computed, the last layer that can.
-const Layer& default_output(const Specimen& specimen);
+const Layer& default_output(const ExplainContext& context);
 
 /// The last layer with spatial extent on the way to the scores. Where those have spatial extent
 /// themselves, the last before the convolution that makes them.
-const Layer& default_cam_layer(const Specimen& specimen, const Scores& scores);
+const Layer& default_cam_layer(const ExplainContext& context, const Scores& scores);
 
 struct Target {
   /// Shaped as the scores: their weight in what is explained.
@@ -43,7 +43,7 @@ struct Target {
 };
 
 /// `values` are the scores. A position in `options` picks one of a segmenter's.
-Target choose_target(const Specimen& specimen, const Scores& scores, const Tensor& values,
+Target choose_target(const ExplainContext& context, const Scores& scores, const Tensor& values,
                      const ExplainOptions& options);
 
 }  // namespace cnnscope

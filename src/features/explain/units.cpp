@@ -13,7 +13,7 @@ namespace {
 
 /// Each channel's first highest value in one item, and where it is.
 struct Peaks {
-  Peaks(const MapLayout& layout, const float* values)
+  Peaks(const Layout& layout, const float* values)
       : heights(layout.channels, -INFINITY), positions(layout.channels) {
     for (int64_t p = 0; p < layout.positions; ++p, values += layout.channels) {
       for (int64_t c = 0; c < layout.channels; ++c) {
@@ -41,7 +41,7 @@ std::vector<int64_t> strongest_channels(std::span<const float> strengths, int64_
 
 }  // namespace
 
-std::vector<std::vector<Unit>> choose_units(const MapLayout& layout, const Tensor& values,
+std::vector<std::vector<Unit>> choose_units(const Layout& layout, const Tensor& values,
                                             const ExplainOptions& options) {
   const Tensor arranged = layout.arranged(values);
   std::vector<int64_t> channels = options.channels;
@@ -75,33 +75,9 @@ std::vector<std::vector<Unit>> choose_units(const MapLayout& layout, const Tenso
   return units;
 }
 
-Tensor unit_seed(const MapLayout& layout, std::span<const Unit> units) {
-  Tensor seed = Tensor::filled(layout.shape(), 0);
-  float* item = seed.data();
-  for (const Unit& unit : units) {
-    const int64_t first = unit.at.empty() ? 0 : layout.position_number(unit.at);
-    const int64_t end = unit.at.empty() ? layout.positions : first + 1;
-    for (int64_t p = first; p < end; ++p) item[p * layout.channels + unit.channel] = 1;
-    item += layout.positions * layout.channels;
-  }
-  return layout.stored(seed);
-}
-
-Region region_along(const Box& box, const Axes& axes) {
-  Region region;
-  for (const int axis : axes) {
-    region.first.push_back(box[axis].first);
-    region.size.push_back(box[axis].size());
-  }
-  return region;
-}
-
-void find_fields(const Specimen& specimen, const View& layer, std::span<Unit> units) {
-  const FieldTracer tracer(*specimen.graph, specimen.input);
-  for (Unit& unit : units) {
-    const Box box = tracer.behind(layer, unit.at, layer.channel_axis < 0 ? -1 : unit.channel);
-    unit.field = region_along(box, specimen.layout.axes);
-  }
+void find_fields(const ExplainContext& context, const View& layer, std::span<Unit> units) {
+  const FieldTracer tracer(context.feed, context.input.number);
+  for (Unit& unit : units) unit.field = tracer.behind(layer, unit.at, unit.channel);
 }
 
 Region region_holding(const Tensor& map, double share) {

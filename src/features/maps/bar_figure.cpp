@@ -55,17 +55,17 @@ void draw_bar(Canvas& canvas, const Rectangle& column, const ValueAxis& axis,
 
 }  // namespace
 
-Canvas draw_bars(const Subject& subject) {
-  const std::span<const float> values = subject.values.values();
+Canvas draw_bars(const SheetContent& content) {
+  const std::span<const float> values = content.values.values();
   const int64_t count = std::ssize(values);
   const int64_t in_bar = ceil_div(count, kMostBars);
   const int64_t bars = ceil_div(count, in_bar);
   const int64_t pitch = std::clamp<int64_t>(kPlotWidth / bars, 1, kWidestBar);
   const int64_t gap = pitch / 4;
-  const ValueAxis axis(subject.statistics.lowest, subject.statistics.highest);
+  const ValueAxis axis(content.statistics.lowest, content.statistics.highest);
 
-  PageText text = subject.text;
-  const auto largest = std::find(values.begin(), values.end(), subject.statistics.highest);
+  PageText text = content.text;
+  const auto largest = std::find(values.begin(), values.end(), content.statistics.highest);
   if (largest != values.end()) {
     text.notes.push_back(
         fmt::format("largest {} at {}", number_label(*largest), largest - values.begin()));
@@ -80,7 +80,7 @@ Canvas draw_bars(const Subject& subject) {
   }
 
   constexpr int64_t kHeadroom = 8;
-  Page page(text, subject.colours, kHeadroom + kPlotHeight + kPositionAxisHeight,
+  Page page(text, content.colours, kHeadroom + kPlotHeight + kPositionAxisHeight,
             gutter + bars * pitch);
   const int64_t left = page.left + gutter;
   const int64_t top = page.top + kHeadroom;

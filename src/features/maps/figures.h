@@ -8,7 +8,7 @@
 namespace cnnscope {
 
 /// What every kind of sheet is drawn from.
-struct Subject {
+struct SheetContent {
   /// (height, width, channels)
   Tensor values;
   LayerStatistics statistics;
@@ -22,12 +22,12 @@ struct Subject {
 int64_t grid_columns(const Shape& maps);
 
 /// One pixel a value.
-Canvas draw_bare(const Subject& subject, int64_t columns);
+Canvas draw_bare(const SheetContent& content, int64_t columns);
 /// Numbered maps.
-Canvas draw_grid(const Subject& subject, int64_t columns);
+Canvas draw_grid(const SheetContent& content, int64_t columns);
 /// For a height of 1: a row for each channel, against position.
-Canvas draw_sequence(const Subject& subject);
+Canvas draw_sequence(const SheetContent& content);
 /// For a single position: a bar for each channel.
-Canvas draw_bars(const Subject& subject);
+Canvas draw_bars(const SheetContent& content);
 
 }  // namespace cnnscope

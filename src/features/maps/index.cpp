@@ -78,7 +78,8 @@ std::string run_index(const Model& model, const MapsResult& result, const SheetO
   html += fmt::format("</nav><main class=\"{}{}\"><h1>{}</h1>\n", options.layout,
                       options.bare ? " bare" : "", html_text(title));
   html += index_line(model.format());
-  for (const std::string& note : result.notes) html += index_line(note);
+  for (const Note& note : result.notes)
+    html += index_line(note.text, note.kind != Note::Kind::info);
   for (const Skipped& layer : result.skipped) {
     html += index_line(fmt::format("'{}' was left out: {}", layer.name, layer.reason), true);
   }

@@ -50,17 +50,17 @@ Tensor shrunk(const Tensor& maps, int64_t down, int64_t across) {
   return result;
 }
 
-/// A subject's levels in a figure_palette, and the text that explains them.
+/// A content's levels in a figure_palette, and the text that explains them.
 struct ColouredMaps {
-  ColouredMaps(const Subject& subject, int64_t shrink_down, int64_t shrink_across)
-      : text(subject.text) {
-    const Tensor values = shrunk(subject.values, shrink_down, shrink_across);
+  ColouredMaps(const SheetContent& content, int64_t shrink_down, int64_t shrink_across)
+      : text(content.text) {
+    const Tensor values = shrunk(content.values, shrink_down, shrink_across);
     height = values.shape()[0];
     width = values.shape()[1];
-    planes = to_levels(values, subject.statistics, subject.normalization,
+    planes = to_levels(values, content.statistics, content.normalization,
                        {ink::kLevels, 0, ink::kLevels - 1, ink::kInfinity, ink::kNaN});
-    text.scale = scale_labels(subject.statistics, subject.normalization);
-    if (values.size() < subject.values.size()) {
+    text.scale = scale_labels(content.statistics, content.normalization);
+    if (values.size() < content.values.size()) {
       text.notes.push_back(
           fmt::format("a pixel is the mean of {} × {}", shrink_down, shrink_across));
     }
@@ -117,18 +117,18 @@ int64_t grid_columns(const Shape& maps) {
   return best;
 }
 
-Canvas draw_bare(const Subject& subject, int64_t columns) {
-  const Shape& maps = subject.values.shape();
+Canvas draw_bare(const SheetContent& content, int64_t columns) {
+  const Shape& maps = content.values.shape();
   LevelRange range;
-  Palette palette = subject.colours;
-  if (!subject.statistics.all_finite()) {
+  Palette palette = content.colours;
+  if (!content.statistics.all_finite()) {
     // The two end levels join their neighbours, which frees an index for each marker.
     range = {.lowest = 1, .highest = 254, .infinity = 0, .nan = 255};
-    palette[range.infinity] = infinity_colour(subject.colours);
+    palette[range.infinity] = infinity_colour(content.colours);
     palette[range.nan] = nan_colour();
   }
   const LevelPlanes planes =
-      to_levels(subject.values, subject.statistics, subject.normalization, range);
+      to_levels(content.values, content.statistics, content.normalization, range);
   Canvas canvas(ceil_div(maps[2], columns) * maps[0], columns * maps[1], palette, range.lowest);
   for (int64_t first = 0; first < maps[2]; first += columns) {
     canvas.tiles(0, first / columns * maps[0], grid_row(planes, maps, first, columns));
@@ -136,12 +136,12 @@ Canvas draw_bare(const Subject& subject, int64_t columns) {
   return canvas;
 }
 
-Canvas draw_grid(const Subject& subject, int64_t columns) {
-  const Shape& full = subject.values.shape();
+Canvas draw_grid(const SheetContent& content, int64_t columns) {
+  const Shape& full = content.values.shape();
   const int64_t shrink =
-      std::max<int64_t>(std::ceil(std::sqrt(subject.values.size() / kMostPixels)),
+      std::max<int64_t>(std::ceil(std::sqrt(content.values.size() / kMostPixels)),
                         ceil_div(std::max(full[0], full[1]), kLongestTile));
-  const ColouredMaps coloured(subject, shrink, shrink);
+  const ColouredMaps coloured(content, shrink, shrink);
   const Shape maps = {coloured.height, coloured.width, full[2]};
   const int64_t zoom = tile_zoom(maps);
   const int64_t tile_width = maps[1] * zoom;
@@ -154,7 +154,7 @@ Canvas draw_grid(const Subject& subject, int64_t columns) {
       TextLine(std::string(std::to_string(maps[2]).size(), '0'), Font::label).width;
   const int64_t gutter = label_each ? 0 : number_width + 8;
 
-  Page page(coloured.text, subject.colours, kLabelHeight + (rows - 1) * pitch_down + maps[0] * zoom,
+  Page page(coloured.text, content.colours, kLabelHeight + (rows - 1) * pitch_down + maps[0] * zoom,
             gutter + columns * pitch_across - gap);
   const int64_t left = page.left + gutter;
   for (int64_t row = 0; row < rows; ++row) {
@@ -166,7 +166,7 @@ Canvas draw_grid(const Subject& subject, int64_t columns) {
     page.canvas.tiles(left, top, tiles);
     for (int64_t i = 0; label_each && i < tiles.count; ++i) {
       page.canvas.text(left + i * pitch_across, top - 5,
-                       tile_label(subject.statistics.channels[first + i], first + i, tile_width),
+                       tile_label(content.statistics.channels[first + i], first + i, tile_width),
                        ink::kMuted);
     }
     if (!label_each && row % ceil_div(kLabelHeight, pitch_down) == 0) {
@@ -183,18 +183,18 @@ Canvas draw_grid(const Subject& subject, int64_t columns) {
   return std::move(page.canvas);
 }
 
-Canvas draw_sequence(const Subject& subject) {
+Canvas draw_sequence(const SheetContent& content) {
   constexpr int64_t kWidth = 1400;
   constexpr int64_t kHeight = 800;
   constexpr int64_t kLargestCell = 32;
-  const int64_t length = subject.values.shape()[1];
-  const int64_t channels = subject.values.shape()[2];
-  const ColouredMaps coloured(subject, 1, ceil_div(length, kLongestTile));
+  const int64_t length = content.values.shape()[1];
+  const int64_t channels = content.values.shape()[2];
+  const ColouredMaps coloured(content, 1, ceil_div(length, kLongestTile));
   const int64_t across = std::clamp<int64_t>(kWidth / coloured.width, 1, kLargestCell);
   const int64_t down = std::clamp<int64_t>(kHeight / channels, 1, kLargestCell);
   const int64_t gutter = TextLine("channel", Font::label).width + 8;
 
-  Page page(coloured.text, subject.colours, kLabelHeight + channels * down + kPositionAxisHeight,
+  Page page(coloured.text, content.colours, kLabelHeight + channels * down + kPositionAxisHeight,
             gutter + coloured.width * across);
   const int64_t left = page.left + gutter;
   const int64_t top = page.top + kLabelHeight;

@@ -172,17 +172,18 @@ class MapsWriter {
 
   void add_notes(const SheetOptions& sheet, MapsResult& result) const {
     if (sheet.batch > 1) {
-      result.notes.push_back(fmt::format("batch: item {} of {} is drawn; {} chooses another",
-                                         sheet.item, sheet.batch, option("item")));
+      result.notes.push_back({fmt::format("batch: item {} of {} is drawn; {} chooses another",
+                                          sheet.item, sheet.batch, option("item"))});
     }
     if (!options_.labels.empty() && result.predictions.empty()) {
-      result.notes.emplace_back("the class names were not used, as there are no predictions");
+      result.notes.push_back({"the class names were not used, as there are no predictions"});
     }
     if (const DrawnLayer* broken = result.first_non_finite()) {
       result.notes.push_back(
-          fmt::format("warning: '{}' is the first layer drawn with values that are not finite: {} "
-                      "NaN, {} infinite",
-                      broken->layer.name, broken->facts.nans, broken->facts.infinities));
+          {fmt::format("warning: '{}' is the first layer drawn with values that are not finite: {} "
+                       "NaN, {} infinite",
+                       broken->layer.name, broken->facts.nans, broken->facts.infinities),
+           Note::Kind::fault});
     }
   }
 

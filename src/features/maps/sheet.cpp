@@ -8,30 +8,10 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "features/maps/figures.h"
+#include "model/layout.h"
 
 namespace cnnscope {
 namespace {
-
-bool has_batch_axis(const Shape& shape, int channel_axis, int64_t batch) {
-  return channel_axis > 0 && shape[0] == batch;
-}
-
-/// values[index], without a copy.
-Tensor part_of(const Tensor& values, int64_t index) {
-  const int64_t size = values.size() / values.shape()[0];
-  return Tensor::borrow({values.shape().begin() + 1, values.shape().end()},
-                        values.data() + index * size, std::make_shared<Tensor>(values));
-}
-
-/// The chosen item of the batch, with its channels last.
-Tensor chosen_item(const LayerValues& layer, const SheetOptions& options, PageText& text) {
-  const Tensor values = layer.channels_last();
-  if (values.rank() == 0) return values.reshaped({1});
-  if (!has_batch_axis(layer.shape(), layer.channel_axis, options.batch)) return values;
-  if (options.batch > 1)
-    text.notes.push_back(fmt::format("item {} of {}", options.item, options.batch));
-  return part_of(values, options.item);
-}
 
 /// Cuts away leading axes until two spatial ones are left. The option chooses along the first that
 /// has a choice, and any others are cut in the middle.
@@ -49,7 +29,7 @@ Tensor chosen_slice(Tensor values, const SheetOptions& options, SheetFacts& fact
       facts.slices = count;
     }
     if (count > 1) text.notes.push_back(fmt::format("slice {} of {}", index, count));
-    values = part_of(values, index);
+    values = batch_item(values, index);
   }
   Shape shape = values.shape();
   shape.insert(shape.begin(), 3 - shape.size(), 1);
@@ -83,34 +63,38 @@ void note_faults(const SheetFacts& facts, PageText& text) {
 
 Canvas draw_layer(const LayerValues& layer, const SheetOptions& options, SheetFacts& facts) {
   options.check();
-  Subject subject{.normalization = normalization_named(options.normalize),
-                  .colours = colour_map(options.cmap),
-                  .text = {layer.name}};
-  if (!layer.type.empty()) subject.text.notes.push_back(layer.type);
-  subject.text.notes.push_back(to_string(layer.shape()));
-  facts.spatial_axes = spatial_axis_count(layer.shape(), layer.channel_axis, options.batch);
+  SheetContent content{.normalization = normalization_named(options.normalize),
+                       .colours = colour_map(options.cmap),
+                       .text = {layer.name}};
+  if (!layer.type.empty()) content.text.notes.push_back(layer.type);
+  content.text.notes.push_back(to_string(layer.shape()));
+  const Layout layout(layer, options.batch);
+  facts.spatial_axes = rank_of(layout.extents);
   if (layer.stored.size() == 0) {
-    subject.text.notes.emplace_back("no values");
-    return options.bare ? Canvas(1, 1, subject.colours, 0)
-                        : Page(subject.text, subject.colours, 0, 0).canvas;
+    content.text.notes.emplace_back("no values");
+    return options.bare ? Canvas(1, 1, content.colours, 0)
+                        : Page(content.text, content.colours, 0, 0).canvas;
   }
 
-  const Tensor item = chosen_item(layer, options, subject.text);
-  subject.values = chosen_slice(item, options, facts, subject.text);
-  subject.statistics = measure_channels(subject.values);
-  const Shape& maps = subject.values.shape();
-  if (subject.values.size() == item.size()) {
-    record_statistics(subject.statistics, item.size() == maps[2], facts);
+  if (layout.batch > 1)
+    content.text.notes.push_back(fmt::format("item {} of {}", options.item, layout.batch));
+  const Tensor item =
+      batch_item(layout.arranged(layer.stored), layout.batch > 1 ? options.item : 0);
+  content.values = chosen_slice(item, options, facts, content.text);
+  content.statistics = measure_channels(content.values);
+  const Shape& maps = content.values.shape();
+  if (content.values.size() == item.size()) {
+    record_statistics(content.statistics, item.size() == maps[2], facts);
   } else {
     record_statistics(measure_channels(item), false, facts);
   }
-  note_faults(facts, subject.text);
+  note_faults(facts, content.text);
 
   const bool sequence = facts.spatial_axes == 1;
-  if (!options.bare && maps[0] * maps[1] == 1) return draw_bars(subject);
-  if (!options.bare && sequence) return draw_sequence(subject);
+  if (!options.bare && maps[0] * maps[1] == 1) return draw_bars(content);
+  if (!options.bare && sequence) return draw_sequence(content);
   facts.columns = options.layout == "strip" ? maps[2] : sequence ? 1 : grid_columns(maps);
-  return options.bare ? draw_bare(subject, facts.columns) : draw_grid(subject, facts.columns);
+  return options.bare ? draw_bare(content, facts.columns) : draw_grid(content, facts.columns);
 }
 
 }  // namespace
@@ -127,8 +111,7 @@ void SheetOptions::check() const {
 }
 
 int spatial_axis_count(const Shape& shape, int channel_axis, int64_t batch) {
-  if (shape.empty()) return 0;
-  return rank_of(shape) - 1 - (has_batch_axis(shape, channel_axis, batch) ? 1 : 0);
+  return rank_of(Layout(shape, identity_order(rank_of(shape)), channel_axis, batch).extents);
 }
 
 Sheet::Sheet(const LayerValues& layer, const SheetOptions& options, SheetFacts facts)

@@ -44,8 +44,7 @@ LoneInput read_lone_input(const std::string& source, const keras::LayerSpec& lay
 }
 
 /// Gives an array the batch and channel axes that the layer needs, if it has too few.
-void complete_axes(LoneInput& input, const keras::LayerSpec& layer,
-                   std::vector<std::string>& notes) {
+void complete_axes(LoneInput& input, const keras::LayerSpec& layer, std::vector<Note>& notes) {
   Shape shape = input.values.shape();
   const int missing = layer.spatial_axes + 2 - rank_of(shape);
   if (layer.spatial_axes == 0 || missing < 1 || missing > 2) return;
@@ -56,9 +55,9 @@ void complete_axes(LoneInput& input, const keras::LayerSpec& layer,
   if (adds_channels) shape.insert(layer.channels_first ? shape.begin() + 1 : shape.end(), 1);
   constexpr std::string_view kKinds[] = {"sequence", "plane", "volume"};
   notes.push_back(
-      fmt::format("{} takes {} axes, so {} is read as a {}{}: {}", layer.type, shape.size(),
-                  to_string(input.values.shape()), kKinds[layer.spatial_axes - 1],
-                  adds_channels ? " of one channel" : " with its channels", to_string(shape)));
+      {fmt::format("{} takes {} axes, so {} is read as a {}{}: {}", layer.type, shape.size(),
+                   to_string(input.values.shape()), kKinds[layer.spatial_axes - 1],
+                   adds_channels ? " of one channel" : " with its channels", to_string(shape))});
   input.values = input.values.reshaped(shape);
 }
 
@@ -74,7 +73,7 @@ void drop_added_channels(LayerValues& output, const LoneInput& input) {
 
 class LoneWeights {
  public:
-  LoneWeights(std::string type, const SingleLayerOptions& options, std::vector<std::string>& notes)
+  LoneWeights(std::string type, const SingleLayerOptions& options, std::vector<Note>& notes)
       : type_(std::move(type)), options_(options), notes_(notes) {}
 
   Tensor make(const std::string& name, WeightRole role, const Shape& shape) {
@@ -85,8 +84,8 @@ class LoneWeights {
     }
     const size_t place = kernels_++;
     if (place < options_.kernels.size()) return given(options_.kernels[place], name, shape);
-    notes_.push_back(fmt::format("{} {} is random, from seed {}. Choose one with {}", name,
-                                 to_string(shape), options_.seed, option("kernel")));
+    notes_.push_back({fmt::format("{} {} is random, from seed {}. Choose one with {}", name,
+                                  to_string(shape), options_.seed, option("kernel"))});
     // Glorot's limit, which is Keras's default.
     const double fans = static_cast<double>(element_count(shape)) *
                         (1.0 / shape.back() + 1.0 / shape[std::max(rank_of(shape) - 2, 0)]);
@@ -123,7 +122,7 @@ class LoneWeights {
 
   std::string type_;
   const SingleLayerOptions& options_;
-  std::vector<std::string>& notes_;
+  std::vector<Note>& notes_;
   size_t kernels_ = 0;
 };
 
@@ -147,7 +146,7 @@ SingleLayerRun run_single_layer(std::string_view spec, const std::vector<std::st
     shapes.push_back(input.values.shape());
   }
   if (layer.type.starts_with("MaxUnpooling") && inputs.size() == 1) {
-    run.notes.emplace_back("with no second input of switches, the input is pooled first");
+    run.notes.push_back({"with no second input of switches, the input is pooled first"});
   }
 
   LoneWeights weights(layer.type, options, run.notes);

@@ -4,10 +4,8 @@
 #include <array>
 
 #include "core/error.h"
-#include "core/shape.h"
 #include "features/scan/ordered_work.h"
 #include "model/layer_fields.h"
-#include "model/state.h"
 #include "ops/movement.h"
 
 namespace cnnscope {
@@ -18,26 +16,6 @@ Tensor cut_out(const Tensor& map, const Region& region, const Shape& origin = {0
   const prim::Slice cut({{region.first[0] - origin[0], region.first[1] - origin[1], 0}, {1, 1, 1}},
                         {region.size[0], region.size[1], map.shape()[2]});
   return evaluate(cut, {&map, 1});
-}
-
-/// The first item of an input's gradient, as (height, width, channels) with red first.
-Tensor as_pixels(const Tensor& gradient, const ScanFeed& feed) {
-  const Shape& shape = gradient.shape();
-  const Shape strides = strides_of(shape);
-  const PictureAxes& axes = feed.axes;
-  const int64_t channels = std::ssize(feed.preprocessing.mean);
-  Tensor pixels({shape[axes.height], shape[axes.width], channels});
-  float* next = pixels.data();
-  for (int64_t y = 0; y < shape[axes.height]; ++y) {
-    for (int64_t x = 0; x < shape[axes.width]; ++x, next += channels) {
-      const float* from = gradient.data() + y * strides[axes.height] + x * strides[axes.width];
-      for (int64_t c = 0; c < channels; ++c) {
-        next[c] = from[c == 0 ? 0 : c * strides[axes.channels]] / feed.preprocessing.std[c];
-      }
-      if (feed.preprocessing.bgr) std::swap(next[0], next[2]);
-    }
-  }
-  return pixels;
 }
 
 /// One hit of one of a sheet's channels.
@@ -69,39 +47,35 @@ std::optional<Rule> scan_rule(const std::string& method) {
   fail<UsageError>("there is no method '{}'. Choose deconvnet, guided, gradient or none", method);
 }
 
-ScanSubject::ScanSubject(const Model& model, const Scan& made, const ScanDrawing& drawing)
+ScanContext::ScanContext(const Model& model, const Scan& made, const ScanDrawing& drawing)
     : scan(made),
       method(drawing.method),
-      feed(model, made),
-      numbers(feed.numbers_of(made)),
-      tracer(*feed.graph, feed.input),
-      fields(layer_fields(model.state().network.info(), *feed.graph)) {}
+      feed(scan_feed(model, made)),
+      numbers(layer_numbers(feed, made)),
+      tracer(feed, feed.main_input().number),
+      fields(layer_fields(feed)) {}
 
-const View& ScanSubject::view(const ScannedLayer& layer) const {
+const View& ScanContext::view(const ScannedLayer& layer) const {
   return feed.graph->layers[numbers[&layer - scan.layers.data()]].view;
 }
 
-Region ScanSubject::field(const ScannedLayer& layer, int64_t position) const {
-  const Box box = tracer.behind(view(layer), layer.position({.position = position}));
-  const Interval down = box[feed.axes.height];
-  const Interval across = box[feed.axes.width];
-  return {{down.first, across.first}, {down.size(), across.size()}};
+Region ScanContext::field(const ScannedLayer& layer, int64_t position) const {
+  return tracer.behind(view(layer), layer.position({.position = position}));
 }
 
-LayerEvidence::LayerEvidence(const ScanSubject& subject, const ScannedLayer& layer)
-    : subject_(subject), layer_(layer) {
-  const std::optional<Rule> rule = scan_rule(subject.method);
+LayerEvidence::LayerEvidence(const ScanContext& context, const ScannedLayer& layer)
+    : context_(context), layer_(layer) {
+  const std::optional<Rule> rule = scan_rule(context.method);
   if (!rule) return;
-  const int number = subject.numbers[&layer - subject.scan.layers.data()];
-  projector_.emplace(*subject.feed.graph, subject.feed.input, subject.feed.axes,
-                     subject.view(layer), subject.fields[number].value(), *rule);
+  const int number = context.numbers[&layer - context.scan.layers.data()];
+  projector_.emplace(context.feed, context.view(layer), context.fields[number].value(), *rule);
 }
 
 std::vector<int64_t> LayerEvidence::strongest(std::optional<int64_t> count) const {
   // About a second's work for two cores.
   constexpr int64_t kCheapMultiplyAdds = 50'000'000'000;
-  const int64_t each = subject_.scan.top * (projector_ ? projector_->multiply_adds() : 0);
-  const int64_t most = has_small_tiles(subject_.scan, layer_) ? kSheetChannels : kSheetChannels / 2;
+  const int64_t each = context_.scan.top * (projector_ ? projector_->multiply_adds() : 0);
+  const int64_t most = has_small_tiles(context_.scan, layer_) ? kSheetChannels : kSheetChannels / 2;
   const int64_t usual = std::clamp<int64_t>(kCheapMultiplyAdds / (each + 1) / 16 * 16, 16, most);
   std::vector<int64_t> channels;
   for (int64_t c = 0; c < std::ssize(layer_.channels); ++c) {
@@ -122,18 +96,17 @@ std::span<const Hit> LayerEvidence::hits(int64_t channel) const {
 }
 
 Tensor LayerEvidence::pixels_of(int32_t picture) const {
-  const DataSet& data = subject_.scan.data;
+  const DataSet& data = context_.scan.data;
   return within(data.path(picture).string(), [&] {
     ScanPicture now = data.pictures[picture];
-    Tensor pixels = subject_.feed.read_pixels(data.root, now);
+    Tensor pixels = read_pixels(context_.feed.main_input(), data.root, now);
     if (now.checksum != data.pictures[picture].checksum) fail("it has changed since the scan");
     return pixels;
   });
 }
 
 Evidence LayerEvidence::examine(const Tensor& pixels, int64_t channel, const Hit& hit) const {
-  const ScanFeed& feed = subject_.feed;
-  Evidence evidence{subject_.field(layer_, hit.position)};
+  Evidence evidence{context_.field(layer_, hit.position)};
   evidence.patch = cut_out(pixels, evidence.field);
   if (!projector_) return evidence;
   // A position that sees only padding.
@@ -141,9 +114,8 @@ Evidence LayerEvidence::examine(const Tensor& pixels, int64_t channel, const Hit
   if (evidence.patch.size() == 0) return evidence;
   const Shape at = layer_.position(hit);
   const Region crop = projector_->crop_for(at);
-  const Tensor input = feed.scaled(cut_out(pixels, crop), projector_->input_shape());
   evidence.projection =
-      cut_out(as_pixels(projector_->project(input, channel, at), feed), evidence.field, crop.first);
+      cut_out(projector_->project(cut_out(pixels, crop), channel, at), evidence.field, crop.first);
   return evidence;
 }
 
@@ -157,7 +129,7 @@ std::vector<Evidence> LayerEvidence::of_channel(int64_t channel) const {
 
 ScanSheet LayerEvidence::draw(std::span<const int64_t> channels,
                               const std::function<void(int64_t)>& on_hits) const {
-  ScanSheet sheet(subject_.scan, layer_, channels, projector_ ? subject_.method : "");
+  ScanSheet sheet(context_.scan, layer_, channels, projector_ ? context_.method : "");
   std::vector<SheetSlot> slots;
   for (size_t panel = 0; panel < channels.size(); ++panel) {
     const std::span<const Hit> list = hits(channels[panel]);
@@ -189,15 +161,15 @@ ScanSheet LayerEvidence::draw(std::span<const int64_t> channels,
 std::vector<Evidence> evidence_for(const Model& model, const Scan& scan, const std::string& layer,
                                    int64_t channel, const ScanDrawing& drawing) {
   const ThreadScope threads(drawing.threads);
-  const ScanSubject subject(model, scan, drawing);
-  return LayerEvidence(subject, scan.layer(layer)).of_channel(channel);
+  const ScanContext context(model, scan, drawing);
+  return LayerEvidence(context, scan.layer(layer)).of_channel(channel);
 }
 
 Figure draw_scan_sheet(const Model& model, const Scan& scan, const std::string& layer,
                        std::span<const int64_t> channels, const ScanDrawing& drawing) {
   const ThreadScope threads(drawing.threads);
-  const ScanSubject subject(model, scan, drawing);
-  const LayerEvidence evidence(subject, scan.layer(layer));
+  const ScanContext context(model, scan, drawing);
+  const LayerEvidence evidence(context, scan.layer(layer));
   const std::vector<int64_t> strongest = evidence.strongest(drawing.channels);
   if (channels.empty() && strongest.empty()) fail("no channel of layer '{}' ever fires", layer);
   ScanSheet sheet = evidence.draw(channels.empty() ? strongest : channels, [](int64_t) {});

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "features/scan/feed.h"
 #include "features/scan/figures.h"
 #include "features/scan/projector.h"
+#include "features/scan/sources.h"
 #include "model/receptive_field.h"
 
 // The second pass, which goes back to the pictures that won.
@@ -17,8 +17,8 @@ namespace cnnscope {
 std::optional<Rule> scan_rule(const std::string& method);
 
 /// A scan with its model.
-struct ScanSubject {
-  ScanSubject(const Model& model, const Scan& made, const ScanDrawing& drawing);
+struct ScanContext {
+  ScanContext(const Model& model, const Scan& made, const ScanDrawing& drawing);
 
   const View& view(const ScannedLayer& layer) const;
   /// The pixels that can change a hit's value.
@@ -26,7 +26,7 @@ struct ScanSubject {
 
   const Scan& scan;
   std::string method;
-  ScanFeed feed;
+  Feed feed;
   std::vector<int> numbers;
   FieldTracer tracer;
   std::vector<std::optional<ReceptiveField>> fields;
@@ -35,7 +35,7 @@ struct ScanSubject {
 /// Cuts out and projects the hits of one layer. It uses the caller's ThreadScope.
 class LayerEvidence {
  public:
-  LayerEvidence(const ScanSubject& subject, const ScannedLayer& layer);
+  LayerEvidence(const ScanContext& context, const ScannedLayer& layer);
 
   /// The channels with the highest values, but for dead ones. By default, as many as are cheap.
   std::vector<int64_t> strongest(std::optional<int64_t> count) const;
@@ -51,7 +51,7 @@ class LayerEvidence {
   Tensor pixels_of(int32_t picture) const;
   Evidence examine(const Tensor& pixels, int64_t channel, const Hit& hit) const;
 
-  const ScanSubject& subject_;
+  const ScanContext& context_;
   const ScannedLayer& layer_;
   std::optional<UnitProjector> projector_;
 };

@@ -10,24 +10,26 @@
 #include "graph/gradient.h"
 #include "graph/kinds.h"
 #include "graph/pointwise.h"
-#include "model/layout.h"
 
 namespace cnnscope {
 
-std::vector<bool> scannable_layers(const Graph& graph, int input) {
+std::vector<bool> scannable_layers(const Feed& feed) {
+  const Graph& graph = *feed.graph;
+  const int input = feed.main_input().number;
   std::vector<bool> depends = dependents_of(graph, graph.inputs[input].view.value);
   for (int other = 0; other < std::ssize(graph.inputs); ++other) {
     if (other == input) continue;
     const std::vector<bool> mixed = dependents_of(graph, graph.inputs[other].view.value);
     for (ValueId id = 0; id < graph.size(); ++id) depends[id] = depends[id] && !mixed[id];
   }
-  const int64_t batch = graph.shape(graph.inputs[input].view)[0];
   std::vector<bool> scannable;
   for (const Layer& layer : graph.layers) {
     const Node& node = graph[layer.view.value];
-    const int64_t items = MapLayout(graph, layer.view).batch;
+    const Layout layout = feed.layout(layer.view);
+    // A first axis of windows, heads or frames holds no map of the picture.
+    const bool is_folded = !layout.axes.empty() && layout.axes[0] == 0 && layout.extents[0] != 1;
     scannable.push_back(depends[layer.view.value] && node.type == DType::float32 &&
-                        element_count(node.shape) > 0 && (items == 1 || items == batch));
+                        element_count(node.shape) > 0 && !is_folded);
   }
   return scannable;
 }
@@ -68,8 +70,9 @@ std::vector<int> activation_layers(const Graph& graph, const std::vector<bool>& 
   return chosen;
 }
 
-std::vector<NormalizedValue> normalized_values(const Graph& graph, const std::vector<int>& layers,
+std::vector<NormalizedValue> normalized_values(const Feed& feed, const std::vector<int>& layers,
                                                const std::vector<bool>& scannable) {
+  const Graph& graph = *feed.graph;
   std::vector<bool> needed(graph.size());
   for (const int layer : layers) needed[graph.layers[layer].view.value] = true;
   for (ValueId id = graph.size() - 1; id >= 0; --id) {
@@ -88,7 +91,7 @@ std::vector<NormalizedValue> normalized_values(const Graph& graph, const std::ve
       const std::vector<ValueId>& operands = graph[input.value].inputs;
       input.value = operands[graph[operands[0]].constant ? 1 : 0];
     }
-    const int64_t channels = MapLayout(graph, layer.view).channels;
+    const int64_t channels = feed.layout(layer.view).channels;
     const bool uses_own_batch =
         input.value >= layer.first_node && is_standardization(graph[input.value]);
     if (input.value == layer.view.value || uses_own_batch ||

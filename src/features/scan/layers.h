@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include "graph/graph.h"
+#include "model/feed.h"
 
 // Which values of a graph a scan watches.
 namespace cnnscope {
 
 /// By layer: whether it holds numbers for each picture that the model's other inputs do not change.
-std::vector<bool> scannable_layers(const Graph& graph, int input);
+std::vector<bool> scannable_layers(const Feed& feed);
 
 /// Whether the layer ends in ReLU or its kin.
 bool ends_in_rectifier(const Graph& graph, const Layer& layer);
@@ -24,7 +24,7 @@ struct NormalizedValue {
   Tensor variance;
 };
 /// Those with one statistic for each channel that the chosen layers need anyway.
-std::vector<NormalizedValue> normalized_values(const Graph& graph, const std::vector<int>& layers,
+std::vector<NormalizedValue> normalized_values(const Feed& feed, const std::vector<int>& layers,
                                                const std::vector<bool>& scannable);
 
 }  // namespace cnnscope

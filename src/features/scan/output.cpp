@@ -9,7 +9,6 @@
 #include "features/maps/folder.h"
 #include "features/scan/evidence.h"
 #include "media/signature.h"
-#include "model/state.h"
 
 namespace cnnscope {
 namespace {
@@ -119,15 +118,15 @@ struct PlannedSheet {
   std::vector<int64_t> channels;
 };
 
-std::vector<PlannedSheet> plan_sheets(const ScanSubject& subject, const ScanDrawing& drawing) {
+std::vector<PlannedSheet> plan_sheets(const ScanContext& context, const ScanDrawing& drawing) {
   std::vector<PlannedSheet> sheets;
   if (drawing.channels == 0) return sheets;
-  for (const ScannedLayer* layer : layers_to_draw(subject.scan, drawing)) {
+  for (const ScannedLayer* layer : layers_to_draw(context.scan, drawing)) {
     const std::vector<int64_t> channels =
-        LayerEvidence(subject, *layer).strongest(drawing.channels);
+        LayerEvidence(context, *layer).strongest(drawing.channels);
     for (int64_t i = 0; i < std::ssize(channels); ++i) {
       if (i % kSheetChannels == 0) {
-        const int64_t number = layer - subject.scan.layers.data();
+        const int64_t number = layer - context.scan.layers.data();
         sheets.push_back({layer, scan_sheet_name(number, layer->name, i / kSheetChannels)});
       }
       sheets.back().channels.push_back(channels[i]);
@@ -137,12 +136,11 @@ std::vector<PlannedSheet> plan_sheets(const ScanSubject& subject, const ScanDraw
 }
 
 /// Returns lines that a user should see.
-std::vector<std::string> write_sheets(const ScanSubject& subject,
-                                      const std::vector<PlannedSheet>& sheets, ScanFolder& folder,
-                                      ScanPage& page, const ScanProgress& progress) {
+std::vector<Note> write_sheets(const ScanContext& context, const std::vector<PlannedSheet>& sheets,
+                               ScanFolder& folder, ScanPage& page, const ScanProgress& progress) {
   int64_t total = 0;
   int64_t undrawn = 0;
-  for (const ScannedLayer& layer : subject.scan.layers) {
+  for (const ScannedLayer& layer : context.scan.layers) {
     for (int64_t c = 0; c < std::ssize(layer.channels); ++c) {
       undrawn += shown_hits(layer, c).empty() ? 0 : 1;
     }
@@ -156,7 +154,7 @@ std::vector<std::string> write_sheets(const ScanSubject& subject,
   std::set<std::string> gaps;
   for (const PlannedSheet& planned : sheets) {
     ScanSheet sheet =
-        LayerEvidence(subject, *planned.layer).draw(planned.channels, [&](int64_t more) {
+        LayerEvidence(context, *planned.layer).draw(planned.channels, [&](int64_t more) {
           done += more;
           if (progress) progress(done, total);
         });
@@ -164,14 +162,15 @@ std::vector<std::string> write_sheets(const ScanSubject& subject,
     page.sheets.push_back({planned.layer, planned.file, sheet.layout});
     gaps.merge(sheet.gaps);
   }
-  std::vector<std::string> notes;
+  std::vector<Note> notes;
   notes.reserve(gaps.size() + 1);
-  for (const std::string& gap : gaps) notes.push_back("left out of the sheets: " + gap);
+  for (const std::string& gap : gaps)
+    notes.push_back({"left out of the sheets: " + gap, Note::Kind::left_out});
   if (undrawn > 0 && !sheets.empty()) {
-    notes.push_back(fmt::format(
+    notes.push_back({fmt::format(
         "the sheets show {} of the {} channels that fire, and the page has the patches of all. To "
         "draw and project them all: {} {}",
-        live - undrawn, live, option("sheets", "*"), option("channels", "all")));
+        live - undrawn, live, option("sheets", "*"), option("channels", "all"))});
   }
   return notes;
 }
@@ -207,13 +206,13 @@ void check_scan_output(const Scan& scan, const fs::path& folder, const ScanDrawi
   require_ours(folder / kIndexFile, R"(<meta name="generator" content="cnnscope scan">)");
 }
 
-std::vector<std::string> write_scan(const Model& model, const Scan& scan, const fs::path& folder,
-                                    const ScanDrawing& drawing, const ScanProgress& progress) {
+std::vector<Note> write_scan(const Model& model, const Scan& scan, const fs::path& folder,
+                             const ScanDrawing& drawing, const ScanProgress& progress) {
   const ThreadScope threads(drawing.threads);
   scan.require_pictures();
   check_scan_output(scan, folder, drawing);
-  const ScanSubject subject(model, scan, drawing);
-  const std::vector<PlannedSheet> sheets = plan_sheets(subject, drawing);
+  const ScanContext context(model, scan, drawing);
+  const std::vector<PlannedSheet> sheets = plan_sheets(context, drawing);
   std::error_code ignored;
   for (const PlannedSheet& sheet : sheets) {
     const fs::path file = folder / sheet.file;
@@ -222,8 +221,8 @@ std::vector<std::string> write_scan(const Model& model, const Scan& scan, const 
 
   ScanFolder files(folder);
   ScanPage page{scan, scan.findings(), drawing.method, relative(scan.data.root, folder, ignored),
-                std::bind_front(&ScanSubject::field, &subject)};
-  std::vector<std::string> notes = write_sheets(subject, sheets, files, page, progress);
+                std::bind_front(&ScanContext::field, &context)};
+  std::vector<Note> notes = write_sheets(context, sheets, files, page, progress);
   files.add(kChannelsFile, [&](const ByteSink& sink) { write_channels_table(page, sink); });
   files.add(kHitsFile, [&](const ByteSink& sink) { write_hits_table(page, sink); });
   files.add(kIndexFile, [&](const ByteSink& sink) { sink(scan_html(page)); });

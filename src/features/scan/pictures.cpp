@@ -5,8 +5,8 @@
 #include "core/error.h"
 #include "features/maps/folder.h"
 #include "features/maps/pictures.h"
-#include "features/scan/feed.h"
 #include "features/scan/merge.h"
+#include "features/scan/sources.h"
 
 namespace cnnscope {
 namespace {

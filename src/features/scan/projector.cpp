@@ -6,9 +6,8 @@
 
 #include "core/error.h"
 #include "core/shape.h"
-#include "features/explain/units.h"
 #include "graph/kinds.h"
-#include "model/layout.h"
+#include "model/explain_context.h"
 
 namespace cnnscope {
 namespace {
@@ -30,21 +29,23 @@ Shape crop_size_for(const ReceptiveField& field, const Shape& picture) {
 
 }  // namespace
 
-UnitProjector::UnitProjector(const Graph& model, int input, const PictureAxes& axes,
-                             const View& layer, const ReceptiveField& field, Rule rule)
-    : field_(field) {
-  const ValueId source = model.inputs[input].view.value;
+UnitProjector::UnitProjector(const Feed& feed, const View& layer, const ReceptiveField& field,
+                             Rule rule)
+    : feed_(feed.main_input()),
+      field_(field),
+      picture_size_(feed_.layout.extents),
+      crop_size_(crop_size_for(field, picture_size_)) {
+  const Graph& model = *feed.graph;
+  const ValueId source = feed_.node;
   Shape shape = model[source].shape;
-  picture_size_ = {shape[axes.height], shape[axes.width]};
-  crop_size_ = crop_size_for(field, picture_size_);
-  shape[axes.height] = crop_size_[0];
-  shape[axes.width] = crop_size_[1];
+  for (size_t i = 0; i < 2; ++i) shape[feed_.layout.axes[i]] = crop_size_[i];
   if (crop_size_ == picture_size_ || !copy_path(model, source, layer, shape)) {
     crop_size_ = picture_size_;
     graph_ = std::make_shared<Graph>(model);
     input_ = source;
     layer_ = layer;
   }
+  feed_ = feed_.reshaped(feed.batch, crop_size_);
   const ValueId seed = graph_->add_input((*graph_)[layer_.value].shape);
   const std::optional<ValueId> result = add_gradient(*graph_, layer_.value, seed, input_, rule);
   if (!result) return;
@@ -80,12 +81,12 @@ bool UnitProjector::copy_path(const Graph& model, ValueId input, const View& lay
     }
   }
   layer_ = {copies[layer.value], layer.order, layer.channel_axis};
-  Shape expected = MapLayout(model, layer).extents;
+  Shape expected = Layout(model, layer, feed_.layout.batch).extents;
   if (expected.size() != 2) return false;
   for (size_t i = 0; i < 2; ++i) {
     expected[i] -= (picture_size_[i] - crop_size_[i]) / std::llround(field_.stride[i]);
   }
-  return MapLayout(*graph_, layer_).extents == expected;
+  return Layout(*graph_, layer_, feed_.layout.batch).extents == expected;
 }
 
 Region UnitProjector::crop_for(const Shape& at) const {
@@ -98,14 +99,15 @@ Region UnitProjector::crop_for(const Shape& at) const {
   return crop;
 }
 
-Tensor UnitProjector::project(const Tensor& crop, int64_t channel, Shape at) const {
+Tensor UnitProjector::project(Tensor crop, int64_t channel, Shape at) const {
   if (!plan_) return Tensor::filled(crop.shape(), 0);
   const Shape first = crop_for(at).first;
   for (size_t i = 0; i < 2; ++i) {
     if (first[i] > 0) at[i] -= first[i] / std::llround(field_.stride[i]);
   }
-  const Tensor seed = unit_seed(MapLayout(*graph_, layer_), std::array{Unit{channel, at}});
-  return plan_->run(std::array{crop, seed})[0];
+  const Tensor seed =
+      unit_seed(Layout(*graph_, layer_, feed_.layout.batch), std::array{Unit{channel, at}});
+  return batch_item(feed_.by_pixels(plan_->run(std::array{feed_.fed(std::move(crop)), seed})[0]));
 }
 
 }  // namespace cnnscope

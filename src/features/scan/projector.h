@@ -5,8 +5,7 @@
 
 #include "cnnscope/explain.h"
 #include "cnnscope/summary.h"
-#include "model/input_size.h"
-#include "runtime/network.h"
+#include "model/feed.h"
 
 namespace cnnscope {
 
@@ -14,15 +13,12 @@ namespace cnnscope {
 /// part of the picture through plain windows, it runs on a crop, which gives the same result.
 class UnitProjector {
  public:
-  UnitProjector(const Graph& model, int input, const PictureAxes& axes, const View& layer,
-                const ReceptiveField& field, Rule rule);
+  UnitProjector(const Feed& feed, const View& layer, const ReceptiveField& field, Rule rule);
 
   /// The part of the picture that the projection of a unit at this position needs.
   Region crop_for(const Shape& at) const;
-  /// The input's shape for a crop.
-  const Shape& input_shape() const { return (*graph_)[input_].shape; }
-  /// `crop` is the input for crop_for(at), and the result is shaped like it.
-  Tensor project(const Tensor& crop, int64_t channel, Shape at) const;
+  /// Both `crop` and the result are (height, width, channels) pixels of crop_for(at).
+  Tensor project(Tensor crop, int64_t channel, Shape at) const;
   /// Of the way back.
   int64_t multiply_adds() const { return multiply_adds_; }
 
@@ -30,6 +26,8 @@ class UnitProjector {
   /// Returns whether all that leads to the layer also works on an input of this shape.
   bool copy_path(const Graph& model, ValueId input, const View& layer, const Shape& shape);
 
+  /// For a crop.
+  InputFeed feed_;
   std::shared_ptr<Graph> graph_;
   ValueId input_ = -1;
   View layer_;

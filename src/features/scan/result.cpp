@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/shape.h"
 #include "core/text.h"
+#include "model/layout.h"
 
 namespace cnnscope {
 
@@ -28,10 +28,7 @@ std::span<const Hit> ScannedLayer::hits(int64_t channel) const {
 }
 
 Shape ScannedLayer::position(const Hit& hit) const {
-  Shape at = strides_of(extents);
-  for (size_t axis = 0; axis < at.size(); ++axis)
-    at[axis] = hit.position / at[axis] % extents[axis];
-  return at;
+  return Layout::position_in(extents, hit.position);
 }
 
 bool ScannedLayer::is_dead(int64_t channel) const {

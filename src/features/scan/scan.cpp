@@ -5,14 +5,14 @@
 #include <chrono>
 
 #include "core/error.h"
+#include "core/shape.h"
 #include "core/text.h"
-#include "features/scan/feed.h"
 #include "features/scan/layers.h"
 #include "features/scan/merge.h"
 #include "features/scan/ordered_work.h"
+#include "features/scan/sources.h"
 #include "features/scan/tally.h"
 #include "model/layer_fields.h"
-#include "model/state.h"
 
 namespace cnnscope {
 
@@ -21,28 +21,30 @@ struct Scanner::State {
   using Stage = ScanPicture::State;
 
   /// What one thread makes of one file.
-  struct Reading {
+  struct ScannedFile {
     ScanPicture picture;
-    std::vector<LayerReading> layers;
+    std::vector<LayerTally> layers;
   };
 
   State(const Model& model, DataSet data, const ScanOptions& asked)
-      : options(asked), feed(model, asked.run) {
-    notes.push_back("preprocessing: " + feed.preprocessing.describe());
-    const Shape& declared = model.state().network.info().inputs[feed.input].shape;
-    if (options.run.picture.size.empty() &&
-        (declared[feed.axes.height] < 0 || declared[feed.axes.width] < 0)) {
-      notes.push_back(fmt::format("size: {}x{}, as the model leaves it open. Set another with {}",
-                                  feed.size[0], feed.size[1], option("size")));
+      : options(asked),
+        feed(scan_feed(model, asked.run)),
+        input(feed.main_input()),
+        notes(feed.notes) {
+    const Shape& size = input.layout.extents;
+    const Shape declared = permuted(model.inputs()[input.number].shape, input.layout.axes);
+    if (options.run.picture.size.empty() && declared != size) {
+      notes.push_back({fmt::format("size: {}x{}, as the model leaves it open. Set another with {}",
+                                   size[0], size[1], option("size"))});
     }
     if (data.other_files > 0) {
       notes.push_back(
-          fmt::format("passed over, as no pictures: {}", counted(data.other_files, "file")));
+          {fmt::format("passed over, as no pictures: {}", counted(data.other_files, "file"))});
     }
-    scan = {model.path().filename(), 0,           feed.size,      feed.resize,
-            feed.preprocessing,      options.top, std::move(data)};
-    skipped = feed.job.skipped(options.layers);
-    const std::vector<bool> scannable = scannable_layers(*feed.graph, feed.input);
+    scan = {model.path().filename(), 0,           size,           input.resize,
+            input.preprocessing,     options.top, std::move(data)};
+    skipped = feed.skipped(options.layers);
+    const std::vector<bool> scannable = scannable_layers(feed);
     const std::vector<int> layers = choose_layers(scannable);
     within(model.path().string(), [&] {
       if (layers.empty()) {
@@ -50,36 +52,36 @@ struct Scanner::State {
                                    : skipped[0].reason);
       }
       watch(layers, scannable);
-      scan.fingerprint = feed.fingerprint(layers.back());
+      scan.fingerprint = fingerprint(feed, layers.back());
     });
     clear_tallies(scan);
   }
 
   std::vector<int> choose_layers(const std::vector<bool>& scannable) {
     if (options.layers.empty()) return activation_layers(*feed.graph, scannable);
-    std::vector<int> layers = feed.job.select(options.layers);
+    std::vector<int> layers = feed.select(options.layers);
     if (const auto left = std::erase_if(layers, [&](int layer) { return !scannable[layer]; })) {
-      notes.push_back(fmt::format("left out, as not made from one picture alone: {}",
-                                  counted(static_cast<int64_t>(left), "layer")));
+      notes.push_back({fmt::format("left out, as not made from one picture alone: {}",
+                                   counted(static_cast<int64_t>(left), "layer"))});
     }
     return layers;
   }
 
   void watch(const std::vector<int>& layers, const std::vector<bool>& scannable) {
     const Graph& graph = *feed.graph;
-    const auto fields = layer_fields(feed.job.state().model.state().network.info(), graph);
-    const auto tap = [&](const View& view) -> const MapLayout& {
+    const auto fields = layer_fields(feed);
+    const auto tap = [&](const View& view) -> const Layout& {
       wanted.push_back(view.value);
-      return layouts.emplace_back(graph, view);
+      return layouts.emplace_back(feed.layout(view));
     };
     for (const int number : layers) {
       const Layer& layer = graph.layers[number];
-      const MapLayout& layout = tap(layer.view);
+      const Layout& layout = tap(layer.view);
       scan.layers.push_back({layer.name, layer.type, layout.extents, fields[number].value().size,
                              ends_in_rectifier(graph, layer),
                              std::vector<ChannelTally>(layout.channels)});
     }
-    for (const NormalizedValue& value : normalized_values(graph, layers, scannable)) {
+    for (const NormalizedValue& value : normalized_values(feed, layers, scannable)) {
       tap(value.input);
       const std::span mean = value.mean.values();
       const std::span variance = value.variance.values();
@@ -113,34 +115,34 @@ struct Scanner::State {
     if (options.restart || !exists(path, ignored)) return;
     try {
       const int64_t done = take_in(Scan::decode(MappedFile::open(path)->text()));
-      notes.push_back(fmt::format("resuming: {} of {} are scanned already", done,
-                                  counted(std::ssize(scan.data.pictures), "picture")));
+      notes.push_back({fmt::format("resuming: {} of {} are scanned already", done,
+                                   counted(std::ssize(scan.data.pictures), "picture"))});
     } catch (const Error& error) {
       fail("{}: {}. Use {} to scan afresh, or write elsewhere", path.string(), error.what(),
            option("restart"));
     }
   }
 
-  Reading read(const Plan& plan, std::vector<Tensor> inputs, ScanPicture picture) const {
-    Reading reading{std::move(picture)};
+  ScannedFile read(const Plan& plan, std::vector<Tensor> inputs, ScanPicture picture) const {
+    ScannedFile measured{std::move(picture)};
     Tensor pixels;
     try {
-      pixels = feed.read_pixels(scan.data.root, reading.picture);
+      pixels = read_pixels(input, scan.data.root, measured.picture);
     } catch (const Error& error) {
-      reading.picture = {reading.picture.name, reading.picture.label, Stage::unreadable, 0, 0,
-                         error.what()};
-      return reading;
+      measured.picture = {measured.picture.name, measured.picture.label, Stage::unreadable, 0, 0,
+                          error.what()};
+      return measured;
     }
-    reading.picture.state = Stage::scanned;
-    reading.picture.failure.clear();
-    inputs[feed.input] = feed.scaled(std::move(pixels), inputs[feed.input].shape());
-    reading.layers.resize(layouts.size());
+    measured.picture.state = Stage::scanned;
+    measured.picture.failure.clear();
+    inputs[input.number] = input.fed(std::move(pixels));
+    measured.layers.resize(layouts.size());
     plan.stream(inputs, [&](size_t i, const Tensor& stored) {
-      const MapLayout& layout = layouts[i];
-      reading.layers[i] = read_layer(layout.arranged(stored).data(), layout.positions,
-                                     layout.channels, reading.picture.checksum);
+      const Layout& layout = layouts[i];
+      measured.layers[i] = tally_layer(layout.arranged(stored).data(), layout.positions,
+                                       layout.channels, measured.picture.checksum);
     });
-    return reading;
+    return measured;
   }
 
   void run(const ScanProgress& progress) {
@@ -150,22 +152,21 @@ struct Scanner::State {
       if (scan.data.pictures[i].state != Stage::scanned) left.push_back(i);
     }
     if (left.empty()) return;
-    const Model& model = feed.job.state().model;
-    const auto plan = within(model.path().string(), [&] {
-      return model.state().network.plan(feed.graph, wanted, {Usage::repeated, false});
+    const auto plan = within(feed.name(), [&] {
+      return feed.network().plan(feed.graph, wanted, {Usage::repeated, false});
     });
     std::vector<Tensor> inputs;
     for (const ValueId id : input_values(*feed.graph)) {
       inputs.push_back(Tensor::filled((*feed.graph)[id].shape, 0));
     }
     // Sums are added in the pictures' order, so neither threads nor resuming change a bit of them.
-    OrderedWork<Reading> work(std::ssize(left), [&](int64_t i) {
+    OrderedWork<ScannedFile> work(std::ssize(left), [&](int64_t i) {
       return read(*plan, inputs, scan.data.pictures[left[i]]);
     });
     for (int64_t i = 0; i < std::ssize(left); ++i) {
-      Reading reading = work.next();
-      scan.data.pictures[left[i]] = std::move(reading.picture);
-      if (!reading.layers.empty()) add_picture(scan, left[i], reading.layers);
+      ScannedFile measured = work.next();
+      scan.data.pictures[left[i]] = std::move(measured.picture);
+      if (!measured.layers.empty()) add_picture(scan, left[i], measured.layers);
       note_change();
       if (progress) progress(i + 1, std::ssize(left));
     }
@@ -189,13 +190,14 @@ struct Scanner::State {
   }
 
   ScanOptions options;
-  ScanFeed feed;
+  Feed feed;
+  const InputFeed& input;
+  std::vector<Note> notes;
   Scan scan;
-  std::vector<std::string> notes;
   std::vector<Skipped> skipped;
   /// For each layer, and then for each normalisation.
   std::vector<ValueId> wanted;
-  std::vector<MapLayout> layouts;
+  std::vector<Layout> layouts;
   bool is_behind = false;
   Clock::time_point last_saved = Clock::now();
   Clock::duration saving_time{};
@@ -215,7 +217,7 @@ Scanner::Scanner(const Model& model, DataSet data, const ScanOptions& options) {
 
 Scanner::~Scanner() = default;
 
-const std::vector<std::string>& Scanner::notes() const { return state_->notes; }
+const std::vector<Note>& Scanner::notes() const { return state_->notes; }
 const std::vector<Skipped>& Scanner::skipped() const { return state_->skipped; }
 const Scan& Scanner::result() const { return state_->scan; }
 void Scanner::checkpoint() { state_->save(); }

@@ -39,23 +39,21 @@ struct PositionRun {
   const float* signs;
 };
 
-void add_to_reading(LayerReading& reading, int64_t channel, const ChannelTally& tally,
-                    int64_t peak) {
-  if (tally.highest > reading.channels[channel].highest) reading.peaks[channel] = peak;
-  reading.channels[channel].add(tally);
+void add_to_layer(LayerTally& measured, int64_t channel, const ChannelTally& tally, int64_t peak) {
+  if (tally.highest > measured.channels[channel].highest) measured.peaks[channel] = peak;
+  measured.channels[channel].add(tally);
 }
 
 /// For a channel that float32 sums cannot describe.
-void read_with_care(const PositionRun& run, int64_t channel, LayerReading& reading) {
+void read_with_care(const PositionRun& run, int64_t channel, LayerTally& measured) {
   for (int64_t p = 0; p < run.count; ++p) {
     const float value = run.values[p * run.channels + channel];
     if (!std::isfinite(value)) continue;
-    add_to_reading(reading, channel, {1, value == 0 ? 1 : 0, value, 0, value, value},
-                   run.first + p);
+    add_to_layer(measured, channel, {1, value == 0 ? 1 : 0, value, 0, value, value}, run.first + p);
   }
 }
 
-void read_run(const PositionRun& run, LayerReading& reading) {
+void read_run(const PositionRun& run, LayerTally& measured) {
   thread_local Scratch scratch;
   const int64_t stride = round_up(run.channels, kernels::kColumnStep);
   float* const sums = scratch.floats(kernels::kScanRows * stride);
@@ -63,32 +61,32 @@ void read_run(const PositionRun& run, LayerReading& reading) {
   const double share = 1 / static_cast<double>(run.count);
   for (int64_t c = 0; c < run.channels; ++c) {
     const auto row = [&](int number) { return sums[number * stride + c]; };
-    for (int i = 0; i < kScanSigns; ++i) reading.signed_sums[c][i] += row(kernels::kScanSigned + i);
+    for (int i = 0; i < kScanSigns; ++i)
+      measured.signed_sums[c][i] += row(kernels::kScanSigned + i);
     if (!std::isfinite(row(kernels::kScanSquares))) {
-      read_with_care(run, c, reading);
+      read_with_care(run, c, measured);
       continue;
     }
     const double offset = row(kernels::kScanSum) * share;
     const double squares = row(kernels::kScanSquares) - offset * row(kernels::kScanSum);
-    add_to_reading(
-        reading, c,
-        {run.count, static_cast<int64_t>(row(kernels::kScanZeros)), run.values[c] + offset,
-         std::max(squares, 0.0), row(kernels::kScanLowest), row(kernels::kScanHighest)},
-        run.first + static_cast<int64_t>(row(kernels::kScanPeak)));
+    add_to_layer(measured, c,
+                 {run.count, static_cast<int64_t>(row(kernels::kScanZeros)), run.values[c] + offset,
+                  std::max(squares, 0.0), row(kernels::kScanLowest), row(kernels::kScanHighest)},
+                 run.first + static_cast<int64_t>(row(kernels::kScanPeak)));
   }
   for (int64_t i = 0; i < run.count * kScanSigns; ++i) {
-    reading.signed_sums.back()[i % kScanSigns] += run.signs[i];
+    measured.signed_sums.back()[i % kScanSigns] += run.signs[i];
   }
 }
 
-void add_to_sketch(ScannedLayer& layer, const LayerReading& reading, uint64_t checksum) {
-  const int64_t width = std::ssize(reading.signed_sums);
+void add_to_sketch(ScannedLayer& layer, const LayerTally& measured, uint64_t checksum) {
+  const int64_t width = std::ssize(measured.signed_sums);
   // A single position under four signs would pass for four observations.
   const int64_t used = std::min<int64_t>(element_count(layer.extents), kScanSigns);
   for (int64_t i = 0; i < used; ++i) {
     const int64_t bucket = (checksum >> (16 * i)) % kSketchBuckets;
     float* const sums = layer.sketch.data() + bucket * width;
-    for (int64_t c = 0; c < width; ++c) sums[c] += reading.signed_sums[c][i];
+    for (int64_t c = 0; c < width; ++c) sums[c] += measured.signed_sums[c][i];
   }
 }
 
@@ -125,38 +123,38 @@ void add_tallies(std::vector<ChannelTally>& tallies, const std::vector<ChannelTa
   for (size_t c = 0; c < tallies.size(); ++c) tallies[c].add(more[c]);
 }
 
-LayerReading read_layer(const float* values, int64_t positions, int64_t channels,
-                        uint64_t checksum) {
-  LayerReading reading;
-  reading.channels.resize(channels);
-  reading.peaks.resize(channels);
-  reading.signed_sums.resize(channels + 1);
+LayerTally tally_layer(const float* values, int64_t positions, int64_t channels,
+                       uint64_t checksum) {
+  LayerTally measured;
+  measured.channels.resize(channels);
+  measured.peaks.resize(channels);
+  measured.signed_sums.resize(channels + 1);
   for (int64_t first = 0; first < positions; first += kPositionsInFloat) {
     read_run({values + first * channels, first, std::min(kPositionsInFloat, positions - first),
               channels, signs_for(checksum, first / kPositionsInFloat)},
-             reading);
+             measured);
   }
-  return reading;
+  return measured;
 }
 
-void add_picture(Scan& scan, int32_t picture, std::span<const LayerReading> readings) {
+void add_picture(Scan& scan, int32_t picture, std::span<const LayerTally> tallies) {
   const ScanPicture& file = scan.data.pictures[picture];
-  auto reading = readings.begin();
+  auto measured = tallies.begin();
   for (ScannedLayer& layer : scan.layers) {
     const int64_t channels = std::ssize(layer.channels);
     const int64_t positions = element_count(layer.extents);
-    add_tallies(layer.channels, reading->channels);
+    add_tallies(layer.channels, measured->channels);
     for (int64_t c = 0; c < channels; ++c) {
-      const ChannelTally& tally = reading->channels[c];
+      const ChannelTally& tally = measured->channels[c];
       if (tally.count > 0)
-        offer_hit(layer, scan.top, c, {tally.highest, picture, reading->peaks[c]});
+        offer_hit(layer, scan.top, c, {tally.highest, picture, measured->peaks[c]});
       if (file.label < 0) continue;
       layer.class_sums[file.label * channels + c] += tally.count == positions ? tally.mean : NAN;
     }
-    add_to_sketch(layer, *reading++, file.checksum);
+    add_to_sketch(layer, *measured++, file.checksum);
   }
   for (ScannedNormalization& layer : scan.normalizations) {
-    add_tallies(layer.channels, reading++->channels);
+    add_tallies(layer.channels, measured++->channels);
   }
 }
 

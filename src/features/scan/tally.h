@@ -15,7 +15,7 @@ inline constexpr int64_t kSketchBuckets = 64;
 inline constexpr int64_t kMostTop = 100;
 
 /// One layer on one picture.
-struct LayerReading {
+struct LayerTally {
   using Signed = std::array<float, kernels::kScanSigns>;
 
   std::vector<ChannelTally> channels;
@@ -27,11 +27,10 @@ struct LayerReading {
 
 /// `values` is (positions, channels). The picture's checksum chooses the signs, so that they do not
 /// depend on its name or its turn.
-LayerReading read_layer(const float* values, int64_t positions, int64_t channels,
-                        uint64_t checksum);
+LayerTally tally_layer(const float* values, int64_t positions, int64_t channels, uint64_t checksum);
 
-/// Adds a picture's readings: one for each layer, and then one for each normalisation.
-void add_picture(Scan& scan, int32_t picture, std::span<const LayerReading> readings);
+/// Adds a picture's tallies: one for each layer, and then one for each normalisation.
+void add_picture(Scan& scan, int32_t picture, std::span<const LayerTally> tallies);
 
 /// Empties the scan's tallies, and sizes them for its channels and classes. Throws past the limit.
 void clear_tallies(Scan& scan);

@@ -3,68 +3,28 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/text.h"
 #include "core/threads.h"
 #include "features/summary/profile.h"
 #include "model/costs.h"
-#include "model/input_size.h"
+#include "model/job.h"
 #include "model/layer_fields.h"
 #include "model/receptive_field.h"
-#include "model/state.h"
 
 namespace cnnscope {
 namespace {
 
-/// The layer of exactly this name. Throws, with the reason, if there is none or it cannot run.
-const Layer& layer_for_field(const Job& job, const std::string& name) {
-  const Graph& graph = *job.state().graph;
-  std::vector<std::string> names;
-  for (const Layer& layer : graph.layers) {
-    if (layer.name == name) return layer;
-    names.push_back(layer.name);
-  }
-  for (const Skipped& layer : job.skipped()) {
-    if (layer.name == name) fail("'{}' was left out: {}", name, layer.reason);
-  }
-  fail<UsageError>("there is no layer '{}'{}", name, suggestion(name, names));
-}
-
-PixelBox pixels_behind(const Job& job, const FieldQuery& query) {
-  const View& layer = layer_for_field(job, query.layer).view;
-  const std::vector<InputSpec>& inputs = job.state().model.state().network.info().inputs;
-  for (int i = 0; i < std::ssize(inputs); ++i) {
-    const Axes axes = spatial_axes(inputs[i]);
-    const FieldTracer tracer(*job.state().graph, i);
-    const bool chosen =
-        query.input.empty() ? tracer.depends_on_input(layer.value) : query.input == inputs[i].name;
-    if (!chosen || axes.empty()) continue;
-    const Box box = within(fmt::format("layer '{}'", query.layer),
-                           [&] { return tracer.behind(layer, query.at, query.channel); });
-    PixelBox pixels;
-    for (const int axis : axes) {
-      pixels.start.push_back(box[axis].first);
-      pixels.stop.push_back(box[axis].last + 1);
-    }
-    return pixels;
-  }
-  if (!query.input.empty())
-    fail<UsageError>("there is no input '{}' with spatial axes", query.input);
-  fail<UsageError>("layer '{}' depends on no input with spatial axes", query.layer);
-}
-
-}  // namespace
-
-Summary summarize(const Job& job, std::span<const std::string> patterns, bool profile) {
-  const Job::State& state = job.state();
-  const Graph& graph = *state.graph;
-  const std::vector<int> selected = job.select(patterns);
-  Summary summary = within(state.model.path().string(), [&] {
+/// Without `inputs`, a profile is taken on noise.
+Summary summary_of(const Feed& feed, const std::vector<Tensor>& inputs,
+                   std::span<const std::string> patterns, bool profile) {
+  const Graph& graph = *feed.graph;
+  const std::vector<int> selected = feed.select(patterns);
+  Summary summary = within(feed.name(), [&] {
     Summary all = count_costs(graph);
-    auto fields = layer_fields(state.model.state().network.info(), graph);
+    auto fields = layer_fields(feed);
     for (size_t i = 0; i < fields.size(); ++i) all.layers[i].receptive_field = std::move(fields[i]);
     if (profile) {
-      const ThreadScope threads(state.options.threads);
-      add_profile(all, state.graph, state.inputs);
+      const ThreadScope threads(feed.options.threads);
+      add_profile(all, feed.graph, inputs);
     }
     return all;
   });
@@ -73,27 +33,46 @@ Summary summarize(const Job& job, std::span<const std::string> patterns, bool pr
   rows.reserve(selected.size());
   for (const int layer : selected) rows.push_back(std::move(summary.layers[layer]));
   summary.layers = std::move(rows);
-  summary.skipped = job.skipped(patterns);
-  summary.model = state.model.path().filename().string();
-  summary.format = state.model.format();
-  summary.preprocessing = job.preprocessing();
-  summary.inputs = state.model.inputs();
+  summary.skipped = feed.skipped(patterns);
+  summary.model = feed.model.path().filename().string();
+  summary.format = feed.model.format();
+  summary.preprocessing = feed.preprocessing();
+  summary.inputs = feed.model.inputs();
   for (size_t i = 0; i < summary.inputs.size(); ++i) {
     summary.inputs[i].shape = graph.shape(graph.inputs[i].view);
   }
   return summary;
 }
 
+}  // namespace
+
+Summary summarize(const Job& job, std::span<const std::string> patterns, bool profile) {
+  return summary_of(feed_of(job), job.inputs(), patterns, profile);
+}
+
 Summary Model::summary() const { return summary({}); }
 
 Summary Model::summary(const SummaryOptions& options) const {
-  return summarize(job_without_inputs(*this, options.run), options.layers, options.profile);
+  return summary_of({*this, options.run}, {}, options.layers, options.profile);
 }
 
 PixelBox Model::receptive_field(const FieldQuery& query) const {
   // Naming a convention spares the look at the weights that choosing one takes.
-  const Job job = job_without_inputs(*this, {{.preprocess = "raw", .size = query.size}});
-  return within(path().string(), [&] { return pixels_behind(job, query); });
+  const Feed feed(*this, {{.preprocess = "raw", .size = query.size}});
+  const View& layer = feed.layer(query.layer).view;
+  for (const InputFeed& input : feed.inputs) {
+    const FieldTracer tracer(feed, input.number);
+    const bool chosen = query.input.empty() ? tracer.depends_on_input(layer.value)
+                                            : &input == &feed.input(query.input);
+    if (!chosen || input.layout.axes.empty()) continue;
+    const Region field = within(fmt::format("{}: layer '{}'", feed.name(), query.layer),
+                                [&] { return tracer.behind(layer, query.at, query.channel); });
+    PixelBox box{field.first, field.first};
+    std::ranges::transform(field.first, field.size, box.stop.begin(), std::plus());
+    return box;
+  }
+  fail<UsageError>("{}: layer '{}' depends on no {}input with spatial axes", feed.name(),
+                   query.layer, query.input.empty() ? "" : "such ");
 }
 
 }  // namespace cnnscope

@@ -9,7 +9,7 @@
 #include "features/viewer/run.h"
 #include "features/viewer/slices.h"
 #include "graph/kinds.h"
-#include "model/state.h"
+#include "model/job.h"
 
 namespace cnnscope {
 namespace {
@@ -35,7 +35,7 @@ Thinning::Thinning(const Shape& extents, int64_t all_channels, const Allowance& 
 }
 
 bool ViewerRun::has_kernels(int64_t layer) const {
-  const Graph& graph = *job_.state().graph;
+  const Graph& graph = *feed().graph;
   const std::optional<ValueId> user = kernel_user(graph, layer_at(layer));
   return user && graph[graph[*user].inputs[1]].shape.size() > 2;
 }
@@ -44,7 +44,7 @@ std::string ViewerRun::maps(const LayerValues& layer, std::optional<int64_t> sli
                             const Allowance& allowance) const {
   if (layer.stored.size() == 0) fail("layer '{}' has no values", layer.name);
   const ThreadScope threads(origin_.options.threads);
-  const MapLayout layout(*job_.state().graph, layer_at(layer.index).view);
+  const Layout layout = feed().layout(layer_at(layer.index).view);
   const Slices slices = slices_of(layout, layer);
   const int64_t shown = std::clamp<int64_t>(slice.value_or(slices.count / 2), 0, slices.count - 1);
   const LayerStatistics statistics = measure_channels(slices.values);

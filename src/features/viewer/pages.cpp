@@ -6,8 +6,8 @@
 
 #include "core/files.h"
 #include "features/viewer/packet.h"
+#include "model/job.h"
 #include "model/layout.h"
-#include "model/state.h"
 #include "render/palette.h"
 #include "render/web_page.h"
 
@@ -22,7 +22,7 @@ std::string viewer_page(const Job& job, nlohmann::json data) {
     data["colours"].push_back(
         {name, base64({reinterpret_cast<const char*>(colours.data()), sizeof colours})});
   }
-  return web_page("viewer", job.state().model.path().filename().string() + " · cnnscope",
+  return web_page("viewer", feed_of(job).model.path().filename().string() + " · cnnscope",
                   json_line(data));
 }
 
@@ -38,10 +38,10 @@ std::string deflated_base64(std::string_view bytes) {
 
 /// The most that each layer may have for all to fit in `total`. What small ones leave goes to
 /// others.
-Allowance share_out(const std::vector<MapLayout>& layouts, int64_t total) {
+Allowance share_out(const std::vector<Layout>& layouts, int64_t total) {
   const auto fits = [&](const Allowance& allowance) {
     int64_t bytes = 0;
-    for (const MapLayout& layout : layouts)
+    for (const Layout& layout : layouts)
       bytes += Thinning(layout.extents, layout.channels, allowance).bytes;
     return bytes <= total;
   };
@@ -51,11 +51,11 @@ Allowance share_out(const std::vector<MapLayout>& layouts, int64_t total) {
   return allowance;
 }
 
-std::string describe_thinning(const std::vector<MapLayout>& layouts, const Allowance& allowance) {
+std::string describe_thinning(const std::vector<Layout>& layouts, const Allowance& allowance) {
   int64_t shrunk = 0;
   int64_t cut = 0;
   int64_t sliced = 0;
-  for (const MapLayout& layout : layouts) {
+  for (const Layout& layout : layouts) {
     const Thinning thinning(layout.extents, layout.channels, allowance);
     shrunk += thinning.step > 1 ? 1 : 0;
     cut += thinning.channels < layout.channels ? 1 : 0;
@@ -85,10 +85,10 @@ Report report_page(const ViewerRun& run, double megabytes) {
     fail<UsageError>("a report's size must be above 0 and at most {} megabytes", kMostMegabytes);
   }
   const Job& job = run.job();
-  const Graph& graph = *job.state().graph;
-  std::vector<MapLayout> layouts;
+  const Graph& graph = *feed_of(job).graph;
+  std::vector<Layout> layouts;
   layouts.reserve(graph.layers.size());
-  for (const Layer& layer : graph.layers) layouts.emplace_back(graph, layer.view);
+  for (const Layer& layer : graph.layers) layouts.push_back(run.feed().layout(layer.view));
   const Allowance allowance = share_out(layouts, static_cast<int64_t>(megabytes * 1e6));
 
   nlohmann::json packets = {{"run", deflated_base64(run.overview())}};

@@ -11,8 +11,7 @@
 #include "features/viewer/slices.h"
 #include "graph/gradient.h"
 #include "graph/layer_sources.h"
-#include "model/specimen_of.h"
-#include "model/state.h"
+#include "model/explain_context.h"
 
 namespace cnnscope {
 namespace {
@@ -26,8 +25,7 @@ constexpr int64_t kThumbnails = 8;
 /// The strongest values of a layer with one position, drawn as bars.
 constexpr int64_t kThumbnailBars = 256;
 
-void add_thumbnails(const MapLayout& layout, const LayerValues& layer, Packet& packet,
-                    Json& entry) {
+void add_thumbnails(const Layout& layout, const LayerValues& layer, Packet& packet, Json& entry) {
   const Slices slices = slices_of(layout, layer);
   const LayerStatistics statistics = measure_channels(slices.values);
   const bool is_vector = layout.positions == 1;
@@ -39,7 +37,7 @@ void add_thumbnails(const MapLayout& layout, const LayerValues& layer, Packet& p
 }
 
 Json describe_layers(const ViewerRun& run, const Summary& summary) {
-  const Graph& graph = *run.job().state().graph;
+  const Graph& graph = *run.feed().graph;
   const std::string& input = graph.inputs[run.input()].name;
   const std::vector<std::vector<int>> sources = written_sources(graph);
   std::vector<std::vector<bool>> reached;
@@ -49,7 +47,7 @@ Json describe_layers(const ViewerRun& run, const Summary& summary) {
   Json layers = Json::array();
   for (const LayerSummary& layer : summary.layers) {
     const Layer& named = graph.layers[layers.size()];
-    const MapLayout layout(graph, named.view);
+    const Layout layout = run.feed().layout(named.view);
     Json entry = {{"name", layer.name},
                   {"type", layer.type},
                   {"shape", layer.shape},
@@ -79,16 +77,13 @@ ViewerRun::ViewerRun(const Model& model, Origin origin, Shared& shared)
     : origin_(std::move(origin)),
       traced_(shared.traced),
       job_(model.prepare(origin_.inputs, origin_.options)),
-      input_(specimen_of(job_, origin_.shown).input),
+      input_(feed().input(origin_.shown).number),
+      backdrop_(ExplainContext(job_, origin_.shown).backdrop()),
       classes_(job_, shared.labels, shared.labels_file),
-      tracer_(*job_.state().graph, input_) {
-  const Specimen specimen = specimen_of(job_, origin_.shown);
-  backdrop_ = backdrop_of(job_, specimen);
-  input_axes_ = specimen.layout.axes;
-}
+      tracer_(feed(), input_) {}
 
 const Layer& ViewerRun::layer_at(int64_t layer) const {
-  const std::vector<Layer>& layers = job_.state().graph->layers;
+  const std::vector<Layer>& layers = feed().graph->layers;
   if (layer < 0 || layer >= std::ssize(layers)) fail<UsageError>("there is no layer {}", layer);
   return layers[layer];
 }
@@ -101,7 +96,7 @@ const std::string& ViewerRun::overview() const {
 
 std::string ViewerRun::describe(std::optional<int64_t> only) const {
   const ThreadScope threads(origin_.options.threads);
-  const Graph& graph = *job_.state().graph;
+  const Graph& graph = *feed().graph;
   const Summary summary = summarize(job_);
   Packet packet;
   Json layers = describe_layers(*this, summary);
@@ -125,12 +120,14 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
   } else {
     job_.stream(job_.select({}), [&](const LayerValues& layer) {
       if (layer.stored.size() == 0) return;
-      add_thumbnails({graph, graph.layers[layer.index].view}, layer, packet, layers[layer.index]);
+      add_thumbnails(Layout(layer, job_.batch()), layer, packet, layers[layer.index]);
       add_predictions(layer);
     });
   }
   Json inputs = Json::array();
   for (const NamedView& input : graph.inputs) inputs.push_back(input.name);
+  Json notes = Json::array();
+  for (const Note& note : job_.notes()) notes.push_back(note.text);
   Json skipped = Json::array();
   for (const Skipped& layer : summary.skipped) {
     skipped.push_back({{"name", layer.name},
@@ -155,7 +152,7 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
                         {"picture", picture},
                         {"preprocess", job_.preprocessing().name},
                         {"guessed", job_.preprocessing().guessed},
-                        {"notes", job_.notes()},
+                        {"notes", std::move(notes)},
                         {"layers", std::move(layers)},
                         {"predictions", std::move(predictions)},
                         {"skipped", std::move(skipped)}});

@@ -9,6 +9,7 @@
 #include "cnnscope/explain.h"
 #include "core/recent.h"
 #include "model/head.h"
+#include "model/job.h"
 #include "model/labels.h"
 #include "model/receptive_field.h"
 
@@ -57,6 +58,7 @@ class ViewerRun {
 
   const Origin& origin() const { return origin_; }
   const Job& job() const { return job_; }
+  const Feed& feed() const { return feed_of(job_); }
   /// Which of the model's inputs is shown.
   int input() const { return input_; }
 
@@ -91,8 +93,6 @@ class ViewerRun {
   Job job_;
   int input_;
   Backdrop backdrop_;
-  /// The input's axes that the backdrop has.
-  Axes input_axes_;
   ClassOutputs classes_;
   FieldTracer tracer_;
   mutable Recent<int64_t, LayerValues> recent_layers_{2};

@@ -22,8 +22,8 @@ struct Slices {
 
   /// The nearest that there is.
   Tensor operator[](int64_t slice) const {
-    const int64_t first = std::clamp<int64_t>(slice, 0, count - 1) * element_count(shape);
-    return Tensor::borrow(shape, values.data() + first, std::make_shared<Tensor>(values));
+    return batch_item(values.reshaped({count, shape[0], shape[1], shape[2]}),
+                      std::clamp<int64_t>(slice, 0, count - 1));
   }
   Tensor middle() const { return (*this)[count / 2]; }
 
@@ -33,14 +33,12 @@ struct Slices {
 };
 
 /// The batch's first item, without a copy.
-inline Slices slices_of(const MapLayout& layout, const LayerValues& layer) {
-  const auto batch = std::make_shared<Tensor>(layout.arranged(layer.stored));
-  return Slices(
-      Tensor::borrow({batch->shape().begin() + 1, batch->shape().end()}, batch->data(), batch));
+inline Slices slices_of(const Layout& layout, const LayerValues& layer) {
+  return Slices(batch_item(layout.arranged(layer.stored)));
 }
 
 /// The counts that the page warns of. One position cannot show that a channel is dead.
-inline nlohmann::json describe_faults(const MapLayout& layout, const LayerStatistics& statistics) {
+inline nlohmann::json describe_faults(const Layout& layout, const LayerStatistics& statistics) {
   const int64_t dead = std::ranges::count(statistics.channels, ChannelStatistics::Kind::dead,
                                           &ChannelStatistics::kind);
   return {{"dead", layout.positions == 1 ? 0 : dead},

@@ -1,13 +1,11 @@
 // The viewer's answers about one position or class.
-#include "features/explain/units.h"
 #include "core/error.h"
 #include "core/threads.h"
 #include "features/viewer/inputs.h"
 #include "features/viewer/packet.h"
 #include "features/viewer/run.h"
 #include "features/viewer/slices.h"
-#include "model/specimen_of.h"
-#include "model/state.h"
+#include "model/explain_context.h"
 
 namespace cnnscope {
 namespace {
@@ -19,7 +17,7 @@ nlohmann::json describe_unit_field(const Region& field) {
   return {{"first", field.first}, {"size", field.size}};
 }
 
-void check_channel(const MapLayout& layout, int64_t channel, int64_t position) {
+void check_channel(const Layout& layout, int64_t channel, int64_t position) {
   if (channel < 0 || channel >= layout.channels || position < 0 || position >= layout.positions ||
       layout.batch == 0) {
     fail<UsageError>("this layer has no position {} in channel {}", position, channel);
@@ -36,38 +34,36 @@ Rule projection_rule(const std::string& method) {
 
 std::string ViewerRun::probe(int64_t layer, int64_t channel, int64_t position) const {
   const View& view = layer_at(layer).view;
-  const MapLayout layout(*job_.state().graph, view);
+  const Layout layout = feed().layout(view);
   check_channel(layout, channel, position);
   const float value =
       layout.arranged(values(layer).stored).data()[position * layout.channels + channel];
-  const Box box = tracer_.behind(view, layout.position(position), channel);
-  const Region field = region_along(box, input_axes_);
+  const Region field = tracer_.behind(view, layout.position(position), channel);
   return Packet().finish(
       {{"value", fmt::format("{}", value)}, {"field", describe_unit_field(field)}});
 }
 
 Job ViewerRun::traced_job() const {
   return traced_.get(origin_.id, [&] {
-    auto copy = std::make_shared<Job::State>(job_.state());
-    copy->traces = std::make_shared<TraceCache>(1);
-    return Job(std::move(copy));
+    JobState copy = JobState::of(job_);
+    copy.traces = std::make_shared<TraceCache>(1);
+    return std::move(copy).into_job();
   });
 }
 
 void ViewerRun::prepare_projections(const std::string& method, int64_t layer) const {
   const Rule rule = projection_rule(method);
   const Layer& target = layer_at(layer);
-  const Graph& graph = *job_.state().graph;
+  const Graph& graph = *feed().graph;
   int64_t values = 0;
   for (int64_t i = 0; i <= layer; ++i) values += element_count(graph[layer_at(i).view.value].shape);
   if (values > kMostValuesAhead) return;
   const std::lock_guard lock(trace_mutex_);
   const ThreadScope threads(origin_.options.threads);
   const Job job = traced_job();
-  const Specimen specimen = specimen_of(job, origin_.shown);
-  check_reaches(specimen, target);
-  specimen.trace(
-      specimen.network.backward(specimen.graph, {target.view.value, specimen.input_node(), rule}));
+  const ExplainContext context(job, origin_.shown);
+  context.check_reaches(target);
+  context.trace(context.backward({target.view.value, context.input.node, rule}));
 }
 
 std::string ViewerRun::projection(const std::string& method, int64_t layer, int64_t channel,
@@ -76,7 +72,7 @@ std::string ViewerRun::projection(const std::string& method, int64_t layer, int6
   // Waiting for a forward run that is under way is quicker than making another.
   const std::lock_guard lock(trace_mutex_);
   const ThreadScope threads(origin_.options.threads);
-  const MapLayout layout(*job_.state().graph, layer_at(layer).view);
+  const Layout layout = feed().layout(layer_at(layer).view);
   check_channel(layout, channel, position);
   ExplainOptions options{method, layer_at(layer).name, {channel}};
   options.input = origin_.shown;

@@ -11,7 +11,7 @@
 #include "features/viewer/run.h"
 #include "media/npy.h"
 #include "model/input_size.h"
-#include "model/state.h"
+#include "model/job.h"
 
 namespace cnnscope {
 namespace {
@@ -42,7 +42,7 @@ std::optional<int64_t> optional_number(const Viewer::Query& query, const std::st
 
 /// Grey where a picture fits, so that its preprocessing is chosen and shown; zeros elsewhere.
 std::vector<Input> blank_inputs(const Model& model, const Shape& size) {
-  const Network& network = model.state().network;
+  const Network& network = ModelState::of(model).network;
   const GraphPtr graph =
       within(model.path().string(), [&] { return nominal_graph(network, size); });
   std::vector<Input> inputs;
@@ -59,17 +59,13 @@ std::vector<Input> blank_inputs(const Model& model, const Shape& size) {
   return inputs;
 }
 
-/// Gives each input the name of the model's that Model::prepare will feed it to, and notes its
-/// file.
-void name_inputs(const Model& model, ViewerRun::Origin& origin) {
-  const std::vector<LayerInfo> places = model.inputs();
-  for (size_t place = 0; place < places.size(); ++place) {
-    const std::string& name = places[place].name;
-    auto given = std::ranges::find(origin.inputs, name, &Input::name);
-    if (given == origin.inputs.end()) given = std::ranges::find(origin.inputs, "", &Input::name);
-    if (given == origin.inputs.end()) continue;
-    given->name = name;
-    const auto* path = std::get_if<std::filesystem::path>(&given->source);
+/// Gives each input the name of the model's that it is fed to, and notes its file.
+void name_inputs(const Model& model, std::span<const Input> given, ViewerRun::Origin& origin) {
+  const auto matched = within(model.path().string(), [&] { return match_inputs(model, given); });
+  for (size_t place = 0; place < matched.size(); ++place) {
+    for (const Input* input : matched[place])
+      origin.inputs.push_back({input->source, model.inputs()[place].name});
+    const auto* path = std::get_if<std::filesystem::path>(&matched[place][0]->source);
     origin.names[place] = path ? path->filename().string() : "input";
   }
 }
@@ -77,14 +73,13 @@ void name_inputs(const Model& model, ViewerRun::Origin& origin) {
 /// Puts `source` in the place of the input that `run` shows, and of the rest of its batch.
 void replace_input(const ViewerRun& run, decltype(Input::source) source,
                    ViewerRun::Origin& origin) {
-  const std::string& name = run.job().state().graph->inputs[run.input()].name;
-  std::erase_if(origin.inputs,
-                [&](const Input& input) { return input.name == name || input.name.empty(); });
+  const std::string& name = run.feed().graph->inputs[run.input()].name;
+  std::erase_if(origin.inputs, [&](const Input& input) { return input.name == name; });
   origin.inputs.push_back({std::move(source), name});
   origin.shown = name;
   const bool has_picture = std::holds_alternative<Picture>(origin.inputs.back().source) ||
-                           std::ranges::any_of(run.job().state().pictures, [&](const auto& entry) {
-                             return entry.first != run.input();
+                           std::ranges::any_of(run.feed().inputs, [&](const InputFeed& other) {
+                             return other.is_picture && other.number != run.input();
                            });
   if (!has_picture) origin.options.picture = {};
 }
@@ -122,10 +117,9 @@ Viewer::Viewer(const Model& model, std::span<const Input> inputs, const ViewerOp
                        {options.labels.empty() ? labels_in_metadata(model.metadata())
                                                : read_labels(options.labels),
                         options.labels}}) {
-  ViewerRun::Origin origin{.inputs = {inputs.begin(), inputs.end()},
-                           .names = std::vector<std::string>(model.inputs().size()),
+  ViewerRun::Origin origin{.names = std::vector<std::string>(model.inputs().size()),
                            .options = options.run};
-  name_inputs(model, origin);
+  if (!inputs.empty()) name_inputs(model, inputs, origin);
   if (inputs.empty()) origin.inputs = blank_inputs(model, options.run.picture.size);
   state_->first = std::make_shared<ViewerRun>(model, std::move(origin), state_->shared);
 }

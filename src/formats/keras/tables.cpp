@@ -123,8 +123,8 @@ bool is_keras_own(const Json& serialized) {
   return is_one_of(module.substr(0, module.find('.')), "keras tf_keras keras_core tensorflow");
 }
 
-Forward read_layer(const Json& serialized, const Dialect& dialect, Recipe& recipe,
-                   std::string folder) {
+Forward tally_layer(const Json& serialized, const Dialect& dialect, Recipe& recipe,
+                    std::string folder) {
   const std::string& written = serialized["class_name"].text;
   if (written == "Lambda") fail<Unsupported>("is Python code (Lambda), which is never run");
   if (!is_keras_own(serialized)) {

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cnnscope/scan.h"
+#include "model/feed.h"
+
+// The model and the pictures that a scan is made from, and how to know them again.
+namespace cnnscope {
+
+/// The model at the one size of a scan, for one picture at a time if it can be.
+Feed scan_feed(const Model& model, const RunOptions& options);
+/// As `scan` was fed. Throws UsageError if it is of another model.
+Feed scan_feed(const Model& model, const Scan& scan);
+/// The numbers of a scan's layers, with one past the last for a layer that the model lacks.
+std::vector<int> layer_numbers(const Feed& feed, const Scan& scan);
+/// A checksum of the model's file, its replaced layers, and the weights as far as this layer, which
+/// may lie in other files.
+uint64_t fingerprint(const Feed& feed, int last_layer);
+
+/// (height, width, channels) from 0 to 255. Notes the file's time and checksum in `picture`. Errors
+/// leave out the path.
+Tensor read_pixels(const InputFeed& input, const std::filesystem::path& root, ScanPicture& picture);
+
+/// Whether the file holds what the picture under `root` did when it was scanned.
+bool is_unchanged(const std::filesystem::path& file, const std::filesystem::path& root,
+                  const ScanPicture& scanned);
+
+/// The file of a layer's sheet. Both count from 0.
+std::string scan_sheet_name(int64_t layer, const std::string& name, int64_t sheet);
+/// Whether a scan drew this file.
+bool is_scan_sheet(const std::filesystem::path& file);
+
+}  // namespace cnnscope

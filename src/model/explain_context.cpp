@@ -1,0 +1,70 @@
+#include "model/explain_context.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+
+namespace cnnscope {
+
+ExplainContext::ExplainContext(const Job& prepared, const std::string& input_name)
+    : job(JobState::of(prepared)),
+      feed(job.feed),
+      graph(*feed.graph),
+      input(feed.input(input_name)) {
+  if (values().size() == 0) fail("the input has no values");
+  if (input.is_picture) return;
+  const auto [lowest, highest] = finite_range(values().values());
+  const float step = highest > lowest ? 255 / (highest - lowest) : 255;
+  input.preprocessing.mean.assign(input.layout.channels, -lowest * step);
+  input.preprocessing.std.assign(input.layout.channels, step);
+}
+
+std::vector<Tensor> ExplainContext::inputs_with(Tensor value) const {
+  std::vector<Tensor> changed = job.inputs;
+  changed[input.number] = std::move(value);
+  return changed;
+}
+
+Backdrop ExplainContext::backdrop() const {
+  return {batch_item(input.to_pixels(values())),
+          input.is_picture ? job.pictures.at(input.number) : Picture()};
+}
+
+void ExplainContext::check_reaches(const Layer& layer) const {
+  const Node& node = graph[layer.view.value];
+  if (element_count(node.shape) == 0) fail("layer '{}' has no values", layer.name);
+  if (node.type != DType::float32) {
+    fail<UsageError>("layer '{}' holds positions, which have no gradient. Choose another",
+                     layer.name);
+  }
+  if (!dependents_of(graph, input.node)[layer.view.value]) {
+    fail<UsageError>("layer '{}' does not depend on input '{}'. Choose another", layer.name,
+                     graph.inputs[input.number].name);
+  }
+}
+
+Tensor unit_seed(const Layout& layout, std::span<const Unit> units) {
+  Tensor seed = Tensor::filled(layout.shape(), 0);
+  float* item = seed.data();
+  for (const Unit& unit : units) {
+    const int64_t first = unit.at.empty() ? 0 : layout.position_number(unit.at);
+    const int64_t end = unit.at.empty() ? layout.positions : first + 1;
+    for (int64_t p = first; p < end; ++p) item[p * layout.channels + unit.channel] = 1;
+    item += layout.positions * layout.channels;
+  }
+  return layout.stored(seed);
+}
+
+std::pair<float, float> finite_range(std::span<const float> values) {
+  float lowest = INFINITY;
+  float highest = -INFINITY;
+  for (const float value : values) {
+    if (!std::isfinite(value)) continue;
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+  }
+  return lowest <= highest ? std::pair(lowest, highest) : std::pair(0.F, 0.F);
+}
+
+}  // namespace cnnscope

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "model/input_size.h"
+#include "model/layout.h"
+#include "model/model.h"
+
+namespace cnnscope {
+
+/// One input of a model at one shape, and the way between pixels and its values. Pixels are
+/// (batch, positions..., channels), from 0 to 255 and with red first.
+struct InputFeed {
+  int number;
+  ValueId node;
+  Layout layout;
+  bool is_picture = false;
+  /// Its values are (pixel - mean) / std. Without a mean, it takes an array as it is.
+  Preprocessing preprocessing = {};
+  std::string resize = {};
+
+  /// A picture at this input's size, as (height, width, channels) pixels.
+  Tensor resized(const Picture& picture) const;
+  /// Those pixels as the input, repeated to fill its batch. It may overwrite them.
+  Tensor fed(Tensor pixels) const;
+
+  /// A value in the input's shape, arranged as pixels are.
+  Tensor red_first(const Tensor& stored) const;
+  Tensor to_pixels(const Tensor& stored) const;
+  Tensor from_pixels(const Tensor& pixels) const;
+  /// Turns a gradient by the input into one by pixels.
+  Tensor by_pixels(const Tensor& gradient) const;
+
+  /// The same way of feeding for a batch of `batch` pictures of another size.
+  InputFeed reshaped(int64_t batch, const Shape& size) const;
+};
+
+/// A model at one shape, with its preprocessing. It needs no values, and a Job is a Feed with them.
+class Feed {
+ public:
+  /// `pictures` says which of the inputs are given pictures.
+  Feed(Model model, RunOptions options, GraphPtr graph, const std::vector<bool>& pictures);
+  /// At the model's own size, or a usual one, with a picture for the first input that takes one.
+  Feed(const Model& model, const RunOptions& options);
+
+  const Network& network() const { return ModelState::of(model).network; }
+  /// The model's name in messages.
+  std::string name() const { return model.path().string(); }
+  Usage usage() const { return options.once ? Usage::once : Usage::repeated; }
+  Layout layout(const View& view) const { return {*graph, view, batch}; }
+
+  /// The first input that is a picture, or else the first of those with most axes.
+  const InputFeed& main_input() const { return inputs.at(main_input_); }
+  /// That of the main input, if the model has any.
+  const Preprocessing& preprocessing() const;
+  /// Without a name, the main one. Throws UsageError for an unknown name.
+  const InputFeed& input(const std::string& name) const;
+
+  /// These four are as in Job.
+  const std::vector<LayerInfo>& layers() const { return listing_->layers; }
+  const std::vector<int>& outputs() const { return listing_->outputs; }
+  std::vector<Skipped> skipped(std::span<const std::string> patterns = {}) const;
+  std::vector<int> select(std::span<const std::string> patterns) const;
+  /// The one layer that a name or a glob matches. Throws if it cannot be computed.
+  const Layer& layer(const std::string& pattern) const;
+
+  Model model;
+  RunOptions options;
+  GraphPtr graph;
+  std::vector<InputFeed> inputs;
+  /// That of the main input.
+  int64_t batch = 1;
+  /// Each picture's preprocessing, and then what the importer warns of.
+  std::vector<Note> notes;
+
+ private:
+  std::shared_ptr<const ModelState::Listing> listing_;
+  int main_input_ = 0;
+};
+
+/// `whose` follows the word "preprocessing".
+Note preprocessing_note(std::string_view whose, const Preprocessing& preprocessing);
+
+}  // namespace cnnscope

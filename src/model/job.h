@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "model/feed.h"
+
+namespace cnnscope {
+
+/// The last forward run on one set of inputs, which the next backward pass may need again.
+using TraceCache = Recent<std::shared_ptr<const BackwardPass>, BackwardPass::Trace>;
+
+/// What a Job holds: a Feed with values.
+struct JobState {
+  static const JobState& of(const Job& job) { return *job.state_; }
+  Job into_job() && { return Job(std::make_shared<const JobState>(std::move(*this))); }
+
+  Feed feed;
+  std::vector<Tensor> inputs = {};
+  /// By input, the first picture of its batch, at its own size.
+  std::map<int, Picture> pictures = {};
+  std::shared_ptr<TraceCache> traces = std::make_shared<TraceCache>(1);
+};
+
+inline const Feed& feed_of(const Job& job) { return JobState::of(job).feed; }
+
+/// For each of the model's inputs, what was given for it. More than one make a batch.
+std::vector<std::vector<const Input*>> match_inputs(const Model& model,
+                                                    std::span<const Input> given);
+
+}  // namespace cnnscope

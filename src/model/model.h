@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+
+#include "cnnscope/model.h"
+#include "core/files.h"
+#include "runtime/network.h"
+
+namespace cnnscope {
+
+/// What a ModelOrigin is made from.
+struct ModelFile {
+  /// Absolute, as is that of the weights.
+  std::filesystem::path path;
+  LoadOptions options;
+  std::shared_ptr<const MappedFile> file;
+};
+
+/// What a Model holds.
+struct ModelState {
+  static const ModelState& of(const Model& model) { return *model.state_; }
+
+  ModelState(std::filesystem::path file, std::shared_ptr<const ModelSource> source,
+             StandIns stand_ins, ModelFile from)
+      : path(std::move(file)),
+        network(std::move(source), std::move(stand_ins)),
+        origin(std::move(from)) {}
+
+  std::filesystem::path path;
+  Network network;
+  ModelFile origin;
+  /// What users are told of a graph's layers.
+  struct Listing {
+    std::vector<LayerInfo> layers;
+    std::vector<int> outputs;
+  };
+  mutable Recent<GraphPtr, std::shared_ptr<const Listing>> listings{8};
+};
+
+}  // namespace cnnscope
