@@ -1,32 +1,58 @@
 #include "model/head.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "core/error.h"
-#include "core/text.h"
-#include "features/explain/target.h"
-#include "graph/kinds.h"
-#include "model/job.h"
+#include "core/shape.h"
+#include "graph/gradient.h"
 
 namespace cnnscope {
 namespace {
 
+using Activation = FinalActivation::Kind;
+
 constexpr int64_t kTopClasses = 5;
 
-/// What gave a layer its values, looking back through changes of shape.
-const Node& last_node(const Graph& graph, int layer) {
-  const Node* node = &graph[graph.layers[layer].view.value];
-  while (is_reshape(*node)) node = &graph[node->inputs[0]];
-  return *node;
+/// Exporters keep the names that people gave to outputs, and these are not those of classes.
+bool is_named_as_quantity(const std::string& name) {
+  // A name such as "/features/classifier/Gemm" also says what lies around the output.
+  const std::string own = name.substr(name.rfind('/') + 1);
+  const auto mentions = [&](const char* word) { return strcasestr(own.c_str(), word) != nullptr; };
+  return std::ranges::none_of(std::array{"class", "logit", "score", "prob"}, mentions) &&
+         std::ranges::any_of(std::array{"box", "coord", "landmark", "keypoint", "angle", "steer",
+                                        "regress", "embed", "feature", "latent", "z_mean"},
+                             mentions);
 }
 
-/// Of one item, where a layer is a plain vector for each; otherwise 0.
-int64_t vector_size(const Shape& shape, int64_t batch) {
-  if (shape.empty() || element_count(shape) == 0 || (shape[0] != batch && batch != 1)) return 0;
-  const int64_t size = element_count(shape) / batch;
-  return size == 1 || std::ranges::find(shape, size) != shape.end() ? size : 0;
+const Layer& before_argmax(const Graph& graph, const Layer& output) {
+  ValueId id = output.view.value;
+  while (only_rearranges(graph[id])) id = graph[id].inputs[0];
+  if (!is_argmax(graph[id])) return output;
+  const auto found = std::ranges::find(graph.layers, graph[id].inputs[0],
+                                       [](const Layer& layer) { return layer.view.value; });
+  return found == graph.layers.end() ? output : *found;
+}
+
+/// What gave a value its numbers, looking back through changes of shape.
+const Node& behind_reshapes(const Graph& graph, ValueId value) {
+  while (is_reshape(graph[value])) value = graph[value].inputs[0];
+  return graph[value];
+}
+
+/// A vector of channels is still one when a reshape leaves it on an axis of positions.
+Layout output_layout(const Feed& feed, View view) {
+  const Layout usual = feed.layout(view);
+  const Shape& source = behind_reshapes(*feed.graph, view.value).shape;
+  const auto whole = std::ranges::find(usual.extents, usual.positions);
+  if (usual.channels == 1 && usual.positions > 1 && whole != usual.extents.end() &&
+      source.back() == usual.positions) {
+    view.channel_axis = usual.axes[whole - usual.extents.begin()];
+  }
+  return feed.layout(view);
 }
 
 std::vector<Prediction> likeliest(const std::vector<double>& probabilities, const Labels& labels) {
@@ -43,63 +69,49 @@ std::vector<Prediction> likeliest(const std::vector<double>& probabilities, cons
 
 }  // namespace
 
-ClassOutputs::ClassOutputs(const Job& job, const Labels& labels,
-                           const std::filesystem::path& labels_file) {
-  std::string sizes;
-  bool labelled = false;
-  for (const int layer : job.outputs()) {
-    const LayerInfo& info = job.layers()[layer];
-    Output output{vector_size(info.shape, job.batch())};
-    if (output.size == 0) continue;
-    const Node& last = last_node(*feed_of(job).graph, layer);
-    const int64_t classes = std::max<int64_t>(output.size, 2);
-    output.labels = labels_for(labels, classes).value_or(Labels());
-    const bool regresses = is_quantity(feed_of(job).network().info(), info.name);
-    // A softmax still chooses between classes, whatever it was trained with.
-    output.holds_quantities =
-        regresses && output.labels.empty() &&
-        final_activation(*feed_of(job).graph, feed_of(job).graph->layers[layer].view.value).kind !=
-            FinalActivation::Kind::softmax;
-    output.sigmoid = unary_function(last, UnaryOp::sigmoid) != nullptr;
-    // Without names, a raw vector could as well be features, a code or one of several heads.
-    const bool pooled_features = info.type.find("Pooling") != std::string::npos;
-    const bool activated = unary_function(last) && !unary_function(last, UnaryOp::log);
-    output.may_be_logits =
-        !output.labels.empty() ||
-        (job.outputs().size() == 1 && output.size > 1 && !pooled_features && !activated);
-    labelled |= !output.labels.empty();
-    sizes += fmt::format("{}'{}' has {}", sizes.empty() ? "" : " and ", info.name, classes);
-    outputs_[layer] = std::move(output);
+Output::Output(const Feed& feed, const Layer& named, const ClassNames& names)
+    : layer(&before_argmax(*feed.graph, named)),
+      number(static_cast<int>(layer - feed.graph->layers.data())),
+      layout(output_layout(feed, layer->view)),
+      activation(final_activation(*feed.graph, layer->view.value)),
+      labels(labels_for(names.names, std::max<int64_t>(layout.channels, 2)).value_or(Labels())) {
+  // A softmax chooses between classes, whatever it was trained with. One score cut from it does
+  // not.
+  const bool chooses = activation.kind == Activation::softmax;
+  const bool is_one_score = activation.kind == Activation::sigmoid || (!chooses && !labels.empty());
+  if (layout.channels == 0 || (layout.channels == 1 && !is_one_score)) return;
+  if (layout.positions != 1) {
+    const bool is_picture = layout.channels == 3 && feed.main_input().layout.channels == 3;
+    if (chooses || !is_picture) task = Task::mask;
+    return;
   }
-  if (!labels_file.empty() && !labelled && !outputs_.empty()) {
-    fail("{}: holds {} class names, and output {} classes. Give one name for each, in order",
-         labels_file.string(), labels.size(), sizes);
-  }
+  const bool is_quantity = feed.network().info().regresses || is_named_as_quantity(layer->name);
+  if (is_quantity && !chooses && labels.empty()) return;
+  task = Task::classes;
+  const Node& last = behind_reshapes(*feed.graph, layer->view.value);
+  const bool is_pooled = layer->type.find("Pooling") != std::string::npos;
+  const bool is_activated = unary_function(last) && !unary_function(last, UnaryOp::log);
+  may_be_features = activation.kind == Activation::none && labels.empty() &&
+                    (feed.outputs().size() > 1 || is_pooled || is_activated);
 }
 
-std::vector<int> ClassOutputs::layers() const {
-  std::vector<int> numbers;
-  numbers.reserve(outputs_.size());
-  for (const auto& entry : outputs_) numbers.push_back(entry.first);
-  return numbers;
-}
-
-std::optional<Predictions> ClassOutputs::predict(const LayerValues& layer, int64_t item) const {
-  const auto found = outputs_.find(layer.index);
-  if (found == outputs_.end() || found->second.holds_quantities) return std::nullopt;
-  const Output& output = found->second;
-  const Tensor values = layer.channels_last();
-  const float* first = values.data() + item * output.size;
-  std::vector<double> scores(first, first + output.size);
+std::optional<Predictions> Output::predict(const Tensor& stored, int64_t item) const {
+  if (task != Task::classes) return {};
+  const Tensor values = batch_item(layout.arranged(stored), layout.batch > 1 ? item : 0);
+  std::vector<double> scores(values.values().begin(), values.values().end());
+  const bool is_log_sigmoid = activation.logarithmic && activation.kind == Activation::sigmoid;
+  for (double& score : scores) score = is_log_sigmoid ? std::exp(score) : score;
   const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
-  if (!std::isfinite(total)) return std::nullopt;
+  if (!std::isfinite(total)) return {};
 
-  // A quantised softmax sums to 1 only roughly.
+  // A softmax that is spelled out in other operations shows only in its values.
   const auto [lowest, highest] = std::ranges::minmax(scores);
-  const bool sums_to_one = output.size > 1 && lowest >= 0 && std::abs(total - 1) < 0.02;
-  const bool logits = !output.sigmoid && !sums_to_one;
-  if (logits && !output.may_be_logits) return std::nullopt;
-  if (output.size == 1) {
+  const bool sums_to_one = scores.size() > 1 && lowest >= 0 && std::abs(total - 1) < 0.02;
+  const bool logits = activation.kind == Activation::none
+                          ? !sums_to_one
+                          : activation.logarithmic && !is_log_sigmoid;
+  if (logits && may_be_features) return {};
+  if (scores.size() == 1) {
     const double chance = logits ? 1 / (1 + std::exp(-highest)) : highest;
     scores = {1 - chance, chance};
   } else if (logits) {
@@ -107,7 +119,52 @@ std::optional<Predictions> ClassOutputs::predict(const LayerValues& layer, int64
     for (double& score : scores) sum += score = std::exp(score - highest);
     for (double& score : scores) score /= sum;
   }
-  return Predictions{layer.name, logits, likeliest(scores, output.labels)};
+  return Predictions{layer->name, logits, likeliest(scores, labels)};
+}
+
+Head::Head(const Feed& feed, const ClassNames& names) {
+  for (const int number : feed.outputs())
+    outputs.emplace_back(feed, feed.graph->layers[number], names);
+}
+
+std::vector<int> Head::class_layers() const {
+  std::vector<int> numbers;
+  for (const Output& output : outputs) {
+    if (output.task == Task::classes && std::ranges::count(numbers, output.number) == 0)
+      numbers.push_back(output.number);
+  }
+  return numbers;
+}
+
+std::optional<Predictions> Head::predict(const LayerValues& layer, int64_t item) const {
+  const auto output = std::ranges::find(outputs, layer.index, &Output::number);
+  return output == outputs.end() ? std::nullopt : output->predict(layer.stored, item);
+}
+
+const Output* Head::main_output(const Graph& graph, ValueId input) const {
+  const std::vector<bool> depends = dependents_of(graph, input);
+  const auto merit = [](const Output& output) {
+    return std::pair(output.activation.kind != Activation::none, output.layout.positions == 1);
+  };
+  const Output* best = nullptr;
+  for (const Output& output : outputs) {
+    if (depends[output.layer->view.value] && (!best || merit(output) > merit(*best)))
+      best = &output;
+  }
+  return best;
+}
+
+void require_fit(const ClassNames& names, std::span<const Output> outputs) {
+  std::string sizes;
+  for (const Output& output : outputs) {
+    if (names.file.empty() || !output.labels.empty()) return;
+    if (output.task == Task::values && output.layout.positions != 1) continue;
+    sizes += fmt::format("{}'{}' has {}", sizes.empty() ? "" : " and ", output.layer->name,
+                         std::max<int64_t>(output.layout.channels, 2));
+  }
+  if (sizes.empty()) return;
+  fail("{}: holds {} class names, and output {} classes. Give one name for each, in order",
+       names.file.string(), names.names.size(), sizes);
 }
 
 }  // namespace cnnscope

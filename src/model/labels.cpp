@@ -198,16 +198,17 @@ Labels read_labels(const std::filesystem::path& path) {
   });
 }
 
-Labels labels_in_metadata(const std::map<std::string, std::string>& metadata) {
+ClassNames::ClassNames(const Model& model, const std::filesystem::path& labels_file)
+    : file(labels_file) {
+  if (!file.empty()) names = read_labels(file);
   for (const char* key : kLabelKeys) {
-    const auto entry = metadata.find(key);
+    const auto entry = model.metadata().find(key);
     try {
-      if (entry != metadata.end()) return parse_labels(entry->second);
+      if (names.empty() && entry != model.metadata().end()) names = parse_labels(entry->second);
     } catch (const Error&) {
       // Metadata is free-form, so an entry of this name may be about something else.
     }
   }
-  return {};
 }
 
 std::optional<Labels> labels_for(Labels labels, int64_t classes) {

@@ -58,19 +58,18 @@ std::vector<Tensor> measured(const ExplainRequest& request, const BackwardPass& 
 }
 
 /// Describes the target in `result`, and returns its seed.
-Tensor aim_at_prediction(const ExplainRequest& request, const Scores& scores, const Tensor& values,
+Tensor aim_at_prediction(const ExplainRequest& request, const Output& scores, const Tensor& values,
                          Explanation& result) {
-  const Target target = within(fmt::format("layer '{}'", scores.layer->name), [&] {
-    return choose_target(request.context, scores, values, request.options);
-  });
+  const Target target = within(fmt::format("layer '{}'", scores.layer->name),
+                               [&] { return choose_target(scores, values, request.options); });
   result.layer = scores.layer->name;
   result.class_index = target.class_index;
   result.target = target.description;
-  result.notes.push_back(
-      {fmt::format("target: {}, from '{}'{}", result.target, result.layer,
-                   scores.squash == Scores::Squash::softmax   ? " before its softmax"
-                   : scores.squash == Scores::Squash::sigmoid ? " before its sigmoid"
-                                                              : "")});
+  result.notes.push_back({fmt::format(
+      "target: {}, from '{}'{}", result.target, result.layer,
+      scores.activation.kind == FinalActivation::Kind::softmax   ? " before its softmax"
+      : scores.activation.kind == FinalActivation::Kind::sigmoid ? " before its sigmoid"
+                                                                 : "")});
   return target.seed;
 }
 
@@ -140,24 +139,26 @@ ValueId before_rectifier(const Graph& graph, ValueId id) {
 
 Explanation class_activation_map(const ExplainRequest& request) {
   const ExplainContext& context = request.context;
-  const Scores scores(context.graph, request.output);
+  const Output& scores = request.output;
   const Layer& layer = request.layer ? *request.layer : default_cam_layer(context, scores);
   const Layout layout = context.feed.layout(layer.view);
   if (layout.extents.empty()) {
     fail<UsageError>("layer '{}' has no spatial axes, so it has no maps to weigh. Leave out {}",
                      layer.name, option("layer"));
   }
-  if (!ancestors_of(context.graph, scores.from)[layer.view.value]) {
+  if (!ancestors_of(context.graph, scores.activation.logits)[layer.view.value]) {
     fail<UsageError>("the scores of '{}' are not computed from layer '{}'. Choose an earlier layer",
                      scores.layer->name, layer.name);
   }
-  const auto pass =
-      pass_for(request, {.from = scores.from, .to = layer.view.value, .tail = scores.tail}, false);
+  const auto pass = pass_for(
+      request,
+      {.from = scores.activation.logits, .to = layer.view.value, .tail = scores.activation.moves},
+      false);
   Trace trace = context.trace(pass);
   Explanation result;
   const Tensor seed = aim_at_prediction(request, scores, trace.from, result);
   result.layer = layer.name;
-  const char* const why = context.feed.layout(scores.layer->view).positions > 1
+  const char* const why = scores.layout.positions > 1
                               ? ", the last before the scores' own convolution"
                               : ", the last with spatial extent";
   result.notes.push_back({fmt::format("layer: '{}', with maps of {}{}", layer.name,
@@ -189,10 +190,13 @@ Explanation project_to_input(const ExplainRequest& request) {
                              return pass->backward(run, unit_seed(layout, units[i]));
                            });
   } else {
-    const Scores scores(context.graph, request.output);
-    const auto pass = pass_for(
-        request, {.from = scores.from, .to = context.input.node, .rule = rule, .tail = scores.tail},
-        false);
+    const Output& scores = request.output;
+    const auto pass = pass_for(request,
+                               {.from = scores.activation.logits,
+                                .to = context.input.node,
+                                .rule = rule,
+                                .tail = scores.activation.moves},
+                               false);
     Trace trace = context.trace(pass);
     const Tensor seed = aim_at_prediction(request, scores, trace.from, result);
     projections = measured(request, *pass, std::move(trace), 1,
@@ -208,9 +212,7 @@ Explanation project_to_input(const ExplainRequest& request) {
 Explanation measure_field(const ExplainRequest& request) {
   const ExplainContext& context = request.context;
   const ExplainOptions& options = request.options;
-  const Layer& layer = request.layer
-                           ? *request.layer
-                           : default_cam_layer(context, Scores(context.graph, request.output));
+  const Layer& layer = request.layer ? *request.layer : default_cam_layer(context, request.output);
   const Layout layout = context.feed.layout(layer.view);
   Unit unit{options.channels.empty() ? -1 : options.channels[0], layout.extents};
   for (int64_t& extent : unit.at) extent /= 2;
@@ -255,11 +257,11 @@ Explanation measure_field(const ExplainRequest& request) {
 Explanation maximize(const ExplainRequest& request) {
   const ExplainContext& context = request.context;
   const ExplainOptions& options = request.options;
-  const Scores scores(context.graph, request.layer ? *request.layer : request.output);
+  const Output scores = request.layer ? Output(context.feed, *request.layer, {}) : request.output;
   const auto pass = pass_for(request,
-                             {.from = before_rectifier(context.graph, scores.from),
+                             {.from = before_rectifier(context.graph, scores.activation.logits),
                               .to = context.input.node,
-                              .tail = scores.tail},
+                              .tail = scores.activation.moves},
                              true);
   const Tensor values = context.trace(pass).from;
   Explanation result;

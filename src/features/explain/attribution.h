@@ -12,8 +12,8 @@ struct ExplainRequest {
   const ExplainOptions& options;
   /// Null where none was named.
   const Layer* layer;
-  /// The layer that holds the prediction.
-  const Layer& output;
+  /// What holds the prediction.
+  const Output& output;
 };
 
 /// gradcam, hirescam and layercam.

@@ -96,9 +96,12 @@ Explanation explain(const Job& job, const ExplainOptions& options) {
   const ExplainContext context(job, options.input);
   const Layer* layer = options.layer.empty() ? nullptr : &context.feed.layer(options.layer);
   const Layer* scores = options.scores.empty() ? nullptr : &context.feed.layer(options.scores);
+  const ClassNames names(context.feed.model, options.labels);
+  const Output output =
+      within(context.feed.name(), [&] { return chosen_output(context, scores, names); });
+  require_fit(names, {&output, 1});
   Explanation result = within(context.feed.name(), [&] {
-    const ExplainRequest request{context, options, layer,
-                                 scores ? *scores : default_output(context)};
+    const ExplainRequest request{context, options, layer, output};
     if (layer) context.check_reaches(*layer);
     if (scores) context.check_reaches(*scores);
     if (weighs_maps(options)) return class_activation_map(request);

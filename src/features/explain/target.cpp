@@ -1,40 +1,14 @@
 #include "features/explain/target.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
 #include <tuple>
 
-#include "cnnscope/predictions.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "graph/kinds.h"
-#include "model/labels.h"
 
 namespace cnnscope {
 namespace {
-
-/// Exporters keep the names that people gave to outputs, and these are not those of classes.
-bool is_named_as_quantity(const std::string& name) {
-  // A name such as "/features/classifier/Gemm" also says what lies around the output.
-  const std::string own = name.substr(name.rfind('/') + 1);
-  const auto mentions = [&](const char* word) { return strcasestr(own.c_str(), word) != nullptr; };
-  return std::ranges::none_of(std::array{"class", "logit", "score", "prob"}, mentions) &&
-         std::ranges::any_of(std::array{"box", "coord", "landmark", "keypoint", "angle", "steer",
-                                        "regress", "embed", "feature", "latent", "z_mean"},
-                             mentions);
-}
-
-/// An argmax has no gradient, so the layer that it chooses from stands for it.
-const Layer& before_argmax(const Graph& graph, const Layer& output) {
-  ValueId id = output.view.value;
-  while (only_rearranges(graph[id])) id = graph[id].inputs[0];
-  if (!is_argmax(graph[id])) return output;
-  const auto found = std::ranges::find(graph.layers, graph[id].inputs[0],
-                                       [](const Layer& layer) { return layer.view.value; });
-  return found == graph.layers.end() ? output : *found;
-}
 
 /// One item's scores, as (positions, channels).
 struct ScoreTable {
@@ -68,18 +42,6 @@ struct ScoreTable {
   }
 };
 
-/// Empty where there are none. Those of a file must fit.
-Labels class_names(const ExplainContext& context, const ExplainOptions& options, int64_t classes) {
-  if (options.labels.empty()) {
-    return labels_for(labels_in_metadata(context.feed.network().info().metadata), classes)
-        .value_or(Labels());
-  }
-  const std::optional<Labels> labels = labels_for(read_labels(options.labels), classes);
-  if (!labels)
-    fail("it has {} classes, and {} does not name as many", classes, options.labels.string());
-  return *labels;
-}
-
 /// Seeds one item of a classifier or a segmenter.
 Target seed_class(const ScoreTable& table, const Labels& labels, std::optional<int64_t> asked,
                   std::optional<int64_t> position, float* seed) {
@@ -94,7 +56,7 @@ Target seed_class(const ScoreTable& table, const Labels& labels, std::optional<i
   if (!labels.empty()) words += fmt::format(" ({})", labels[chosen]);
   if (position) {
     if (layout.positions > 1) words += " at " + to_string(layout.position(*position));
-    if (!asked) words += layout.channels == 1 ? ", the predicted side" : ", the top class";
+    if (!asked) words += layout.channels == 1 ? ", the predicted class" : ", the top class";
   } else if (region.empty()) {
     words += " everywhere, as it wins nowhere";
     for (int64_t p = 0; p < layout.positions; ++p) region.push_back(p);
@@ -125,47 +87,25 @@ Target seed_output(const Layout& layout, std::optional<int64_t> channel,
 
 }  // namespace
 
-bool is_quantity(const ModelInfo& model, const std::string& output) {
-  return model.regresses || is_named_as_quantity(output);
+Output chosen_output(const ExplainContext& context, const Layer* named, const ClassNames& names) {
+  if (named) return {context.feed, *named, names};
+  const Head head(context.feed, names);
+  if (const Output* main = head.main_output(context.graph, context.input.node)) return *main;
+  const std::vector<bool> depends = dependents_of(context.graph, context.input.node);
+  for (auto layer = context.graph.layers.rbegin(); layer != context.graph.layers.rend(); ++layer) {
+    if (depends[layer->view.value]) return {context.feed, *layer, names};
+  }
+  fail("no layer that can be computed depends on the input");
 }
 
-Scores::Scores(const Graph& graph, const Layer& output)
-    : layer(&before_argmax(graph, output)), from(layer->view.value) {
-  const FinalActivation found = final_activation(graph, from);
-  squash = static_cast<Squash>(found.kind);
-  from = found.logits;
-  tail = found.moves;
-}
-
-const Layer& default_output(const ExplainContext& context) {
+const Layer& default_cam_layer(const ExplainContext& context, const Output& scores) {
   const Graph& graph = context.graph;
   const std::vector<bool> depends = dependents_of(graph, context.input.node);
-  const Layer* best = nullptr;
-  const auto merit = [&](const Layer& layer) {
-    const Scores scores(graph, layer);
-    return std::pair(scores.squash != Scores::Squash::none,
-                     context.feed.layout(scores.layer->view).positions == 1);
-  };
-  for (const NamedView& output : graph.outputs) {
-    const auto layer = std::ranges::find(graph.layers, output.name, &Layer::name);
-    if (layer == graph.layers.end() || !depends[layer->view.value]) continue;
-    if (!best || merit(*layer) > merit(*best)) best = &*layer;
-  }
-  for (auto layer = graph.layers.rbegin(); !best && layer != graph.layers.rend(); ++layer) {
-    if (depends[layer->view.value]) best = &*layer;
-  }
-  if (!best) fail("no layer that can be computed depends on the input");
-  return *best;
-}
-
-const Layer& default_cam_layer(const ExplainContext& context, const Scores& scores) {
-  const Graph& graph = context.graph;
-  const std::vector<bool> depends = dependents_of(graph, context.input.node);
-  const std::vector<bool> leads = ancestors_of(graph, scores.from);
-  ValueId end = scores.from;
-  if (context.feed.layout(scores.layer->view).positions > 1) {
+  const std::vector<bool> leads = ancestors_of(graph, scores.activation.logits);
+  ValueId end = scores.activation.logits;
+  if (scores.layout.positions > 1) {
     while (end > 0 && !(leads[end] && convolution_of(graph[end]))) --end;
-    end = end > 0 ? end - 1 : scores.from;
+    end = end > 0 ? end - 1 : scores.activation.logits;
   }
   const Layer* best = nullptr;
   std::pair<bool, ValueId> best_merit;
@@ -184,33 +124,24 @@ const Layer& default_cam_layer(const ExplainContext& context, const Scores& scor
   return *best;
 }
 
-Target choose_target(const ExplainContext& context, const Scores& scores, const Tensor& values,
-                     const ExplainOptions& options) {
+Target choose_target(const Output& scores, const Tensor& values, const ExplainOptions& options) {
   const std::optional<int64_t> class_index = options.class_index;
-  using enum Scores::Squash;
-  const Layout layout = context.feed.layout(scores.layer->view);
+  const Layout& layout = scores.layout;
   const Tensor arranged = layout.arranged(values);
-  const bool is_picture = layout.positions > 1 && layout.channels == 3 &&
-                          context.input.layout.channels == 3 && scores.squash != softmax;
-  const bool trained_so = is_quantity(context.feed.network().info(), scores.layer->name) &&
-                          layout.positions == 1 && scores.squash != softmax &&
-                          options.labels.empty();
-  const bool regresses =
-      is_picture || trained_so || (layout.channels == 1 && scores.squash != sigmoid);
-  const int64_t classes = regresses ? layout.channels : std::max<int64_t>(layout.channels, 2);
+  const bool regresses = scores.task == Task::values;
+  const int64_t classes = scores.classes();
   if (class_index && (*class_index < 0 || *class_index >= classes)) {
     fail<UsageError>("there is no class {}. Choose one from 0 to {}", *class_index, classes - 1);
   }
   std::optional<int64_t> position;
   if (!options.at.empty()) position = layout.position_number(options.at[0]);
-  const Labels labels = regresses ? Labels() : class_names(context, options, classes);
 
   Tensor seed = Tensor::filled(arranged.shape(), 0);
   Target target;
   for (int64_t item = layout.batch - 1; item >= 0; --item) {
     const int64_t offset = item * layout.positions * layout.channels;
     target = regresses ? seed_output(layout, class_index, position, seed.data() + offset)
-                       : seed_class({layout, arranged.data() + offset}, labels, class_index,
+                       : seed_class({layout, arranged.data() + offset}, scores.labels, class_index,
                                     position, seed.data() + offset);
   }
   target.seed = layout.stored(seed);

@@ -10,6 +10,7 @@
 #include "features/maps/pictures.h"
 #include "features/maps/sheet_queue.h"
 #include "model/head.h"
+#include "model/job.h"
 
 namespace cnnscope {
 namespace {
@@ -26,9 +27,7 @@ bool is_folder(const Input& input) {
 class MapsWriter {
  public:
   MapsWriter(const Model& model, const MapsOptions& options, const MapsListener& listener)
-      : model_(model), options_(options), listener_(listener) {
-    labels_ =
-        options.labels.empty() ? labels_in_metadata(model.metadata()) : read_labels(options.labels);
+      : model_(model), options_(options), listener_(listener), names_(model, options.labels) {
     for (const fs::path& file : model.files()) protect(file);
     protect(options.labels);
   }
@@ -107,8 +106,9 @@ class MapsWriter {
     sheet_options.nearest_slice = true;
     sheet_options.check();
     std::map<int, DrawnLayer> drawn = layers_to_draw(job, sheet_options);
-    const ClassOutputs classes =
-        sheet_options.bare ? ClassOutputs() : ClassOutputs(job, labels_, options_.labels);
+    Head head(feed_of(job), names_);
+    if (sheet_options.bare) head.outputs.clear();
+    require_fit(names_, head.outputs);
     std::vector<int> wanted;
     std::vector<std::string> files;
     for (const auto& [number, layer] : drawn) {
@@ -117,7 +117,7 @@ class MapsWriter {
       if (!layer.filters_file.empty()) files.push_back(layer.filters_file);
     }
     // Naming the classes asks for predictions, even where the chosen layers stop short of them.
-    for (const int output : classes.layers()) {
+    for (const int output : head.class_layers()) {
       if (!options_.labels.empty() && !drawn.contains(output)) wanted.push_back(output);
     }
 
@@ -125,7 +125,7 @@ class MapsWriter {
     SheetQueue queue(folder);
     job.stream(wanted, [&](const LayerValues& layer) {
       listener_.on_layer();
-      if (auto predictions = classes.predict(layer, sheet_options.item))
+      if (auto predictions = head.predict(layer, sheet_options.item))
         result.predictions.push_back(*predictions);
       const auto entry = drawn.find(layer.index);
       if (entry == drawn.end()) return;
@@ -190,7 +190,7 @@ class MapsWriter {
   const Model& model_;
   const MapsOptions& options_;
   const MapsListener& listener_;
-  Labels labels_;
+  ClassNames names_;
   std::set<fs::path> inputs_;
 };
 

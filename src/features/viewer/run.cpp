@@ -79,8 +79,10 @@ ViewerRun::ViewerRun(const Model& model, Origin origin, Shared& shared)
       job_(model.prepare(origin_.inputs, origin_.options)),
       input_(feed().input(origin_.shown).number),
       backdrop_(ExplainContext(job_, origin_.shown).backdrop()),
-      classes_(job_, shared.labels, shared.labels_file),
-      tracer_(feed(), input_) {}
+      head_(feed(), shared.names),
+      tracer_(feed(), input_) {
+  require_fit(shared.names, head_.outputs);
+}
 
 const Layer& ViewerRun::layer_at(int64_t layer) const {
   const std::vector<Layer>& layers = feed().graph->layers;
@@ -102,7 +104,7 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
   Json layers = describe_layers(*this, summary);
   Json predictions = Json::array();
   const auto add_predictions = [&](const LayerValues& layer) {
-    for (const Prediction& each : classes_.predict(layer, 0).value_or(Predictions()).top) {
+    for (const Prediction& each : head_.predict(layer, 0).value_or(Predictions()).top) {
       predictions.push_back({{"layer", layer.index},
                              {"index", each.index},
                              {"name", each.name()},
@@ -111,7 +113,7 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
   };
   if (only) {
     layer_at(*only);
-    std::vector<int> wanted = classes_.layers();
+    std::vector<int> wanted = head_.class_layers();
     if (std::ranges::count(wanted, *only) == 0) wanted.push_back(static_cast<int>(*only));
     for (const LayerValues& layer : job_.run(wanted)) {
       add_predictions(layer);

@@ -10,7 +10,6 @@
 #include "core/recent.h"
 #include "model/head.h"
 #include "model/job.h"
-#include "model/labels.h"
 #include "model/receptive_field.h"
 
 namespace cnnscope {
@@ -48,8 +47,7 @@ class ViewerRun {
   };
   /// What all of a viewer's runs use. It outlives them.
   struct Shared {
-    Labels labels;
-    std::filesystem::path labels_file;
+    ClassNames names;
     /// By run, a job that keeps its last forward trace. Those are large, so only two runs do.
     Recent<int64_t, Job> traced{2};
   };
@@ -93,7 +91,7 @@ class ViewerRun {
   Job job_;
   int input_;
   Backdrop backdrop_;
-  ClassOutputs classes_;
+  Head head_;
   FieldTracer tracer_;
   mutable Recent<int64_t, LayerValues> recent_layers_{2};
   mutable std::mutex trace_mutex_;

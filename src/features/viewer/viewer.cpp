@@ -112,11 +112,7 @@ struct Viewer::State {
 };
 
 Viewer::Viewer(const Model& model, std::span<const Input> inputs, const ViewerOptions& options)
-    : state_(new State{model,
-                       options,
-                       {options.labels.empty() ? labels_in_metadata(model.metadata())
-                                               : read_labels(options.labels),
-                        options.labels}}) {
+    : state_(new State{model, options, {ClassNames(model, options.labels)}}) {
   ViewerRun::Origin origin{.names = std::vector<std::string>(model.inputs().size()),
                            .options = options.run};
   if (!inputs.empty()) name_inputs(model, inputs, origin);
