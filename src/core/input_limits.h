@@ -22,8 +22,6 @@ inline constexpr int64_t kConfigValues = 4'000'000;
 
 inline constexpr int kGraphNodes = 1'000'000;
 inline constexpr int kLayers = 100'000;
-/// On each side of a diff, which weighs every layer against every other.
-inline constexpr int kComparedLayers = 10'000;
 /// The tallies of all of a scan's channels.
 inline constexpr int64_t kScanBytes = int64_t{4} << 30;
 inline constexpr int kModelInputs = 1024;

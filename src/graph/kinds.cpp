@@ -73,7 +73,16 @@ const prim::Pad* padding_of(const Node& node) { return primitive_as<prim::Pad>(n
 bool is_reshape(const Node& node) { return is_any_of<prim::Reshape>(node); }
 bool only_rearranges(const Node& node) { return is_any_of<prim::Reshape, prim::Transpose>(node); }
 bool is_resampling(const Node& node) { return is_any_of<prim::Resample>(node); }
+bool is_max_pool(const Node& node) { return is_any_of<prim::MaxPool>(node); }
+bool is_softmax(const Node& node) { return is_any_of<prim::Softmax>(node); }
+bool is_cast(const Node& node) { return is_any_of<prim::Cast>(node); }
+bool is_input(const Node& node) { return !node.primitive && !node.constant; }
 bool is_standardization(const Node& node) { return is_any_of<prim::Standardize>(node); }
+
+bool same_kind(const Node& a, const Node& b) {
+  if (a.primitive && b.primitive) return a.primitive->name() == b.primitive->name();
+  return !a.primitive && !b.primitive && is_input(a) == is_input(b);
+}
 
 bool moves_values(const Node& node) {
   return only_rearranges(node) || is_any_of<prim::Slice, prim::Pad, prim::Resample>(node);

@@ -27,6 +27,10 @@ std::optional<BinaryOp> binary_op(const Node& node);
 /// Null unless the node pads.
 const prim::Pad* padding_of(const Node& node);
 
+bool is_input(const Node& node);
+/// Both are inputs, both are constants, or one kind of primitive computes both.
+bool same_kind(const Node& a, const Node& b);
+
 bool is_reshape(const Node& node);
 /// A reshape or a transposition.
 bool only_rearranges(const Node& node);
@@ -35,6 +39,9 @@ bool moves_values(const Node& node);
 /// Scaling and shifting its first operand scales and shifts its values alike.
 bool passes_scaling(const Node& node);
 bool is_resampling(const Node& node);
+bool is_max_pool(const Node& node);
+bool is_softmax(const Node& node);
+bool is_cast(const Node& node);
 bool is_argmax(const Node& node);
 /// It normalises by its operand's own mean and variance.
 bool is_standardization(const Node& node);

@@ -16,7 +16,7 @@ from diff_networks import (
 )
 from keras_support import framework
 from onnx import numpy_helper
-from onnx_support import model_of, node
+from onnx_support import model_of, node, runtime_values
 from support import ROOT
 
 PIXELS = np.random.default_rng(0).normal(size=(1, SIZE, SIZE, 3)).astype(np.float32)
@@ -95,7 +95,7 @@ def find(steps, name):
 def test_random_networks_in_any_two_dialects(seed, tmp_path):
     random = np.random.default_rng(seed)
     steps = random_network(seed, blocks=5)
-    dialects = [{"folded": bool(seed >> i & 1), "split": bool(seed >> i + 2 & 1)} for i in (0, 1)]
+    dialects = dialects_of(seed)
     dialects[random.integers(2)]["seed"] = seed
     for fault in (None, *FAULTS):
         site = fault and random.choice(fault_sites(steps, fault))
@@ -111,6 +111,52 @@ def test_random_networks_in_any_two_dialects(seed, tmp_path):
             want = want + nodes[norm_after(steps, site).name]
         assert found.first_difference in want, found
     assert_accounts_for_every_layer(found, a, b)
+
+
+def dialects_of(seed):
+    return [{"folded": bool(seed >> i & 1), "split": bool(seed >> i + 2 & 1)} for i in (0, 1)]
+
+
+def recorded(path, pixels):
+    model = onnx.load(path)
+    names = [step.output[0] for step in model.graph.node]
+    values = runtime_values(model, pixels, names)
+    return {name: values[name] for name in names}
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_recording_of_another_dialect_does_not_differ(seed, tmp_path):
+    steps = random_network(100 + seed, blocks=5)
+    ours, theirs = dialects_of(seed)
+    to_onnx(steps, tmp_path / "a.onnx", **ours)
+    to_onnx(steps, tmp_path / "b.onnx", **theirs, seed=seed if seed % 3 else None)
+    arrays = recorded(tmp_path / "b.onnx", CHANNELS_FIRST)
+    some = {f"net/{name}/Op:0": arrays[name] for name in list(arrays)[::2]}
+    for recording in (arrays, some):
+        found = cnnscope.diff(tmp_path / "a.onnx", recording, CHANNELS_FIRST)
+        assert found.first_difference is None, found
+
+
+def test_a_small_fault_is_not_blamed_on_a_step_that_was_folded(tmp_path):
+    steps = random_network(seed=113, blocks=5)
+    nodes = to_onnx(steps, tmp_path / "a.onnx", folded=True, split=True)
+    steps[0].bias += np.float32(0.01)
+    to_onnx(steps, tmp_path / "b.onnx", split=True)
+    found = cnnscope.diff(tmp_path / "a.onnx", tmp_path / "b.onnx", CHANNELS_FIRST)
+    assert found.first_difference == nodes[steps[0].name][-1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_models_that_were_trained_apart_pair_by_their_places(seed, tmp_path):
+    steps = random_network(seed)
+    to_onnx(steps, tmp_path / "a.onnx")
+    for step in steps:
+        if step.op in ("conv", "dense"):
+            step.kernel = weights(*step.kernel.shape, seed=seed)
+    to_onnx(steps, tmp_path / "b.onnx")
+    found = cnnscope.diff(tmp_path / "a.onnx", tmp_path / "b.onnx", CHANNELS_FIRST)
+    assert [pair["a"] for pair in found.pairs] == [pair["b"] for pair in found.pairs]
+    assert found.unpaired == {"a": {}, "b": {}}
 
 
 def written(folder, name, nodes, shape=(1, 3, 8, 8), **stored):
@@ -136,6 +182,7 @@ def classifier(folder, name, pads=1, first=(), last=(), **changed):
     ("change", "first", "agreeing"),
     [
         ({"pads": 0}, "conv", 0),
+        ({"k": weights(4, 3, 5, 5)}, "conv", 0),
         ({"w": weights(4, 3)}, "Gemm5", 5),
         ({"last": ["Softmax"]}, "Gemm5", 5),
         ({"first": ["Tanh"]}, "Relu1", 1),
@@ -143,7 +190,7 @@ def classifier(folder, name, pads=1, first=(), last=(), **changed):
         ({"k": np.zeros((4, 3, 3, 3), np.float32)}, "conv", 0),
         ({"first": ["Identity", "Dropout"], "last": ["Identity"]}, None, 6),
     ],
-    ids=["shape", "head", "softmax", "extra layer", "NaN", "dead", "identities"],
+    ids=["shape", "window", "head", "softmax", "extra layer", "NaN", "dead", "identities"],
 )
 def test_changes_of_structure(change, first, agreeing, tmp_path):
     a, b = classifier(tmp_path, "a"), classifier(tmp_path, "b", **change)
@@ -159,6 +206,59 @@ def test_layers_that_are_all_zero_pair_by_their_places(tmp_path):
     found = cnnscope.diff(path, path, np.zeros((1, 3, 8, 8)))
     assert [pair["a"] for pair in found.pairs] == [pair["b"] for pair in found.pairs]
     assert len(found.pairs) == 6
+
+
+def chain(folder, name, operators, **stored):
+    """Each operator is a type and the names of its constants. Layer i is `name` and i."""
+    nodes = []
+    for i, (operator, *constants) in enumerate(map(str.split, operators)):
+        source = f"{name}{i - 1}" if i else "x"
+        nodes.append(node(operator, " ".join([source, *constants]), f"{name}{i}"))
+    return written(folder, name, nodes, **stored)
+
+
+def test_a_convolution_that_was_left_out_takes_no_others_twin(tmp_path):
+    kernels = {f"k{i}": weights(3, 3, 1, 1, seed=i) for i in range(3)}
+    a = chain(tmp_path, "a", ["Conv k0", "Conv k1", "Conv k2"], **kernels)
+    b = chain(tmp_path, "b", ["Conv k0", "Conv k2"], **kernels)
+    found = cnnscope.diff(a, b, weights(1, 3, 8, 8))
+    assert (found.first_difference, found.data["suspects"]["a"]) == ("a2", ["a1"])
+
+
+def test_a_difference_that_the_next_layer_removes_is_still_named(tmp_path):
+    nodes = [node("Conv", "x k bias", "conv"), node("InstanceNormalization", "conv one one")]
+    stored = {"k": weights(4, 3, 3, 3), "one": np.ones(4, np.float32)}
+    a = written(tmp_path, "a", nodes, bias=weights(4), **stored)
+    b = written(tmp_path, "b", nodes, bias=weights(4, seed=1), **stored)
+    found = cnnscope.diff(a, b, weights(1, 3, 8, 8))
+    assert [pair["agrees"] for pair in found.pairs] == [False, True]
+
+
+def test_equal_values_pair_whatever_computed_them(tmp_path):
+    a = chain(tmp_path, "a", ["Mul k", "Relu"], k=np.float32([2, 3, 4]).reshape(3, 1, 1))
+    b = chain(tmp_path, "b", ["Conv k", "Relu"], k=np.diag(np.float32([2, 3, 4]))[..., None, None])
+    found = cnnscope.diff(a, b, weights(1, 3, 8, 8))
+    assert [(pair["a"], pair["b"]) for pair in found.pairs] == [("a0", "b0"), ("a1", "b1")]
+
+
+def test_a_nameless_recording_with_another_padding_is_caught(tmp_path):
+    pixels = weights(1, 3, 8, 8)
+    arrays = recorded(classifier(tmp_path, "b", pads=0), pixels).values()
+    nameless = {f"arr_{i}": values for i, values in enumerate(arrays)}
+    assert cnnscope.diff(classifier(tmp_path, "a"), nameless, pixels).first_difference == "conv"
+
+
+@pytest.mark.parametrize("block", [["Abs"], ["Conv turn", "Identity"], ["Conv turn", "Add shift"]])
+def test_a_fault_is_found_among_hundreds_of_like_layers(block, tmp_path):
+    turn = np.linalg.qr(weights(3, 3))[0][..., None, None]
+    stored = {"turn": turn, "shift": 0.01, "one": 1.0, "two": 2.0}
+    a = chain(tmp_path, "a", [*block * 200, "Mul one", *block * 200], **stored)
+    b = chain(tmp_path, "b", [*block * 200, "Mul two", *block * 200], **stored)
+    pixels = weights(1, 3, 8, 8)
+    for other in (b, recorded(b, pixels)):
+        assert cnnscope.diff(b, other, pixels).first_difference is None
+        found = cnnscope.diff(a, other, pixels)
+        assert found.first_difference == f"a{200 * len(block)}", found
 
 
 def test_flattening_in_another_order_is_a_fault_unless_the_kernel_follows(tmp_path):

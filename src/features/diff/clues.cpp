@@ -6,16 +6,16 @@
 
 #include "core/shape.h"
 #include "features/diff/report.h"
-#include "ops/movement.h"
+#include "graph/kinds.h"
 
 namespace cnnscope::diffing {
 namespace {
 
 /// A convolution's window, with any zero padding just before it counted in.
 Window padded_window(const Graph& graph, ValueId convolution) {
-  Window window = KernelWeights(graph, convolution).parameters->window;
+  Window window = convolution_of(graph[convolution])->window;
   const Node& source = graph[graph[convolution].inputs[0]];
-  const auto* pad = dynamic_cast<const prim::Pad*>(source.primitive.get());
+  const auto* pad = padding_of(source);
   for (size_t axis = 0; pad && axis < window.size(); ++axis) {
     const int64_t added = source.shape[axis + 1] - graph[source.inputs[0]].shape[axis + 1];
     window[axis].pad_begin += pad->lattice().starts[axis + 1];
@@ -153,17 +153,17 @@ bool differs_only_at_border(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-std::vector<std::string> convolution_clues(const Graph& a, const Graph& b, const Twins& twins,
-                                           const std::string& name) {
+std::vector<std::string> convolution_clues(const Graph& a, const Graph& b,
+                                           const ConvolutionMatch& match, const std::string& name) {
   std::vector<std::string> clues;
-  const Window ours = padded_window(a, twins.a);
-  const Window theirs = padded_window(b, twins.b);
+  const Window ours = padded_window(a, match.a);
+  const Window theirs = padded_window(b, match.b);
   for (const WindowSetting& setting : kWindowSettings) {
     if (ours.size() != theirs.size() || setting.of(ours) == setting.of(theirs)) continue;
     clues.push_back(fmt::format("'{}' has {} {} in A, and {} in B", name, setting.name,
                                 setting.of(ours), setting.of(theirs)));
   }
-  const std::string kernel = kernel_clue({a, twins.a}, {b, twins.b});
+  const std::string kernel = kernel_clue({a, match.a}, {b, match.b});
   if (!kernel.empty()) clues.push_back(fmt::format("'{}' {}", name, kernel));
   return clues;
 }

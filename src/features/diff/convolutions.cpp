@@ -3,18 +3,19 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <set>
 
 #include "core/shape.h"
 #include "features/diff/values.h"
+#include "graph/kinds.h"
 
 namespace cnnscope::diffing {
 namespace {
 
 constexpr int64_t kSampledFilters = 16;
 constexpr int64_t kSampledWeights = 32;
-/// Folding, quantisation and fine-tuning leave kernels more alike than this, and chance does not.
-constexpr double kAlikeKernels = 0.9;
-/// By how much the best likeness must beat the next to settle a match alone.
+/// By how much the best likeness must beat the next to settle a match alone. Copies of one
+/// kernel differ by less.
 constexpr double kClearLead = 0.05;
 
 struct Landmark {
@@ -23,9 +24,19 @@ struct Landmark {
   Shape kernel;
   /// A few weights of a few filters. Each filter's have length 1, or are all zero.
   std::vector<std::vector<double>> sample;
-  /// The most convolutions on a path from it to an output.
-  int height;
-  int twin = -1;
+  /// The other model's landmark whose kernel is most like this one's, and the two best likenesses.
+  int likest = -1;
+  double best = 0;
+  double second = 0;
+
+  void consider(int other, double likeness) {
+    second = std::max(second, std::min(best, likeness));
+    if (likeness > best) likest = other;
+    best = std::max(best, likeness);
+  }
+  int clearly_likest() const {
+    return best > kAlikeKernels && best - second > kClearLead ? likest : -1;
+  }
 };
 
 std::vector<double> sampled_filter(const KernelWeights& filters, int64_t output) {
@@ -42,23 +53,16 @@ std::vector<double> sampled_filter(const KernelWeights& filters, int64_t output)
 }
 
 std::vector<Landmark> landmarks_of(const Graph& graph) {
-  std::vector<int> heights(graph.size());
   std::vector<Landmark> landmarks;
-  for (ValueId id = graph.size() - 1; id >= 0; --id) {
-    if (is_landmark(graph, id)) {
-      const KernelWeights filters(graph, id);
-      Landmark& landmark = landmarks.emplace_back(
-          Landmark{id, {filters.taps, filters.inputs, filters.outputs}, {}, heights[id]++});
-      const int64_t count = std::min(filters.outputs, kSampledFilters);
-      for (int64_t i = 0; i < count; ++i) {
-        landmark.sample.push_back(sampled_filter(filters, i * filters.outputs / count));
-      }
-    }
-    for (const ValueId input : graph[id].inputs) {
-      heights[input] = std::max(heights[input], heights[id]);
+  for (const ValueId id : convolutions_in(graph)) {
+    const KernelWeights filters(graph, id);
+    Landmark& landmark =
+        landmarks.emplace_back(Landmark{id, {filters.taps, filters.inputs, filters.outputs}});
+    const int64_t count = std::min(filters.outputs, kSampledFilters);
+    for (int64_t i = 0; i < count; ++i) {
+      landmark.sample.push_back(sampled_filter(filters, i * filters.outputs / count));
     }
   }
-  std::ranges::reverse(landmarks);
   return landmarks;
 }
 
@@ -78,61 +82,60 @@ double likeness_of(const Landmark& a, const Landmark& b) {
   return counted > 0 ? total / counted : 0;
 }
 
-/// The one of `others` whose kernel is clearly most like this one's, or -1.
-int clearly_alike(const Landmark& landmark, const std::vector<Landmark>& others) {
-  int found = -1;
-  double best = 0;
-  double second = 0;
-  for (int i = 0; i < std::ssize(others); ++i) {
-    const double likeness = likeness_of(landmark, others[i]);
-    second = std::max(second, std::min(best, likeness));
-    if (likeness > best) found = i;
-    best = std::max(best, likeness);
-  }
-  return best > kAlikeKernels && best - second > kClearLead ? found : -1;
+std::vector<Keys> kernel_shapes(const std::vector<Landmark>& landmarks) {
+  std::vector<Keys> keys;
+  keys.reserve(landmarks.size());
+  for (const Landmark& landmark : landmarks)
+    keys.push_back({std::hash<std::string>()(to_string(landmark.kernel))});
+  return keys;
 }
 
-/// Where each node stands among the convolutions that are matched so far.
-struct Bearings {
-  Bearings(const Graph& graph, const std::vector<Landmark>& landmarks, bool is_a)
-      : unmatched_before(graph.size()), inputs_read(graph.size()) {
-    std::vector<int> numbers(graph.size(), -1);
-    std::vector<int> unmatched(graph.size());
-    for (int i = 0; i < std::ssize(landmarks); ++i) {
-      const Landmark& landmark = landmarks[i];
-      if (landmark.twin >= 0) numbers[landmark.node] = is_a ? i : landmark.twin;
-      unmatched[landmark.node] = landmark.twin < 0 ? 1 : 0;
-    }
-    stages = stages_of(graph, numbers);
-    for (size_t i = 0; i < graph.inputs.size(); ++i) {
-      inputs_read[graph.inputs[i].view.value] = uint64_t{1} << i % 64;
-    }
-    for (ValueId id = 0; id < graph.size(); ++id) {
-      for (const ValueId input : graph[id].inputs) {
-        inputs_read[id] |= inputs_read[input];
-        if (numbers[id] >= 0 || stages[input] != stages[id]) continue;
-        unmatched_before[id] =
-            std::max(unmatched_before[id], unmatched_before[input] + unmatched[input]);
-      }
-    }
+bool is_landmark(const Graph& graph, ValueId id) {
+  return has_weight_kernel(graph, id) && element_count(graph[graph[id].inputs[1]].shape) > 0;
+}
+
+/// Where each node stands among the convolutions that are matched so far. A place is worked out
+/// when it is asked for, as a match moves every node after it.
+class Places {
+ public:
+  /// The number of the last match that a node depends on, and the most unmatched ones since.
+  using Place = std::pair<int, int>;
+
+  explicit Places(const Graph& graph) : graph_(graph), numbers_(graph.size(), -1) {}
+
+  void match(ValueId node, int number) {
+    numbers_[node] = number;
+    known_.resize(std::min<size_t>(known_.size(), node));
   }
 
-  std::vector<int> stages;
-  std::vector<int> unmatched_before;
-  std::vector<uint64_t> inputs_read;
+  Place of(ValueId node) {
+    for (auto id = static_cast<ValueId>(known_.size()); id <= node; ++id) {
+      Place place = {numbers_[id], 0};
+      for (const ValueId input : graph_[id].inputs) place = std::max(place, known_[input]);
+      if (numbers_[id] < 0 && is_landmark(graph_, id)) ++place.second;
+      known_.push_back(place);
+    }
+    return known_[node];
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<int> numbers_;
+  std::vector<Place> known_;
 };
 
 }  // namespace
 
-bool is_landmark(const Graph& graph, ValueId id) {
-  const Node& node = graph[id];
-  return dynamic_cast<const prim::Convolution*>(node.primitive.get()) &&
-         graph[node.inputs[1]].constant && element_count(graph[node.inputs[1]].shape) > 0;
+std::vector<ValueId> convolutions_in(const Graph& graph) {
+  std::vector<ValueId> found;
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    if (is_landmark(graph, id)) found.push_back(id);
+  }
+  return found;
 }
 
-KernelWeights::KernelWeights(const Graph& graph, ValueId convolution)
-    : parameters(
-          &dynamic_cast<const prim::Convolution&>(*graph[convolution].primitive).parameters()) {
+KernelWeights::KernelWeights(const Graph& graph, ValueId convolution) {
+  const auto* parameters = convolution_of(graph[convolution]);
   const Node& kernel = graph[graph[convolution].inputs[1]];
   bytes_ = kernel.constant->bytes();
   Axes order = parameters->kernel_order;
@@ -156,52 +159,61 @@ float KernelWeights::at(int64_t tap, int64_t input, int64_t output) const {
   return weight;
 }
 
-std::vector<int> stages_of(const Graph& graph, std::vector<int> numbers) {
-  for (ValueId id = 0; id < graph.size(); ++id) {
-    for (const ValueId input : graph[id].inputs)
-      numbers[id] = std::max(numbers[id], numbers[input]);
-  }
-  return numbers;
-}
-
-std::vector<Twins> match_convolutions(const Graph& a, const Graph& b) {
+std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b) {
   std::vector<Landmark> ours = landmarks_of(a);
   std::vector<Landmark> theirs = landmarks_of(b);
+  for (const auto& [i, j] : candidates_by_key(kernel_shapes(ours), kernel_shapes(theirs))) {
+    const double likeness = likeness_of(ours[i], theirs[j]);
+    ours[i].consider(j, likeness);
+    theirs[j].consider(i, likeness);
+  }
+  Places in_a(a);
+  Places in_b(b);
+  std::vector<int> twins(ours.size(), -1);
+  std::set<int> unmatched;
   const auto match = [&](int i, int j) {
-    ours[i].twin = j;
-    theirs[j].twin = i;
+    twins[i] = j;
+    unmatched.erase(j);
+    in_a.match(ours[i].node, i);
+    in_b.match(theirs[j].node, i);
   };
-  for (int i = 0; i < std::ssize(ours); ++i) {
-    const int j = clearly_alike(ours[i], theirs);
-    if (j >= 0 && clearly_alike(theirs[j], ours) == i) match(i, j);
+  for (int j = 0; j < std::ssize(theirs); ++j) {
+    unmatched.insert(j);
+    const int i = theirs[j].clearly_likest();
+    if (i >= 0 && ours[i].clearly_likest() == j) match(i, j);
   }
 
   // The rest were changed, trained apart or are used twice. Each can only be the twin of one that
   // follows the same matched convolution.
-  std::vector<Twins> twins;
-  for (int i = 0; i < std::ssize(ours); ++i) {
+  const auto match_by_place = [&](int i) {
     const Landmark& x = ours[i];
-    if (x.twin < 0) {
-      const Bearings here(a, ours, true);
-      const Bearings there(b, theirs, false);
-      int found = -1;
-      double best = 0;
-      for (int j = 0; j < std::ssize(theirs); ++j) {
-        const Landmark& y = theirs[j];
-        if (y.twin >= 0 || here.stages[x.node] != there.stages[y.node]) continue;
-        const double score =
-            8 * likeness_of(x, y) + 4 * (x.kernel == y.kernel) + (x.kernel[0] == y.kernel[0]) +
-            2 * (without_unit_axes(a[x.node].shape) == without_unit_axes(b[y.node].shape)) +
-            2 * (x.height == y.height) + (here.inputs_read[x.node] == there.inputs_read[y.node]) -
-            6 * std::abs(here.unmatched_before[x.node] - there.unmatched_before[y.node]);
-        if (score > best) found = j;
-        best = std::max(best, score);
-      }
-      if (found >= 0) match(i, found);
+    const auto [stage, depth] = in_a.of(x.node);
+    int found = -1;
+    double best = 0;
+    auto next = unmatched.upper_bound(stage < 0 ? -1 : twins[stage]);
+    for (int tried = 0; tried < kSearchRadius && next != unmatched.end(); ++tried, ++next) {
+      const Landmark& y = theirs[*next];
+      const auto [its_stage, its_depth] = in_b.of(y.node);
+      if (stage != its_stage) continue;
+      // The same place is enough. Equal shapes outweigh one skipped convolution, like weights two.
+      const double kernel =
+          8 * likeness_of(x, y) + 4 * (x.kernel == y.kernel) + (x.kernel[0] == y.kernel[0]);
+      const bool same_output =
+          without_unit_axes(a[x.node].shape) == without_unit_axes(b[y.node].shape);
+      const double score = 1 + kernel + 2 * same_output - 6 * std::abs(depth - its_depth);
+      if (score > best) found = *next;
+      best = std::max(best, score);
     }
-    if (x.twin >= 0) twins.push_back({x.node, theirs[x.twin].node, likeness_of(x, theirs[x.twin])});
+    if (found >= 0) match(i, found);
+  };
+  std::vector<ConvolutionMatch> matches;
+  for (int i = 0; i < std::ssize(ours); ++i) {
+    if (twins[i] < 0) match_by_place(i);
+    if (twins[i] < 0) continue;
+    matches.push_back(
+        {ours[i].node, theirs[twins[i]].node, likeness_of(ours[i], theirs[twins[i]])});
   }
-  return twins;
+  return matches;
 }
 
 }  // namespace cnnscope::diffing

@@ -3,16 +3,18 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "ops/convolution.h"
 
 // Convolutions and dense layers are the landmarks by which two graphs are lined up: conversion
 // keeps each of them, and their kernels stay alike however wrong the values before them are.
 namespace cnnscope::diffing {
 
-/// Whether the node is a convolution with a constant kernel.
-bool is_landmark(const Graph& graph, ValueId id);
+/// The nodes that are convolutions with constant kernels.
+std::vector<ValueId> convolutions_in(const Graph& graph);
 
-struct Twins {
+/// Folding, quantisation and fine-tuning leave kernels more alike than this, and chance does not.
+inline constexpr double kAlikeKernels = 0.9;
+
+struct ConvolutionMatch {
   ValueId a;
   ValueId b;
   /// From 0 to 1, which kernels reach if they differ only by a factor for each output channel.
@@ -20,11 +22,7 @@ struct Twins {
 };
 
 /// In the order of A's nodes.
-std::vector<Twins> match_convolutions(const Graph& a, const Graph& b);
-
-/// By node, its stage: the greatest of `numbers` among itself and its ancestors. Nodes without a
-/// number of their own have -1 there.
-std::vector<int> stages_of(const Graph& graph, std::vector<int> numbers);
+std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b);
 
 /// A convolution's constant kernel as (taps, inputs, outputs), read where it lies.
 class KernelWeights {
@@ -33,7 +31,6 @@ class KernelWeights {
 
   float at(int64_t tap, int64_t input, int64_t output) const;
 
-  const prim::Convolution::Parameters* parameters;
   /// The spatial extents.
   Shape window;
   int64_t taps;

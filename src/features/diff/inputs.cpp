@@ -101,10 +101,10 @@ bool rescales_input(const Job& job, int input) {
 }
 
 /// `jobs.a` leads, whichever model it is: `letters` has its name and then the other's.
-TwinJobs led_by(const Job& lead, const Model& other, std::span<const Input> inputs,
-                const RunOptions& options, std::string_view letters) {
+JobPair led_by(const Job& lead, const Model& other, std::span<const Input> inputs,
+               const RunOptions& options, std::string_view letters) {
   std::vector<int> origins;
-  TwinJobs jobs{lead, following(lead, other, options, origins), lead.preprocessing(), lead.notes()};
+  JobPair jobs{lead, following(lead, other, options, origins), lead.preprocessing(), lead.notes()};
   for (const Note& note : jobs.b.notes()) jobs.notes.push_back(note);
   if (!feed_of(lead).main_input().is_picture) return jobs;
   const int input = feed_of(lead).main_input().number;
@@ -142,8 +142,8 @@ TwinJobs led_by(const Job& lead, const Model& other, std::span<const Input> inpu
 }
 
 /// Both read the pictures, at one size.
-TwinJobs each_in_its_range(const Model& a, const Model& b, std::span<const Input> inputs,
-                           const DiffOptions& options) {
+JobPair each_in_its_range(const Model& a, const Model& b, std::span<const Input> inputs,
+                          const DiffOptions& options) {
   const bool b_leads = leaves_size_open(a) && !leaves_size_open(b);
   RunOptions for_a = options.run;
   RunOptions for_b = options.run;
@@ -156,8 +156,8 @@ TwinJobs each_in_its_range(const Model& a, const Model& b, std::span<const Input
                      option("preprocess_b"));
   }
   for_a.picture.size = for_b.picture.size = feed_of(lead).main_input().layout.extents;
-  TwinJobs jobs{b_leads ? a.prepare(inputs, for_a) : lead,
-                b_leads ? lead : b.prepare(inputs, for_b)};
+  JobPair jobs{b_leads ? a.prepare(inputs, for_a) : lead,
+               b_leads ? lead : b.prepare(inputs, for_b)};
   jobs.preprocessing = jobs.a.preprocessing();
   jobs.notes = {preprocessing_note(" of A", jobs.a.preprocessing()),
                 preprocessing_note(" of B", jobs.b.preprocessing())};
@@ -166,8 +166,8 @@ TwinJobs each_in_its_range(const Model& a, const Model& b, std::span<const Input
 
 }  // namespace
 
-TwinJobs prepare_twins(const Model& a, const Model& b, std::span<const Input> inputs,
-                       const DiffOptions& options) {
+JobPair prepare_both(const Model& a, const Model& b, std::span<const Input> inputs,
+                     const DiffOptions& options) {
   if (!options.preprocess_b.empty()) return each_in_its_range(a, b, inputs, options);
   bool b_leads = leaves_size_open(a) && !leaves_size_open(b);
   std::optional<Job> lead;
@@ -183,7 +183,7 @@ TwinJobs prepare_twins(const Model& a, const Model& b, std::span<const Input> in
       std::rethrow_exception(refusal);
     }
   }
-  TwinJobs jobs = led_by(*lead, b_leads ? a : b, inputs, options.run, b_leads ? "BA" : "AB");
+  JobPair jobs = led_by(*lead, b_leads ? a : b, inputs, options.run, b_leads ? "BA" : "AB");
   if (b_leads) std::swap(jobs.a, jobs.b);
   return jobs;
 }

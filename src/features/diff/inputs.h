@@ -8,7 +8,7 @@
 namespace cnnscope {
 
 /// Two models' jobs on the same input values, each in its own layout.
-struct TwinJobs {
+struct JobPair {
   Job a;
   Job b;
   /// A's. It is B's too, unless the options give B its own.
@@ -16,7 +16,7 @@ struct TwinJobs {
   std::vector<Note> notes;
 };
 
-TwinJobs prepare_twins(const Model& a, const Model& b, std::span<const Input> inputs,
-                       const DiffOptions& options);
+JobPair prepare_both(const Model& a, const Model& b, std::span<const Input> inputs,
+                     const DiffOptions& options);
 
 }  // namespace cnnscope

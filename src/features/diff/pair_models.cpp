@@ -1,244 +1,206 @@
 // Pairs two models' layers: by their values where those agree, and by their roles where not.
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "features/diff/pairing.h"
+#include "graph/kinds.h"
 
 namespace cnnscope::diffing {
 namespace {
 
-/// Layers that differ by less than this are related, whatever their roles.
-constexpr double kRelatedValues = 0.25;
+/// Moving values leaves their error as it was. This factor allows for sampling.
+constexpr double kMovedError = 2;
 
-/// A quantised model's integers pair with floats only where nothing turns them back into floats.
-bool stands_back(const Side& side, int layer, const Role& other) {
-  const Role& role = side[layer].role;
-  return role.is_alias || (role.quantises && !other.quantises &&
-                           std::ranges::any_of(side[layer].readers,
-                                               [&](int i) { return side[i].role.dequantises; }));
+bool have_same_kind(const Role& p, const Role& q) {
+  return same_kind(*p.origin, *q.origin) &&
+         p.is_of_unmatched_convolution() == q.is_of_unmatched_convolution();
 }
 
-bool may_pair(const Pairing& pairing, int i, int j) {
-  return !stands_back(pairing.a, i, pairing.b[j].role) &&
-         !stands_back(pairing.b, j, pairing.a[i].role);
-}
-
-double affinity(const SideLayer& x, const SideLayer& y, const Fit& fit) {
+/// Points for what two layers have in common: most for their place in the graph, which no exporter
+/// changes, and least for their types and names, which most do.
+double affinity(const TracedLayer& x, const TracedLayer& y, const Alignment& alignment) {
   const Role& p = x.role;
   const Role& q = y.role;
-  return 8 * (p.stage == q.stage) + 4 * fit.same_shape + 2 * (p.kind == q.kind) +
-         2 * (p.curved == q.curved) + 2 * (p.continues == q.continues) + 2 * (p.ends == q.ends) +
-         (p.steps == q.steps) + (p.continues && p.offsets == q.offsets) * 1.5 +
-         (p.is_pointwise == q.is_pointwise) * 0.25 + (x.info.type == y.info.type) +
-         0.5 * name_likeness(x.info.name, y.info.name);
+  const double place = 8 * (p.stage == q.stage) + 4 * alignment.same_shape + (p.steps == q.steps);
+  const double role = 2 * (have_same_kind(p, q) + (p.is_activated() == q.is_activated()) +
+                           (p.is_foldable == q.is_foldable) + (p.is_final == q.is_final));
+  const double form =
+      1.5 * (p.is_foldable && p.offsets == q.offsets) + 0.25 * (p.is_pointwise == q.is_pointwise);
+  const double label = (x.info.type == y.info.type) + 0.5 * name_likeness(x.info.name, y.info.name);
+  return place + role + form + label;
 }
 
-void pair_equal_values(Pairing& pairing) {
-  pairing.join_best([&](int i, int j) -> std::optional<double> {
-    const SideLayer& x = pairing.a[i];
-    const SideLayer& y = pairing.b[j];
-    if (x.values.is_flat || y.values.is_flat || !may_pair(pairing, i, j)) return {};
-    const Fit fit = best_fit(x.values, y.values);
-    // A handful of values can agree by chance, or by saturating.
-    const bool telling = x.values.stored.size() > 16 || x.role.stage == y.role.stage;
-    if (fit.error > kSameValues || !telling) return {};
-    return affinity(x, y, fit) + 0.1 * agreeing_digits(fit.error, 7);
-  });
-}
-
-/// By layer of `side`: the least error that it has with any layer of the same stage.
-std::vector<double> nearest_errors(const Side& side, const Side& other) {
-  std::vector<double> nearest(side.size(), kIncomparable);
-  for (int i = 0; i < side.size(); ++i) {
-    for (const SideLayer& layer : other.layers) {
-      if (layer.role.stage != side[i].role.stage) continue;
-      nearest[i] = std::min(nearest[i], best_fit(side[i].values, layer.values).error);
-    }
-  }
-  return nearest;
+/// Whether two layers of one stage are twins by their roles, however their values differ.
+bool roles_correspond(const Role& p, const Role& q, bool same_shape) {
+  if (p.is_of_unmatched_convolution() || q.is_of_unmatched_convolution()) return false;
+  const bool both_final = same_shape && p.is_final && q.is_final;
+  if (!have_same_kind(p, q)) return both_final;
+  // Halfway through factors and offsets that were folded in different ways, nothing corresponds.
+  const bool folded_alike = p.is_foldable == q.is_foldable && p.factors_left == q.factors_left;
+  return folded_alike && (p.is_activated() == q.is_activated() || both_final);
 }
 
 void pair_like_roles(Pairing& pairing) {
-  const std::vector<double> nearest_a = nearest_errors(pairing.a, pairing.b);
-  const std::vector<double> nearest_b = nearest_errors(pairing.b, pairing.a);
-  pairing.join_best([&](int i, int j) -> std::optional<double> {
-    const SideLayer& x = pairing.a[i];
-    const SideLayer& y = pairing.b[j];
-    const Role& p = x.role;
-    const Role& q = y.role;
-    if (p.stage != q.stage || !may_pair(pairing, i, j)) return {};
-    // Halfway through factors and offsets that were folded in different ways, nothing corresponds.
-    if (p.kind == q.kind && (p.continues != q.continues || p.factors_left != q.factors_left))
-      return {};
-    const Fit fit = best_fit(x.values, y.values);
-    const bool related =
-        fit.error < kRelatedValues && fit.error <= 1.5 * std::min(nearest_a[i], nearest_b[j]);
-    const bool has_landmark = p.kind != "lone convolution" && q.kind != "lone convolution";
-    const bool same_role = p.kind == q.kind && p.curved == q.curved && p.continues == q.continues;
-    const bool same_place = fit.same_shape && p.ends && q.ends;
-    // No later pair could show such a one to be spurious.
-    if ((p.is_cut_off || q.is_cut_off) && !(related && fit.error < 0.01) &&
-        !(same_role && p.steps == q.steps && (p.ends == q.ends || !p.curved) &&
-          (p.kind == "convolution" || x.info.type == y.info.type))) {
-      return {};
-    }
-    const bool constant = p.kind == "constant" || q.kind == "constant";
-    if (constant ? fit.error > kSameValues || x.info.name != y.info.name
-                 : !related && !(has_landmark && (same_role || same_place))) {
-      return {};
-    }
-    return affinity(x, y, fit) + 4 * agreeing_digits(fit.error, 4);
-  });
+  const auto stage_of = [](const Trace& trace, int i) {
+    return trace[i].role.is_alias ? Keys() : Keys(1, trace[i].role.stage);
+  };
+  pairing.join_best(
+      stage_of, [](const TracedLayer& x, const TracedLayer& y) -> std::optional<double> {
+        const Alignment alignment = align(x.values, y.values);
+        const bool plays_no_role = x.role.origin->constant || y.role.origin->constant;
+        const bool are_twins = plays_no_role
+                                   ? alignment.error <= kSameValues && x.info.name == y.info.name
+                                   : roles_correspond(x.role, y.role, alignment.same_shape);
+        if (!are_twins) return {};
+        // A digit of agreement counts for as much as the shape does.
+        return affinity(x, y, alignment) + 4 * agreeing_digits(alignment.error, kTellingDigits);
+      });
 }
 
-/// Whether a pair is one even if its difference leaves no trace further on.
-bool is_sure_pair(const Pairing& pairing, int i) {
-  const SideLayer& x = pairing.a[i];
-  const SideLayer& y = pairing.b[pairing.twin_of_a[i]];
+/// Layers of one name, type and role are twins even if their difference leaves no trace further on.
+bool are_certain_twins(const TracedLayer& x, const TracedLayer& y) {
   const Role& p = x.role;
   const Role& q = y.role;
-  if (!best_fit(x.values, y.values).same_shape || p.kind != q.kind || p.kind == "reshape" ||
-      p.curved != q.curved || p.continues || q.continues) {
-    return false;
-  }
-  if (x.info.name == y.info.name && x.info.type == y.info.type) return true;
-  const bool is_window = p.kind == "convolution" || p.kind == "max pool" || p.kind == "resample";
-  if (!is_window || p.steps != q.steps) return false;
-  for (int earlier = 0; earlier < i; ++earlier) {
-    if (pairing.twin_of_a[earlier] >= 0 && pairing.a[earlier].role.origin == p.origin) return false;
-  }
-  return true;
+  const bool same_label = x.info.name == y.info.name && x.info.type == y.info.type;
+  const bool same_role = have_same_kind(p, q) && p.is_activated() == q.is_activated();
+  const bool may_be_regrouped = is_reshape(*p.origin) || p.is_foldable || q.is_foldable;
+  return same_label && same_role && !may_be_regrouped && align(x.values, y.values).same_shape;
 }
 
 /// Flattening in another order is no fault where the next kernel was rearranged to suit.
-void part_other_flattenings(Pairing& pairing, const std::vector<Twins>& convolutions) {
-  const Side& side = pairing.a;
-  const std::vector<double> before = pairing.errors_before();
-  for (int i = 0; i < side.size(); ++i) {
-    if (pairing.twin_of_a[i] < 0 || side[i].role.kind != "reshape" || side[i].role.is_pointwise ||
-        pairing.error(i) <= std::max(2 * before[i], kSameValues)) {
-      continue;
-    }
-    if (pairing.b[pairing.twin_of_a[i]].role.kind != "reshape") continue;
-    for (int next = i + 1; next < side.size(); ++next) {
-      if (!side.precedes(i, next) || side[next].role.stage == side[i].role.stage) continue;
-      if (convolutions[side[next].role.stage].likeness < 0.9) pairing.part(i);
-      break;
-    }
+void drop_reordered_flattenings(Pairing& pairing,
+                                const std::vector<ConvolutionMatch>& convolutions) {
+  const Trace& a = pairing.a;
+  const std::vector<double> before = errors_before(a);
+  const std::vector<int> next_stage = first_dependants(
+      a, [&](int i, int reader) { return a[reader].role.stage != a[i].role.stage; });
+  for (int i = 0; i < a.size(); ++i) {
+    if (!a[i].is_paired() || next_stage[i] == a.size()) continue;
+    const bool both_flatten = is_reshape(*a[i].role.origin) && !a[i].role.is_pointwise &&
+                              is_reshape(*pairing.b[a[i].twin].role.origin);
+    const bool reorders = a[i].error() > std::max(kMovedError * before[i], kSameValues);
+    const bool kernel_differs = convolutions[a[next_stage[i]].role.stage].likeness < kAlikeKernels;
+    if (both_flatten && reorders && kernel_differs) pairing.drop(i);
   }
 }
 
-/// The last of the free layers that follow `layer` one after another, each applying a function to
-/// its values, if they make up a whole activation or a convolution's normalisation. Otherwise -1.
-int end_of_free_run(const Side& side, const std::vector<int>& twins, int layer) {
-  int end = -1;
-  for (int i = layer + 1; i < side.size(); ++i) {
-    const Role& role = side[i].role;
-    if (role.origin != side[layer].role.origin || role.is_alias || !side.precedes(layer, i))
-      continue;
-    if (twins[i] >= 0 || role.quantises) break;
+/// The last of the unpaired layers that follow `layer`, each applying a function to its values, if
+/// they make up a whole activation or a convolution's normalisation. Otherwise `layer`.
+int end_of_unpaired_step(const Trace& trace, int layer) {
+  int end = layer;
+  const std::vector<int>& first = trace[layer].readers;
+  for (std::set<int> open(first.begin(), first.end()); !open.empty();) {
+    const int i = open.extract(open.begin()).value();
+    const Role& role = trace[i].role;
+    if (role.origin != trace[layer].role.origin) continue;
+    open.insert(trace[i].readers.begin(), trace[i].readers.end());
+    if (role.is_alias) continue;
+    if (trace[i].is_paired() || role.codes) break;
     end = i;
-    if (!role.continues && !role.curved) break;
+    if (!role.is_foldable && !role.is_activated()) break;
   }
-  if (end < 0 || side[end].role.continues) return -1;
-  const Role& last = side[end].role;
-  return (last.curved ? last.ends : last.kind == "convolution") ? end : -1;
+  const Role& last = trace[end].role;
+  const bool is_whole =
+      last.is_activated() ? last.is_final : convolution_of(*last.origin) && last.steps == 0;
+  return is_whole && !last.is_foldable ? end : layer;
 }
 
-/// A convolution can agree with a folded twin by chance, when the normalisation that should have
-/// been folded in is missing or nearly does nothing. So can a layer whose activation was lost. If
-/// the next pair differs, the true pair is the one with the step that has no twin.
+/// A layer agrees with its twin although the normalisation or activation that follows it is missing
+/// from the other model. If that explains the next pair's error, the pair moves to the end of the
+/// missing step, so that the step is named and not the innocent layer after it.
 void extend_over_lost_steps(Pairing& pairing) {
-  const std::vector<double> before = pairing.errors_before();
-  for (int i = 0; i < pairing.a.size(); ++i) {
-    const int j = pairing.twin_of_a[i];
-    if (j < 0 || pairing.error(i) > kSameValues || pairing.a[i].role.curved) continue;
-    const int end_a = end_of_free_run(pairing.a, pairing.twin_of_a, i);
-    const int end_b = end_of_free_run(pairing.b, pairing.twin_of_b, j);
-    if ((end_a < 0) == (end_b < 0)) continue;
-
-    const Role& kept = end_a >= 0 ? pairing.b[j].role : pairing.a[i].role;
-    if (kept.continues) continue;
-    int next = i + 1;
-    while (next < pairing.a.size() &&
-           (pairing.twin_of_a[next] < 0 || !pairing.a.precedes(i, next))) {
-      ++next;
-    }
-    if (next == pairing.a.size() || pairing.error(next) <= kSameValues / 5) continue;
-    // The lost step must explain the next pair's error, or the fault is that pair's own.
-    const int to_a = std::max(i, end_a);
-    const int to_b = std::max(j, end_b);
-    const double error = best_fit(pairing.a[to_a].values, pairing.b[to_b].values).error;
-    if (before[next] > kSameValues || error < pairing.error(next) / 30 ||
-        error > 100 * pairing.error(next))
-      continue;
-    pairing.part(i);
-    pairing.join(to_a, to_b);
+  // A step that nearly does nothing shows below the tolerance, but above rounding.
+  constexpr double kAboveRounding = kSameValues / 5;
+  // One layer can magnify an error, and pooling can dilute it, by up to these factors.
+  constexpr double kMostMagnified = 30;
+  constexpr double kMostDiluted = 100;
+  const Trace& a = pairing.a;
+  const Trace& b = pairing.b;
+  const std::vector<double> before = errors_before(a);
+  const std::vector<int> next = next_paired(a);
+  for (int i = 0; i < a.size(); ++i) {
+    const bool agrees = a[i].is_paired() && a[i].error() <= kSameValues;
+    if (!agrees || a[i].role.is_activated() || next[i] == a.size()) continue;
+    const double later = a[next[i]].error();
+    if (later <= kAboveRounding || before[next[i]] > kSameValues) continue;
+    const int j = a[i].twin;
+    const int end_a = end_of_unpaired_step(a, i);
+    const int end_b = end_of_unpaired_step(b, j);
+    const bool one_has_more = (end_a > i) != (end_b > j);
+    if (!one_has_more || (end_a > i ? b[j] : a[i]).role.is_foldable) continue;
+    const double error = align(a[end_a].values, b[end_b].values).error;
+    const bool explains = error >= later / kMostMagnified && error <= kMostDiluted * later;
+    if (explains) pairing.join(end_a, end_b);
   }
 }
 
+/// Layers that only rename or transpose are twins where their sources are, or are both inputs.
 void pair_aliases(Pairing& pairing) {
-  pairing.join_best([&](int i, int j) -> std::optional<double> {
-    const SideLayer& x = pairing.a[i];
-    const SideLayer& y = pairing.b[j];
-    if (!x.role.is_alias || !y.role.is_alias) return {};
-    const bool of_inputs = x.role.kind == "input" && y.role.kind == "input" &&
-                           pairing.a[x.base].role.is_alias && pairing.b[y.base].role.is_alias;
-    if (!of_inputs && pairing.twin_of_a[x.base] != y.base) return {};
-    const bool same_type = x.info.type == y.info.type;
-    const bool same_name = x.info.name == y.info.name;
-    const double inherited =
-        of_inputs ? 0 : best_fit(pairing.a[x.base].values, pairing.b[y.base].values).error;
-    const bool faithful = x.info.shape == y.info.shape &&
-                          best_fit(x.values, y.values).error <= 2 * inherited + kSameValues;
-    // A Dropout is not the twin of a transposition that happens to follow the same layer.
-    const auto moves = [](const Side& side, const SideLayer& layer) {
-      return layer.sources.empty() || layer.info.shape != side[layer.sources[0]].info.shape;
-    };
-    const bool alike = same_type || moves(pairing.a, x) == moves(pairing.b, y);
-    if (!(same_name && same_type) && !(faithful && alike)) return {};
-    return 2 * same_name + same_type + (x.is_output == y.is_output);
-  });
+  const Trace& a = pairing.a;
+  const Trace& b = pairing.b;
+  const auto base_of = [](const Trace& trace, int i) {
+    return trace[i].role.is_alias ? Keys{pair_key(trace, trace[i].base)} : Keys();
+  };
+  pairing.join_best(
+      base_of, [&](const TracedLayer& x, const TracedLayer& y) -> std::optional<double> {
+        const bool of_inputs = a[x.base].role.is_alias && b[y.base].role.is_alias;
+        if (!of_inputs && a[x.base].twin != y.base) return {};
+        const bool same_type = x.info.type == y.info.type;
+        const bool same_name = x.info.name == y.info.name;
+        const double inherited = of_inputs ? 0 : align(a[x.base].values, b[y.base].values).error;
+        const bool adds_no_error =
+            x.info.shape == y.info.shape &&
+            align(x.values, y.values).error <= kMovedError * inherited + kSameValues;
+        if (!(same_name && same_type) && !adds_no_error) return {};
+        return 2 * same_name + same_type + (x.is_output == y.is_output);
+      });
 }
 
 /// Whatever else was paired, outputs that differ must show as a pair that differs.
 void pair_outputs(Pairing& pairing) {
-  const Side& a = pairing.a;
-  const Side& b = pairing.b;
-  std::vector<bool> settled_a(a.size());
-  std::vector<bool> settled_b(b.size());
-  std::vector<std::tuple<double, int, int>> candidates;
-  for (int i = 0; i < a.size(); ++i) {
-    for (int j = 0; a[i].is_output && j < b.size(); ++j) {
-      if (!b[j].is_output) continue;
-      const Fit fit = best_fit(a[i].values, b[j].values);
-      const bool shown = pairing.twin_of_a[i] == j ||
-                         (pairing.twin_of_a[a[i].base] == b[j].base &&
-                          fit.error <= 2 * pairing.error(a[i].base) + kSameValues / 10);
-      if (shown) settled_a[i] = settled_b[j] = true;
-      candidates.emplace_back(-affinity(a[i], b[j], fit) - 4 * agreeing_digits(fit.error, 6), i, j);
-    }
+  // Sampling may overstate an error near rounding by this much.
+  constexpr double kRounding = kSameValues / 10;
+  const Trace& a = pairing.a;
+  const Trace& b = pairing.b;
+  const auto pairs_of = [](const Trace& trace, int i) {
+    return trace[i].is_output ? Keys{pair_key(trace, i), pair_key(trace, trace[i].base)} : Keys();
+  };
+  std::set<const TracedLayer*> shown;
+  for (const auto& [i, j] : pairing.candidates(pairs_of)) {
+    const TracedLayer& base = a[a[i].base];
+    const bool base_shows_it = base.twin == b[j].base && align(a[i].values, b[j].values).error <=
+                                                             kMovedError * base.error() + kRounding;
+    if (a[i].twin == j || base_shows_it) shown.insert({&a[i], &b[j]});
   }
-  std::ranges::sort(candidates);
-  // An output is no match for one that the other side could not compute.
+  const auto if_hidden = [&](const Trace& trace, int i) {
+    return trace[i].is_output && !shown.contains(&trace[i]) ? Keys{0} : Keys();
+  };
   const bool complete = a.graph->skipped.empty() && b.graph->skipped.empty();
-  for (const auto& [cost, i, j] : candidates) {
-    if (settled_a[i] || settled_b[j]) continue;
-    if (!complete && a[i].role.stage != b[j].role.stage) continue;
-    settled_a[i] = settled_b[j] = true;
-    pairing.part(i);
-    pairing.part(pairing.twin_of_b[j]);
+  const auto score = [&](const TracedLayer& x, const TracedLayer& y) -> std::optional<double> {
+    // An output is no match for one that the other model could not compute.
+    if (!complete && x.role.stage != y.role.stage) return {};
+    const Alignment alignment = align(x.values, y.values);
+    return affinity(x, y, alignment) + 4 * agreeing_digits(alignment.error, kFloatDigits - 1);
+  };
+  for (const auto& [i, j] : pairing.ranked(if_hidden, score)) {
+    if (shown.contains(&a[i]) || shown.contains(&b[j])) continue;
+    shown.insert({&a[i], &b[j]});
     pairing.join(i, j);
   }
 }
 
 }  // namespace
 
-void pair_models(Pairing& pairing, const std::vector<Twins>& convolutions) {
-  pair_equal_values(pairing);
+void pair_models(Pairing& pairing, const std::vector<ConvolutionMatch>& convolutions) {
+  pair_equal_values(
+      pairing, [](const TracedLayer& x, const TracedLayer& y, const Alignment& alignment) {
+        return x.role.is_alias || y.role.is_alias ? std::nullopt
+                                                  : std::optional(affinity(x, y, alignment));
+      });
   pair_like_roles(pairing);
-  part_spurious(pairing, [&](int layer) { return is_sure_pair(pairing, layer); });
-  part_other_flattenings(pairing, convolutions);
+  drop_spurious(pairing, are_certain_twins);
+  drop_reordered_flattenings(pairing, convolutions);
   extend_over_lost_steps(pairing);
   pair_aliases(pairing);
   pair_outputs(pairing);

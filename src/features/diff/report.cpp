@@ -6,137 +6,123 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "graph/kinds.h"
 
 namespace cnnscope::diffing {
 namespace {
 
-/// One side of a pairing.
-struct Half {
-  const Side& side;
-  const std::vector<int>& twins;
-};
-
-/// The nearest paired layer that this one leads to, or -1.
-int next_paired(const Half& half, int layer) {
-  for (int i = layer + 1; i < half.side.size(); ++i) {
-    if (half.twins[i] >= 0 && half.side.precedes(layer, i)) return i;
-  }
-  return -1;
-}
-
-std::string why_unpaired(const Half& half, int layer, const Side& other, char other_letter) {
-  const Role& role = half.side[layer].role;
-  if (!half.side.graph) return fmt::format("matches no layer of {}", other_letter);
-  if (!other.graph) return fmt::format("{} has no array for it", other_letter);
-  if (role.kind == "constant") return "does not depend on the input";
+/// `next` is the nearest paired layer that this one leads to, if there is one.
+std::string why_unpaired(const Role& role, const Role* next, const Graph& other, char letter) {
+  if (role.origin->constant) return "does not depend on the input";
   if (role.is_alias) return "only renames or transposes its input";
-  if (role.is_pointwise && (role.quantises || role.dequantises)) return "a step of quantisation";
-  const int next = next_paired(half, layer);
-  if (next < 0 && !other.graph->skipped.empty()) {
-    return fmt::format("{} cannot be computed this far", other_letter);
+  if (role.is_pointwise && (role.codes || role.dequantises)) return "a step of quantisation";
+  if (!next && !other.skipped.empty()) return fmt::format("{} cannot be computed this far", letter);
+  if (role.is_of_unmatched_convolution()) {
+    return fmt::format("from a convolution or dense layer that {} does not have", letter);
   }
-  if (role.kind == "lone convolution") {
-    return fmt::format("from a convolution or dense layer that {} does not have", other_letter);
-  }
-  if (next >= 0 && role.continues && role.kind == "convolution" && !role.curved &&
-      half.side[next].role.origin == role.origin) {
+  const bool is_part_of_next = next && next->origin == role.origin;
+  if (is_part_of_next && role.is_foldable && convolution_of(*role.origin) && !role.is_activated()) {
     return fmt::format("in {} it is folded together with the normalisation or bias after it",
-                       other_letter);
+                       letter);
   }
-  if (role.kind == "pad" && !role.is_pointwise)
-    return fmt::format("padding, which is no layer of its own in {}", other_letter);
-  if (role.kind == "reshape" && !role.is_pointwise) {
-    return fmt::format("a reshaping that {} does elsewhere, or in another order", other_letter);
+  if (padding_of(*role.origin) && !role.is_pointwise) {
+    return fmt::format("padding, which is no layer of its own in {}", letter);
   }
-  if (next >= 0 && half.side[next].role.dequantises && half.side[next].role.origin == role.origin) {
-    return "paired after its quantisation instead";
+  if (is_reshape(*role.origin) && !role.is_pointwise) {
+    return fmt::format("a reshaping that {} does elsewhere, or in another order", letter);
   }
-  if (next >= 0) return fmt::format("{} goes to the next pair without such a layer", other_letter);
-  return fmt::format("nothing in {} corresponds to it", other_letter);
+  if (is_part_of_next && next->dequantises) return "paired after its quantisation instead";
+  if (next) return fmt::format("{} goes to the next pair without such a layer", letter);
+  return fmt::format("nothing in {} corresponds to it", letter);
 }
 
-/// The layers without twins between `layer` and the pairs before it, in order.
-std::set<int> span_before(const Half& half, int layer) {
-  std::set<int> span;
-  for (std::vector<int> open = half.side[layer].sources; !open.empty();) {
+/// The layers that lead to `layer`, in order. With `only_unpaired`, those since the last pairs.
+std::set<int> ancestors_of(const Trace& trace, int layer, bool only_unpaired) {
+  std::set<int> found;
+  for (std::vector<int> open = trace[layer].sources; !open.empty();) {
     const int source = open.back();
     open.pop_back();
-    if (half.twins[source] >= 0 || !span.insert(source).second) continue;
-    open.insert(open.end(), half.side[source].sources.begin(), half.side[source].sources.end());
+    if ((only_unpaired && trace[source].is_paired()) || !found.insert(source).second) continue;
+    open.insert(open.end(), trace[source].sources.begin(), trace[source].sources.end());
   }
-  return span;
+  return found;
 }
 
-/// `first` is the layer of the first difference, or -1.
-void describe_party(const Half& half, int first, const Side& other, char other_letter,
+/// `first` is the layer of the first difference, or -1. `letter` is the other trace's.
+void describe_party(const Trace& trace, int first, const Trace& other, char letter,
                     DiffParty& party) {
-  for (int i = 0; i < half.side.size(); ++i) {
-    const SideLayer& layer = half.side[i];
-    if (half.twins[i] >= 0 || layer.is_input) continue;
-    party.unpaired.push_back(
-        {layer.info.name, layer.info.type, why_unpaired(half, i, other, other_letter)});
+  const std::vector<int> next = next_paired(trace);
+  const auto reason = [&](int i) {
+    if (!trace.graph) return fmt::format("matches no layer of {}", letter);
+    if (!other.graph) return fmt::format("{} has no array for it", letter);
+    return why_unpaired(trace[i].role, next[i] < trace.size() ? &trace[next[i]].role : nullptr,
+                        *other.graph, letter);
+  };
+  for (int i = 0; i < trace.size(); ++i) {
+    if (trace[i].is_paired() || trace[i].is_input) continue;
+    party.unpaired.push_back({trace[i].info.name, trace[i].info.type, reason(i)});
   }
-  if (first < 0 || !half.side.graph) return;
-  for (const int i : span_before(half, first)) {
-    const SideLayer& layer = half.side[i];
-    if (!layer.role.is_alias && !layer.is_input) party.suspects.push_back(layer.info.name);
+  if (first < 0 || !trace.graph) return;
+  for (const int i : ancestors_of(trace, first, true)) {
+    if (!trace[i].role.is_alias && !trace[i].is_input) party.suspects.push_back(trace[i].info.name);
   }
 }
 
-std::vector<std::string> clues_for(const Pairing& pairing, const std::vector<Twins>& convolutions,
-                                   int first) {
+std::vector<std::string> clues_for(const Pairing& pairing,
+                                   const std::vector<ConvolutionMatch>& convolutions, int first) {
   std::vector<std::string> clues;
-  std::set<int> span = span_before({pairing.a, pairing.twin_of_a}, first);
+  std::set<int> span = ancestors_of(pairing.a, first, true);
   span.insert(first);
-  for (const Twins& twins : convolutions) {
-    for (const int i : span) {
-      const Layer& layer = pairing.a.graph->layers[i];
-      if (twins.a < layer.first_node || twins.a >= layer.end_node) continue;
-      for (std::string& clue :
-           convolution_clues(*pairing.a.graph, *pairing.b.graph, twins, layer.name)) {
-        clues.push_back(std::move(clue));
-      }
+  for (const int i : convolutions.empty() ? std::set<int>() : span) {
+    const Layer& layer = pairing.a.graph->layers[i];
+    auto match = std::ranges::lower_bound(convolutions, layer.first_node, {}, &ConvolutionMatch::a);
+    for (; match != convolutions.end() && match->a < layer.end_node; ++match) {
+      std::ranges::move(convolution_clues(*pairing.a.graph, *pairing.b.graph, *match, layer.name),
+                        std::back_inserter(clues));
     }
   }
   if (pairing.a[first].is_input) {
     clues.emplace_back(
         "the recording was made from other input values. Give that array as the input");
   }
-  if (!clues.empty() || !std::isfinite(pairing.error(first))) return clues;
-  const auto [a, b] = lined_up(pairing.a[first].values, pairing.b[pairing.twin_of_a[first]].values);
+  if (!clues.empty() || !std::isfinite(pairing.a[first].error())) return clues;
+  const auto [a, b] = lined_up(pairing.a[first].values, pairing.b[pairing.a[first].twin].values);
   return value_clues(a, b);
 }
 
 /// Whether a pair's error is far more than rounding, and than what comes before it.
 bool is_onset(const Pairing& pairing, const std::vector<double>& before, int layer) {
+  // About ten units in the last place of a float32, which a few layers' sums lose.
   constexpr double kUsualRounding = 1e-6;
-  return pairing.twin_of_a[layer] >= 0 && pairing.a[layer].role.kind != "softmax" &&
-         pairing.error(layer) > 10 * std::max(before[layer], kUsualRounding);
+  return pairing.a[layer].is_paired() && !is_softmax(*pairing.a[layer].role.origin) &&
+         pairing.a[layer].error() > 10 * std::max(before[layer], kUsualRounding);
 }
 
 /// A difference can begin within the tolerance, and stay there or grow past it some layers later.
 void note_quiet_onset(const Pairing& pairing, const std::vector<double>& before, int first,
                       Diff& diff) {
   if (first >= 0 && is_onset(pairing, before, first)) return;
-  for (int i = 0; i < (first < 0 ? pairing.a.size() : first); ++i) {
-    if (!is_onset(pairing, before, i) || (first >= 0 && !pairing.a.precedes(i, first))) continue;
+  const std::set<int> causes = first < 0 ? std::set<int>() : ancestors_of(pairing.a, first, false);
+  for (int i = 0; i < pairing.a.size(); ++i) {
+    if (!is_onset(pairing, before, i) || (first >= 0 && !causes.contains(i))) continue;
     diff.clues.push_back(fmt::format(
         "the error jumps {} the tolerance at '{}', to {:.1e}, which is more than rounding explains",
-        first < 0 ? "within" : "earlier, within", pairing.a[i].info.name, pairing.error(i)));
+        first < 0 ? "within" : "earlier, within", pairing.a[i].info.name, pairing.a[i].error()));
     return;
   }
 }
 
 /// The error that a softmax makes of mere rounding in its logits, which grows with their size. 0
 /// for any other layer, or where more than rounding comes before it.
-double rounding_in_softmax(const Side& side, int layer, const std::vector<double>& before) {
+double rounding_in_softmax(const Trace& trace, int layer, const std::vector<double>& before) {
+  // The worst that was seen between faithful exports is a little less.
   constexpr double kMostRounding = 1e-5;
   // Probabilities that underflow no longer show how far apart the logits are.
   constexpr double kWidestSpread = 1000;
-  const SideLayer& softmax = side[side[layer].base];
-  const double rounding = before[side[layer].base];
-  if (softmax.role.kind != "softmax" || softmax.values.has_negatives || rounding > kMostRounding ||
-      softmax.values.stored.size() == 0) {
+  const TracedLayer& softmax = trace[trace[layer].base];
+  const double rounding = before[trace[layer].base];
+  if (!is_softmax(*softmax.role.origin) || softmax.values.has_negatives ||
+      rounding > kMostRounding || softmax.values.stored.size() == 0) {
     return 0;
   }
   const float least = std::ranges::min(softmax.values.stored.values());
@@ -146,25 +132,27 @@ double rounding_in_softmax(const Side& side, int layer, const std::vector<double
 /// Quantisers scale channels up in one layer and down in the next. The layers between then differ
 /// far more than the outputs do, and what rescaling leaves is the error that matters.
 void discount_equalisation(const Pairing& pairing, const std::vector<int>& layers, Diff& diff) {
+  // Equalising changes a layer by more than quantising alone does, and rescaling undoes most of it.
+  constexpr double kLeastEqualised = 0.1;
   constexpr double kExplained = 4;
   const auto rescaled = [&](int i) {
-    return std::min(pairing.error(i),
-                    rescaled_error(pairing.a[i].values, pairing.b[pairing.twin_of_a[i]].values));
+    return std::min(pairing.a[i].error(),
+                    rescaled_error(pairing.a[i].values, pairing.b[pairing.a[i].twin].values));
   };
-  const int worst = std::ranges::max(layers, {}, [&](int i) { return pairing.error(i); });
-  const double error = pairing.error(worst);
+  const int worst = std::ranges::max(layers, {}, [&](int i) { return pairing.a[i].error(); });
+  const double error = pairing.a[worst].error();
   const auto stays_close = [&](const LayerPair& pair) {
     return pair.is_output && kExplained * pair.discrepancy.error < error;
   };
-  if (!std::isfinite(error) || error < 0.1 || std::ranges::none_of(diff.pairs, stays_close) ||
-      kExplained * rescaled(worst) > error) {
+  if (!std::isfinite(error) || error < kLeastEqualised ||
+      std::ranges::none_of(diff.pairs, stays_close) || kExplained * rescaled(worst) > error) {
     return;
   }
-  Pairing discounted = pairing;
-  for (const int i : layers) discounted.found[i].error = rescaled(i);
-  const std::vector<double> before = discounted.errors_before();
+  Trace discounted = pairing.a;
+  for (const int i : layers) discounted.layers[i].discrepancy.error = rescaled(i);
+  const std::vector<double> before = errors_before(discounted);
   for (size_t place = 0; place < layers.size(); ++place) {
-    diff.pairs[place].rescaled_error = discounted.error(layers[place]);
+    diff.pairs[place].rescaled_error = discounted[layers[place]].error();
     diff.pairs[place].error_before = before[layers[place]];
   }
 }
@@ -201,25 +189,25 @@ void find_differences(Diff& diff) {
 
 }  // namespace
 
-void report(const Pairing& pairing, const std::vector<Twins>& convolutions, bool swapped,
+void report(const Pairing& pairing, const std::vector<ConvolutionMatch>& convolutions, bool swapped,
             const std::string& drawn, Diff& diff) {
-  const std::vector<double> before = pairing.errors_before();
+  const std::vector<double> before = errors_before(pairing.a);
   std::vector<bool> reaches_output(pairing.a.size());
-  for (const SideLayer& layer : pairing.a.layers) {
+  for (const TracedLayer& layer : pairing.a.layers) {
     if (layer.is_output) reaches_output[layer.base] = true;
   }
   std::vector<int> layers;
   bool only_inputs = true;
   for (int i = 0; i < pairing.a.size(); ++i) {
-    if (pairing.twin_of_a[i] < 0) continue;
+    if (!pairing.a[i].is_paired()) continue;
     layers.push_back(i);
     only_inputs = only_inputs && pairing.a[i].is_input;
     const bool is_strict = diff.tolerance < kDiffTolerance;
     const double allowed =
         std::max(diff.tolerance, is_strict ? 0 : rounding_in_softmax(pairing.a, i, before));
     LayerPair& pair = diff.pairs.emplace_back(
-        LayerPair{pairing.a[i].info, pairing.b[pairing.twin_of_a[i]].info, pairing.found[i],
-                  pairing.error(i) <= allowed, before[i], reaches_output[pairing.a[i].base]});
+        LayerPair{pairing.a[i].info, pairing.b[pairing.a[i].twin].info, pairing.a[i].discrepancy,
+                  pairing.a[i].error() <= allowed, before[i], reaches_output[pairing.a[i].base]});
     if (swapped) std::swap(pair.a, pair.b);
   }
   if (only_inputs) {
@@ -230,10 +218,9 @@ void report(const Pairing& pairing, const std::vector<Twins>& convolutions, bool
   find_differences(diff);
 
   const int first = diff.first_difference ? layers[*diff.first_difference] : -1;
-  describe_party({pairing.a, pairing.twin_of_a}, first, pairing.b, swapped ? 'A' : 'B',
-                 swapped ? diff.b : diff.a);
-  describe_party({pairing.b, pairing.twin_of_b}, first < 0 ? -1 : pairing.twin_of_a[first],
-                 pairing.a, swapped ? 'B' : 'A', swapped ? diff.a : diff.b);
+  describe_party(pairing.a, first, pairing.b, swapped ? 'A' : 'B', swapped ? diff.b : diff.a);
+  describe_party(pairing.b, first < 0 ? -1 : pairing.a[first].twin, pairing.a, swapped ? 'B' : 'A',
+                 swapped ? diff.a : diff.b);
   if (first >= 0) {
     diff.clues = clues_for(pairing, convolutions, first);
   }
@@ -241,7 +228,7 @@ void report(const Pairing& pairing, const std::vector<Twins>& convolutions, bool
 
   diff.drawn = place_of_drawn(diff, drawn);
   const int shown = layers[diff.drawn];
-  const auto [a, b] = lined_up(pairing.a[shown].values, pairing.b[pairing.twin_of_a[shown]].values);
+  const auto [a, b] = lined_up(pairing.a[shown].values, pairing.b[pairing.a[shown].twin].values);
   // Copies, as the values may be a caller's.
   diff.drawn_a = Tensor(a.shape(), a.values());
   diff.drawn_b = Tensor(b.shape(), b.values());

@@ -63,18 +63,31 @@ Sums sums_of(const float* a, const float* b, int64_t count) {
   return sums;
 }
 
-Reading reading_of(const Tensor& stored, const Axes& order) {
+AxisOrder sampled_in(const Tensor& stored, const Axes& order) {
   const Shape shape = permuted(stored.shape(), order);
   const Shape strides = permuted(strides_of(stored.shape()), order);
-  Reading reading{order, without_unit_axes(shape)};
+  AxisOrder sampled{order, without_unit_axes(shape)};
   const int64_t size = stored.size();
   for (int64_t i = 0; i < std::min(size, kSampledValues); ++i) {
     // Steps of the golden ratio fall in with no row's or channel's period.
     const double share = std::fmod(static_cast<double>(i) * std::numbers::phi, 1);
     const int64_t place = size <= kSampledValues ? i : static_cast<int64_t>(share * size);
-    reading.sample.push_back(stored.data()[offset_of(place, shape, strides)]);
+    sampled.sample.push_back(stored.data()[offset_of(place, shape, strides)]);
   }
-  return reading;
+  const float* sample = sampled.sample.data();
+  sampled.norm =
+      std::max(std::sqrt(sums_of(sample, sample, std::ssize(sampled.sample)).a), kSmallestNorm);
+  return sampled;
+}
+
+bool may_be_same(const AxisOrder& x, const AxisOrder& y) {
+  double allowed = kSameValues * std::max(x.norm, y.norm);
+  allowed *= allowed;
+  for (size_t i = 0; i < std::min(x.sample.size(), y.sample.size()) && allowed >= 0; ++i) {
+    const double difference = static_cast<double>(x.sample[i]) - y.sample[i];
+    allowed -= difference * difference;
+  }
+  return !(allowed < 0);
 }
 
 }  // namespace
@@ -99,27 +112,39 @@ Values::Values(const LayerValues& layer, bool layout_known)
         rank < 2 ? layer.order : permuted(layer.order, move_axis_order(rank, axis, rank - 1));
     if (std::ranges::count(seen, telling(order)) > 0) return;
     seen.push_back(telling(order));
-    readings.push_back(reading_of(stored, order));
-    readings.back().is_natural = seen.back() == telling(layer.order);
+    orders.push_back(sampled_in(stored, order));
+    orders.back().is_natural = seen.back() == telling(layer.order);
   };
   read_with_last(layer.channel_axis);
   read_with_last(rank - 1);
   if (rank > 2) read_with_last(1);
   if (rank > 1 && !layout_known) read_with_last(0);
 
-  const std::vector<float>& sample = readings[0].sample;
+  const std::vector<float>& sample = orders[0].sample;
   const auto differs = [&](float value) { return std::abs(value - sample[0]) > 0; };
-  is_flat = sample.size() == 1 ? sample[0] == 0 : std::ranges::none_of(sample, differs);
+  is_constant = sample.size() == 1 ? sample[0] == 0 : std::ranges::none_of(sample, differs);
   has_negatives = std::ranges::any_of(sample, [](float value) { return value < 0; });
 }
 
-Fit best_fit(const Values& a, const Values& b) {
-  Fit best;
+Keys Values::keys() const {
+  if (is_constant) return {};
+  Keys found;
+  for (const AxisOrder& order : orders) {
+    // Two norms differ by no more than the values do, so they are in one bin or in neighbours.
+    const auto bin = std::llround(std::log(order.norm) / (2 * kSameValues));
+    const size_t key = (static_cast<size_t>(stored.size()) << 32) + bin;
+    found.insert(found.end(), {key, key + 1});
+  }
+  return found;
+}
+
+Alignment align(const Values& a, const Values& b) {
+  Alignment best;
   if (a.stored.size() != b.stored.size()) return best;
-  for (int i = 0; i < std::ssize(a.readings); ++i) {
-    for (int j = 0; j < std::ssize(b.readings); ++j) {
-      const Reading& x = a.readings[i];
-      const Reading& y = b.readings[j];
+  for (int i = 0; i < std::ssize(a.orders); ++i) {
+    for (int j = 0; j < std::ssize(b.orders); ++j) {
+      const AxisOrder& x = a.orders[i];
+      const AxisOrder& y = b.orders[j];
       if ((a.has_one_order || b.has_one_order) && !(x.is_natural && y.is_natural)) continue;
       const bool same_shape = x.extents == y.extents;
       if (!same_shape && x.extents.size() == y.extents.size()) continue;
@@ -132,17 +157,27 @@ Fit best_fit(const Values& a, const Values& b) {
   return best;
 }
 
+std::optional<Alignment> align_if_same(const Values& a, const Values& b) {
+  for (const AxisOrder& x : a.orders) {
+    if (std::ranges::none_of(b.orders, [&](const AxisOrder& y) { return may_be_same(x, y); }))
+      continue;
+    const Alignment alignment = align(a, b);
+    return alignment.error <= kSameValues ? std::optional(alignment) : std::nullopt;
+  }
+  return {};
+}
+
 std::pair<Tensor, Tensor> lined_up(const Values& a, const Values& b) {
-  const Fit fit = best_fit(a, b);
-  const Tensor x = transposed(a.stored, a.readings[std::max(fit.reading_a, 0)].order);
-  const Tensor y = transposed(b.stored, b.readings[std::max(fit.reading_b, 0)].order);
-  if (!fit.comparable()) return {x, y};
+  const Alignment alignment = align(a, b);
+  const Tensor x = transposed(a.stored, a.orders[std::max(alignment.order_a, 0)].axes);
+  const Tensor y = transposed(b.stored, b.orders[std::max(alignment.order_b, 0)].axes);
+  if (!alignment.comparable()) return {x, y};
   const Shape& shape = x.rank() >= y.rank() ? x.shape() : y.shape();
   return {x.reshaped(shape), y.reshaped(shape)};
 }
 
 Discrepancy measure(const Values& a, const Values& b) {
-  if (!best_fit(a, b).comparable()) return {.error = kIncomparable, .comparable = false};
+  if (!align(a, b).comparable()) return {.error = kIncomparable, .comparable = false};
   const std::pair<Tensor, Tensor> both = lined_up(a, b);
   const int64_t size = both.first.size();
   std::vector<Sums> blocks(ceil_div(size, kValuesInBlock));

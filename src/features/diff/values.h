@@ -1,25 +1,31 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "cnnscope/diff.h"
 #include "cnnscope/layer.h"
+#include "features/diff/candidates.h"
 
 // Compares two layers' values, whatever the order of their axes.
 namespace cnnscope::diffing {
 
 inline constexpr double kIncomparable = std::numeric_limits<double>::infinity();
+/// Layers that are this close are taken to hold the same values, whatever the user's tolerance.
+inline constexpr double kSameValues = kDiffTolerance;
 
 /// One order in which a layer's axes may line up with its twin's.
-struct Reading {
+struct AxisOrder {
   /// Of the stored tensor's axes.
-  Axes order;
+  Axes axes;
   /// Without those of 1.
   Shape extents;
   /// The values at a few places, which depend only on how many values there are.
   std::vector<float> sample;
+  /// Of the sample's finite values.
+  double norm = 0;
   /// The values come in the order in which a user gets them.
   bool is_natural = false;
 };
@@ -30,30 +36,35 @@ struct Values {
   /// may hold the channels too.
   Values(const LayerValues& layer, bool layout_known);
 
+  /// Layers that hold the same values share one of these. A constant layer has none.
+  Keys keys() const;
+
   /// float32.
   Tensor stored;
   /// The likeliest comes first, and has its channels last.
-  std::vector<Reading> readings;
+  std::vector<AxisOrder> orders;
   /// All sampled values are the same, so that agreeing with it proves nothing.
-  bool is_flat = true;
+  bool is_constant = true;
   bool has_negatives = false;
   /// It is an output map of one channel, which every layout holds in the same order.
   bool has_one_order = false;
 };
 
-/// The readings under which two layers are most alike, judged by their samples.
-struct Fit {
+/// The orders under which two layers are most alike, judged by their samples.
+struct Alignment {
   double error = kIncomparable;
   /// -1 where the shapes cannot be compared.
-  int reading_a = -1;
-  int reading_b = -1;
+  int order_a = -1;
+  int order_b = -1;
   /// False where one has axes that the other has merged.
   bool same_shape = false;
 
-  bool comparable() const { return reading_a >= 0; }
+  bool comparable() const { return order_a >= 0; }
 };
 
-Fit best_fit(const Values& a, const Values& b);
+Alignment align(const Values& a, const Values& b);
+/// Nothing unless the two hold the same values, which a few of them usually disprove.
+std::optional<Alignment> align_if_same(const Values& a, const Values& b);
 /// Both as dense arrays, which have one shape and their channels last if they are comparable.
 std::pair<Tensor, Tensor> lined_up(const Values& a, const Values& b);
 /// Reads every value.
