@@ -1,40 +1,95 @@
-"""Opens a model that is in memory, through a file that its own framework writes."""
+"""Opens a model that is in memory, through a file that its own framework writes.
 
+A file can lose what the model does, so the two are run on one input. Each framework has more than
+one way to write the file, and the first that agrees is taken.
+"""
+
+import functools
 import tempfile
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
 
 from . import _core
+from ._agreement import Sample, first_difference
+from ._model import Model
 
 
-def load_live(model: Any, example: object, replace: Mapping[str, str]) -> _core.Model:
+class LiveModel(Protocol):
+    file: str
+    # What to do about a layer that differs.
+    advice: str
+
+    def writers(self) -> Sequence[Callable[[Path], None]]: ...
+
+    def probe(self, snapshot: Model) -> list[NDArray[Any]]:
+        """Inputs for both to run on."""
+
+    def run(self, inputs: Sequence[NDArray[Any]], outputs: Sequence[str]) -> Mapping[str, Sample]:
+        """Leaves the model as it was. `outputs` are the snapshot's."""
+
+
+def load_live(model: Any, example: object, replace: Mapping[str, str]) -> Model:
     """A snapshot of a Keras or PyTorch model."""
+    live = _live_model(model, example)
+    failures: list[_core.Error] = []
+    difference: str | None = None
+    unchecked: tuple[Model, Exception] | None = None
+    for write in live.writers():
+        try:
+            snapshot = _snapshot(write, live.file, replace)
+        except _core.Error as error:
+            failures.append(error)
+            continue
+        try:
+            difference = _difference(live, snapshot, replace)
+        except Exception as error:  # The model's own code may reject a random input in any way.
+            unchecked = snapshot, error
+            continue
+        if difference is None:
+            return snapshot
+    if difference:
+        raise _core.Error(f"{Path(live.file).stem}: {difference}. {live.advice}")
+    if unchecked is None:
+        raise failures[-1]
+    cause = str(unchecked[1]).strip().partition("\n")[0]
+    warnings.warn(f"{live.file} could not be checked against the live model: {cause}", stacklevel=3)
+    return unchecked[0]
+
+
+def _live_model(model: Any, example: object) -> LiveModel:
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    write: Callable[[Any, object, Path], None]
     # Keras comes first: on its PyTorch backend, its models are PyTorch modules too.
     if packages & {"keras", "tf_keras"} and hasattr(model, "save"):
         if example is not None:
             raise _core.UsageError("a Keras model knows its inputs. Leave the example out")
-        file, write = f"{model.name}.keras", _save_keras
-    elif "torch" in packages and hasattr(model, "named_modules"):
-        from ._torch import export_onnx
+        from ._keras import LiveKeras
 
-        file, write = f"{type(model).__name__}.onnx", export_onnx
-    else:
-        raise TypeError(
-            f"expected a path, a Keras model or a PyTorch module, not {type(model).__name__}"
-        )
+        return LiveKeras(model, "tf_keras" if "tf_keras" in packages else "keras")
+    if "torch" in packages and hasattr(model, "named_modules"):
+        from ._torch import LiveTorch
+
+        return LiveTorch(model, example)
+    raise TypeError(
+        f"expected a path, a Keras model or a PyTorch module, not {type(model).__name__}"
+    )
+
+
+def _snapshot(write: Callable[[Path], None], file: str, replace: Mapping[str, str]) -> Model:
     # Loading copies the files, so their contents outlive their names.
     with tempfile.TemporaryDirectory(prefix="cnnscope-") as folder:
-        write(model, example, Path(folder, file))
-        return _core.Model.load(Path(folder, file), "", dict(replace), file)
+        write(Path(folder, file))
+        return Model(_core.Model.load(Path(folder, file), "", dict(replace), file))
 
 
-def _save_keras(model: Any, example: object, path: Path) -> None:
-    if not model.built:
-        raise _core.Error(f"{model.name}: the model is not built. Start it with a keras.Input")
-    try:
-        model.save(str(path))
-    except (NotImplementedError, TypeError, ValueError) as error:
-        raise _core.Error(f"{model.name}: Keras cannot save this model: {error}") from error
+def _difference(live: LiveModel, snapshot: Model, replace: Mapping[str, str]) -> str | None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They would be about an input that the user never gave.
+        inputs = live.probe(snapshot)
+        layers = snapshot.run(dict(zip(snapshot.inputs, inputs, strict=True)))
+        return first_difference(
+            layers, functools.partial(live.run, inputs, layers.outputs), replace
+        )

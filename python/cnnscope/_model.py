@@ -236,8 +236,9 @@ def load(
 ) -> Model:
     """Opens a Keras or ONNX file, or takes a snapshot of a live Keras model or PyTorch module.
 
-    Nothing in a file is ever run. A PyTorch module is run once, on `example`: a tensor, or a tuple
-    of them, of the size that you will use. Its layers go by their module names.
+    Nothing in a file is ever run. A live model is run, to check that the snapshot agrees with it.
+    A PyTorch module needs an `example`: a tensor, or a tuple of them, of the size that you will
+    use. Its layers go by their module names.
 
     `weights` is for a .json architecture. `replace` stands known layers in for ones that cannot
     run: `{"lambda_1": "Rescaling(scale=0.5, offset=-1)"}`.
@@ -247,7 +248,7 @@ def load(
             raise _core.UsageError("a live model has its own weights. Leave them out")
         from ._live import load_live  # Here, because its imports take longer than most loads.
 
-        return Model(load_live(model, example, replace or {}))
+        return load_live(model, example, replace or {})
     if example is not None:
         raise _core.UsageError("`example` is for a PyTorch module. Give pictures to `run`")
     return Model(_core.Model.load(model, weights or "", dict(replace or {}), ""))

@@ -1,7 +1,9 @@
 """Live PyTorch modules against their own forward hooks. test_live_torch.py runs this file."""
 
+import dataclasses
 import os
 import tempfile
+import warnings
 from collections import Counter
 
 import cnnscope
@@ -96,8 +98,70 @@ def check_all():
         cnnscope.load(plain, torch.zeros(1, 5, 8, 8))
 
 
+class Calls(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@dataclasses.dataclass
+class Prediction:
+    scores: torch.Tensor
+    note: str
+    maps: list
+
+
+def check_wrappers_and_outputs():
+    x = torch.randn(2, 3, 8, 8)
+    plain = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Conv2d(4, 2, 1))
+    want, _ = results_by_module(plain, x)
+    in_place = nn.Sequential(*plain)
+    in_place.compile(backend="eager")
+    compiled = torch.compile(plain, backend="eager")
+    parts = nn.Sequential(
+        torch.compile(plain[0], backend="eager"), plain[1], nn.DataParallel(plain[2])
+    )
+    for module in (compiled, nn.DataParallel(compiled), in_place, parts):
+        before = [name for name, _ in module.named_modules()]
+        layers = cnnscope.load(module, x).run(x)
+        assert [name for name, _ in module.named_modules()] == before
+        for name, values in want.items():
+            assert_close(layers[name], values, name=name)
+
+    layers = cnnscope.load(Calls(torch.compile(lambda x: x.relu(), backend="eager")), x).run(x)
+    assert_close(layers[layers.outputs[0]], x.relu())
+
+    layers = cnnscope.load(Calls(lambda x: Prediction(x.mean((2, 3)), "", [-x])), x).run(x)
+    for name, values in zip(layers.outputs, [x.mean((2, 3)), -x], strict=True):
+        assert_close(layers[name], values)
+
+
+def check_what_the_export_loses():
+    x, example = torch.rand(3, 3, 8, 8) * 3, torch.ones(1, 3, 8, 8)
+    for mended in (
+        nn.AvgPool2d(3, 2, 1, count_include_pad=False, divisor_override=2),
+        Calls(lambda x: nn.functional.avg_pool2d(x, (2, 3), divisor_override=1)),
+        Calls(lambda x: x / x.max().item()),
+        Calls(lambda x: x.reshape(len(x), -1)),
+    ):
+        layers = cnnscope.load(mended, example).run(x)
+        assert_close(layers[layers.outputs[0]], mended(x))
+    for function in (lambda x: x - float(x.mean()), lambda x: x if x.std() == 0 else -x):
+        module = nn.Sequential(nn.ReLU(), Calls(function), nn.Conv2d(3, 3, 1))
+        with np.testing.assert_raises_regex(cnnscope.Error, "layer '1' gives other values"):
+            cnnscope.load(module, example)
+    half = torchvision.models.resnet18().bfloat16()
+    assert not cnnscope.load(half, torch.zeros(1, 3, 32, 32).bfloat16()).summary().data["skipped"]
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
+    warnings.filterwarnings("error", ".*could not be checked")
     check_all()
+    check_wrappers_and_outputs()
+    check_what_the_export_loses()
     assert not [name for name in os.listdir(tempfile.gettempdir()) if name.startswith("cnnscope")]
     print("checked")

@@ -125,7 +125,7 @@ class Lowering {
       });
     }
     Values results = run(network, operands, inner);
-    if (visit.entry.time_axes == 0) return results;
+    if (visit.entry.time_axes == 0 && visit.entry.traced_class.empty()) return results;
     for (size_t i = 0; i < results.size(); ++i) {
       if (!results[i].blocked_by.empty()) return skip(visit, "", results[i].blocked_by);
       const Expr y = unfolded(results[i].expr, inner, visit.scope.folded.size());
@@ -193,7 +193,7 @@ class Lowering {
     }
     const ValueId end_node = graph_.size();
     Layer layer{output == 0 ? visit.name : distinct(fmt::format("{}:{}", visit.name, output)),
-                visit.entry.type, unfolded(y, visit.scope, 0).view, first_node, end_node};
+                visit.entry.shown_type(), unfolded(y, visit.scope, 0).view, first_node, end_node};
     if (output == 0) layer.weights = visit.entry.weights;
     graph_.layers.push_back(std::move(layer));
     return {std::move(y), graph_.layers.back().name};
@@ -201,7 +201,7 @@ class Lowering {
 
   Values skip(const Visit& visit, std::string_view problem, const std::string& blocked_by,
               bool replaceable = false) {
-    graph_.skipped.push_back({visit.name, visit.entry.type,
+    graph_.skipped.push_back({visit.name, visit.entry.shown_type(),
                               problem.empty() ? "" : skip_cause(visit.name, problem, replaceable),
                               blocked_by, visit.entry.weights});
     return {{{}, visit.name, blocked_by}};

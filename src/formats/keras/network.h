@@ -29,6 +29,8 @@ struct LayerEntry {
   std::unique_ptr<Network> network;
   /// How many TimeDistributed layers wrap `network`.
   int time_axes = 0;
+  /// Where the Python module has traced a live layer's code into `network`: that layer's class.
+  std::string traced_class = {};
   const OperationRow* operation = nullptr;
   Recipe recipe;
   /// Why it cannot run, to follow "layer 'x' ". Its weights are then whatever the file holds.
@@ -36,6 +38,8 @@ struct LayerEntry {
 
   /// One for each of the recipe's slots.
   std::vector<Weight> weights;
+
+  const std::string& shown_type() const { return traced_class.empty() ? type : traced_class; }
 };
 
 /// One result of an earlier step.

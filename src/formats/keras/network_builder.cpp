@@ -35,6 +35,7 @@ void NetworkBuilder::understand(const Json& serialized, LayerEntry& entry) const
   }
   if (is_model(*inner)) {
     entry.time_axes = time_axes;
+    entry.traced_class = serialized["config"]["traced_class"].text;
     entry.network = std::make_unique<Network>(read_model(*inner, dialect, depth_ + 1));
     return;
   }
