@@ -10,13 +10,16 @@ from keras_support import (
     assert_same_layers,
     both_versions,
     check_model,
+    entry,
     framework,
     layer_outputs,
     random_inputs,
     rewrite_archive,
+    sequential,
     side_by_side,
+    write_h5,
 )
-from support import assert_close
+from support import assert_close, run_program
 
 
 def as_written_by(version, model, folder):
@@ -141,3 +144,41 @@ def test_uint8_arithmetic_wraps_and_rounds(version, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (2, 6, 8, 3), dtype=np.uint8)
     got = cnnscope.load(tmp_path / "model.keras").run(pixels.astype(np.float32))
     assert_same_layers(got, layer_outputs(model, [pixels]))
+
+
+def assert_warns(path, words):
+    np.save(path.with_name("x.npy"), np.ones((1, 4, 4, 3), np.float32))
+    done = run_program("dump", path, path.with_name("x.npy"), "-o", path.with_name("y.npz"))
+    assert (words in done.stderr) if words else "warning" not in done.stderr
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+@pytest.mark.parametrize("version", ["3.10.0", "3.12.0"])
+def test_a_lost_output_padding_is_named(version, is_last, tmp_path):
+    keras = framework("keras")
+    x = keras.Input((4, 4, 3))
+    y = keras.layers.Conv2DTranspose(2, 3, strides=2, name="up")(x)
+    keras.Model(x, y if is_last else keras.layers.ReLU()(y)).save(tmp_path / "model.keras")
+
+    def as_then(files):
+        files["metadata.json"] = json.dumps({"keras_version": version})
+        files["config.json"] = files["config.json"].replace(b'"output_padding": null, ', b"")
+
+    path = rewrite_archive(tmp_path / "model.keras", tmp_path / "old.keras", as_then)
+    is_lost = is_last and version == "3.12.0"
+    assert_warns(path, "layer 'up' may have had an output_padding" if is_lost else "")
+
+
+def test_a_lost_slope_is_named(tmp_path):
+    layer = entry("Activation", "bend", activation="leaky_relu")
+    path = write_h5(tmp_path / "model.h5", sequential((4, 4, 3), layer), keras_version="2.4.0")
+    assert_warns(path, "layer 'bend' has an activation that the file calls leaky_relu")
+
+
+def test_a_lost_version_is_named(tmp_path):
+    keras = framework("keras")
+    x = keras.Input((4, 4, 3))
+    model = keras.Model(x, keras.layers.BatchNormalization(name="norm")(x, training=True))
+    (tmp_path / "model.json").write_text(model.to_json())
+    model.save_weights(tmp_path / "model.weights.h5")
+    assert_warns(tmp_path / "model.json", "layer 'norm' gave other values before Keras 3.16")
