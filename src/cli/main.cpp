@@ -114,7 +114,9 @@ int main(int argc, char** argv) {
   using namespace cnnscope::cli;
   cnnscope::name_options_as_flags();
   try {
-    return run_program(argc, argv);
+    const int status = run_program(argc, argv);
+    finish_output();
+    return status;
   } catch (const cnnscope::UsageError& error) {
     report_error(error.what());
     return kBadUsage;

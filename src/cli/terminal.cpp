@@ -18,6 +18,13 @@ void print_line(std::string_view line) {
   std::puts(printable(line).c_str());
 }
 
+void finish_output() {
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return;
+  throw Error(
+      "standard output could not be written, so the result is incomplete. Check that its disk has "
+      "room");
+}
+
 void note(std::string_view line) {
   std::fflush(stdout);
   std::fputs((printable(line) + "\n").c_str(), stderr);

@@ -10,6 +10,8 @@ namespace cnnscope::cli {
 
 /// One line of the result, on standard output.
 void print_line(std::string_view line);
+/// Throws Error if any of standard output could not be written.
+void finish_output();
 /// One line about the work, on standard error.
 void note(std::string_view line);
 /// Prints each. Returns kDoneInPart if one says that something was left out, or else kDone.
