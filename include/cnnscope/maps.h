@@ -45,9 +45,10 @@ struct MapsResult {
   /// The file that the run is named after; empty for an input in memory.
   std::filesystem::path input;
   std::filesystem::path folder;
-  /// Why this one of several pictures could not be used. Nothing else is then set.
+  /// Why this one of several pictures could not be used. It then has no layers.
   std::string failure = {};
   Preprocessing preprocessing = {};
+  /// Those of the first of several pictures also say which files were skipped.
   std::vector<Note> notes = {};
   /// In the model's order.
   std::vector<DrawnLayer> layers = {};
@@ -58,7 +59,7 @@ struct MapsResult {
   const DrawnLayer* first_non_finite() const;
 };
 
-/// Either may throw to stop the work, which leaves no unfinished folder.
+/// Either may throw to stop the work, which leaves the pictures that were finished.
 struct MapsListener {
   /// Before each layer is drawn.
   std::function<void()> on_layer = [] {};

@@ -17,7 +17,7 @@
 namespace cnnscope {
 
 /// The pictures in and below a folder, whose subfolders are their classes. Hidden files, and what
-/// cnnscope has drawn there, are passed over.
+/// cnnscope has drawn there, are skipped and named in its notes.
 DataSet pictures_in(const std::filesystem::path& folder);
 /// These files. Without `classes`, one for each file, a file's class is the name of its folder.
 DataSet pictures_at(std::span<const std::filesystem::path> files,
@@ -96,9 +96,6 @@ std::vector<Evidence> evidence_for(const Model& model, const Scan& scan, const s
 /// The patches and projections of these channels, or else of the layer's strongest.
 Figure draw_scan_sheet(const Model& model, const Scan& scan, const std::string& layer,
                        std::span<const int64_t> channels = {}, const ScanDrawing& drawing = {});
-
-/// The checkpoint's name in an output folder.
-inline constexpr const char* kScanFile = "checkpoint.scan";
 
 /// Throws what write_scan would about the folder and the drawing, before the work is done.
 void check_scan_output(const Scan& scan, const std::filesystem::path& folder,

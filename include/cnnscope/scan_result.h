@@ -36,8 +36,8 @@ struct DataSet {
   /// Both are in order of their names' bytes, with none twice.
   std::vector<std::string> classes;
   std::vector<ScanPicture> pictures;
-  /// How many files in the folder are not pictures. It is not stored.
-  int64_t other_files = 0;
+  /// Which of the folder's files were skipped. It is not stored.
+  std::vector<Note> notes = {};
 
   std::filesystem::path path(int64_t picture) const { return root / pictures[picture].name; }
   int64_t count(ScanPicture::State state) const;
@@ -131,6 +131,9 @@ struct Finding {
   /// In the model's order.
   std::vector<Place> places;
 };
+
+/// The checkpoint's name in an output folder.
+inline constexpr const char* kScanFile = "checkpoint.scan";
 
 /// A whole or partial scan.
 struct Scan {

@@ -9,6 +9,7 @@
 #include "cli/model_arguments.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
+#include "cnnscope/interrupt.h"
 #include "cnnscope/text.h"
 
 namespace cnnscope::cli {
@@ -96,6 +97,7 @@ int run_maps(const MapsArguments& arguments) {
   const MapsOptions options = arguments.options();
   const Model model = arguments.model.load();
   const Interruption interruption;
+  const InterruptScope interrupts(Interruption::check);
   MapsReport report(model, arguments.output);
   write_maps(model, arguments.model.inputs(model), arguments.output, options,
              {Interruption::check, std::bind_front(&MapsReport::add, &report)});

@@ -86,6 +86,12 @@ std::string web_page(std::string_view name, std::string_view title, std::string_
                      fmt::arg("data", with_all_replaced(json, "<", "\\u003c")));
 }
 
+std::string styles_without_script(std::string_view name) {
+  return with_all_replaced(web_file("common.css"), R"(@media screen { :root[data-theme="dark"])",
+                           "@media (prefers-color-scheme: dark) { :root")
+      .append(web_file(fmt::format("{}.css", name)));
+}
+
 std::string html_text(std::string_view text) {
   std::string escaped;
   for (const char letter : printable(text)) {

@@ -12,6 +12,9 @@ namespace cnnscope {
 std::string web_page(std::string_view name, std::string_view title, std::string_view json,
                      bool shows_files = false);
 
+/// viewer/common.css and viewer/`name`.css for a page with no script, whose theme is the system's.
+std::string styles_without_script(std::string_view name);
+
 /// `text` made safe between tags and inside a quoted attribute.
 std::string html_text(std::string_view text);
 std::string base64(std::string_view bytes);

@@ -1,38 +1,18 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
-#include "features/maps/folder.h"
 #include "features/maps/pages.h"
+#include "media/own_files.h"
 #include "render/web_page.h"
 
 namespace cnnscope {
 namespace {
 
-constexpr std::string_view kIndexHead = R"(
-<html lang=en><meta charset=utf-8><meta name=viewport content="width=device-width,initial-scale=1">
-<style>
-:root { color-scheme: light dark; --page: #f4f5f7; --card: #fff; --ink: #1b1e23; --soft: #626a76; --line: #dcdfe4; --mark: #2a788e; --warn: #b3400c }
-@media (prefers-color-scheme: dark) { :root { --page: #15171b; --card: #1f2228; --ink: #e8eaed; --soft: #9aa3af; --line: #333841; --mark: #5ec9b5; --warn: #ffa06b } }
-body { margin: 0; display: flex; background: var(--page); color: var(--ink); font: 15px/1.5 Inter, system-ui, sans-serif; overflow-wrap: anywhere }
-nav { position: sticky; top: 0; flex: 0 0 16rem; height: 100vh; padding: 1rem 0; box-sizing: border-box; overflow: auto; background: var(--card); border-right: 1px solid var(--line); font-size: 13px }
-nav a { display: block; padding: .15rem 1rem; color: inherit; overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
-nav a:hover { background: var(--page) }
-main { flex: 1; min-width: 0; padding: 1.5rem clamp(.75rem, 3vw, 2.5rem) }
-@media (max-width: 50rem) { nav { display: none } }
-a { color: var(--mark); text-decoration: none }
-h1 { margin: 0 0 .25rem; font-size: 1.6rem } h2 { margin: 0 0 .5rem; font-size: 1rem }
-p { margin: .2rem 0 } p, small { color: var(--soft) } small { margin-left: .5rem; font-size: .85rem; font-weight: 400 }
-.warn { color: var(--warn) }
-section { margin: 1.75rem 0 } td { padding: .1rem 1rem .1rem 0; font-variant-numeric: tabular-nums }
-.bar { width: min(14rem, 25vw) } .bar div { height: .6rem; min-width: 1px; border-radius: 2px; background: var(--mark) }
-img { display: block; max-width: 100%; height: auto; border-radius: 4px; outline: 1px solid var(--line) }
-.bare img { border-radius: 0; image-rendering: pixelated }
-.strip section { overflow-x: auto } .strip img { max-width: none }
-</style>
-)";
-
 std::string index_start(const std::string& title) {
-  return fmt::format("{}{}<title>{}</title>\n", kIndexStart, kIndexHead, html_text(title));
+  return fmt::format(
+      "{}\n<html lang=en><meta charset=utf-8><meta name=viewport "
+      "content=\"width=device-width,initial-scale=1\">\n<style>\n{}</style>\n<title>{}</title>\n",
+      kMapsIndexStart, styles_without_script("maps"), html_text(title));
 }
 
 std::string index_line(std::string_view text, bool warns = false) {

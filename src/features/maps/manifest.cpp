@@ -98,18 +98,4 @@ std::string collection_manifest(const Model& model, std::span<const MapsResult> 
   return manifest_text(manifest);
 }
 
-std::vector<std::string> names_in_manifest(std::string_view manifest) {
-  std::vector<std::string> names;
-  bool is_name = false;
-  const auto collect = [&](int depth, JsonRecord::parse_event_t event, const JsonRecord& value) {
-    const bool is_key = event == JsonRecord::parse_event_t::key;
-    if (is_key)
-      is_name = depth == 3 && (value == "file" || value == "filters" || value == "folder");
-    if (is_name && !is_key && value.is_string()) names.push_back(value.get<std::string>());
-    return true;
-  };
-  if (JsonRecord::parse(manifest, collect, false).is_discarded()) return {};
-  return names;
-}
-
 }  // namespace cnnscope

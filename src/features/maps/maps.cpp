@@ -5,10 +5,10 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "core/threads.h"
-#include "features/maps/folder.h"
 #include "features/maps/pages.h"
 #include "features/maps/pictures.h"
 #include "features/maps/sheet_queue.h"
+#include "media/output_folder.h"
 #include "model/head.h"
 #include "model/job.h"
 
@@ -32,10 +32,7 @@ class MapsWriter {
     protect(options.labels);
   }
 
-  void protect(const fs::path& input) {
-    std::error_code absent;
-    inputs_.insert(canonical(input, absent));
-  }
+  void protect(const fs::path& input) { inputs_.insert(identity_of(input)); }
 
   void write_one(std::span<const Input> inputs, const fs::path& folder) const {
     const bool named = !inputs.empty() && path_of(inputs[0]);
@@ -46,39 +43,55 @@ class MapsWriter {
 
   /// Runs the model with each picture in turn as inputs[varying].
   void write_each(std::vector<Input> inputs, size_t varying, std::span<const FoundPicture> pictures,
-                  const fs::path& path) const {
-    MapsFolder folder(path, {}, inputs_);
+                  const fs::path& path, std::vector<Note> skipped_files) const {
+    OutputFolder folder(path, Writer::maps, {kIndexFile, kManifestFile}, inputs_);
     RunOptions run = options_.run;
     run.once = run.once && pictures.size() == 1;
     std::vector<MapsResult> results;
     std::set<std::string> written;
-    for (const FoundPicture& picture : pictures) {
-      MapsResult& result = results.emplace_back(MapsResult{picture.path, path / picture.name});
-      inputs[varying].source = picture.path;
-      std::optional<Job> job;
-      try {
-        job = model_.prepare(inputs, run);
-      } catch (const UsageError&) {
-        throw;
-      } catch (const Error& error) {
-        const std::string_view cause = error.what();
-        const std::string place = picture.path.string() + ": ";
-        result.failure = (cause.starts_with(place) ? "" : place) + error.what();
+    const auto finish = [&] {
+      folder.write(kManifestFile, collection_manifest(model_, results));
+      folder.write(kIndexFile, collection_index(model_, results));
+      folder.commit(written);
+    };
+    try {
+      for (const FoundPicture& picture : pictures) {
+        inputs[varying].source = picture.path;
+        MapsResult& result =
+            results.emplace_back(one_of_many(inputs, run, {picture.path, path / picture.name}));
+        if (result.failure.empty()) written.insert(picture.name);
+        if (results.size() == 1)
+          result.notes.insert(result.notes.begin(), skipped_files.begin(), skipped_files.end());
+        listener_.on_result(result, std::ssize(results), std::ssize(pictures));
+        result.layers = std::vector<DrawnLayer>();
       }
-      if (job) {
-        draw(*job, result);
-        written.insert(picture.name);
-      }
-      listener_.on_result(result, std::ssize(results), std::ssize(pictures));
-      result.layers = std::vector<DrawnLayer>();
+    } catch (...) {
+      // Otherwise this run's pictures would stay among an earlier one's, under that one's index.
+      if (!written.empty()) finish();
+      throw;
     }
     if (written.empty()) fail("none of the pictures could be used, so nothing was written");
-    folder.open(kManifestFile).write(collection_manifest(model_, results));
-    folder.open(kIndexFile).write(collection_index(model_, results));
-    folder.commit(written);
+    finish();
   }
 
  private:
+  /// A picture that cannot be used gives a result that says why.
+  MapsResult one_of_many(std::span<const Input> inputs, const RunOptions& run,
+                         MapsResult result) const {
+    std::optional<Job> job;
+    try {
+      job = model_.prepare(inputs, run);
+    } catch (const UsageError&) {
+      throw;
+    } catch (const Error& error) {
+      const std::string place = result.input.string() + ": ";
+      result.failure =
+          (std::string_view(error.what()).starts_with(place) ? "" : place) + error.what();
+    }
+    if (job) draw(*job, result);
+    return result;
+  }
+
   /// By their numbers, the layers that get a sheet, with their files.
   std::map<int, DrawnLayer> layers_to_draw(const Job& job, const SheetOptions& sheet) const {
     const size_t digits = std::max<size_t>(3, std::to_string(job.layers().size()).size());
@@ -121,7 +134,8 @@ class MapsWriter {
       if (!options_.labels.empty() && !drawn.contains(output)) wanted.push_back(output);
     }
 
-    MapsFolder folder(result.folder, files, inputs_);
+    files.insert(files.end(), {kIndexFile, kManifestFile});
+    OutputFolder folder(result.folder, Writer::maps, files, inputs_);
     SheetQueue queue(folder);
     job.stream(wanted, [&](const LayerValues& layer) {
       listener_.on_layer();
@@ -141,9 +155,7 @@ class MapsWriter {
       const auto kernel = layer.filters_file.empty() ? std::nullopt : filters(job, number);
       if (!kernel) continue;
       listener_.on_layer();
-      OutputFile& file = folder.open(layer.filters_file);
-      file.write(cnnscope::draw(*kernel).png());
-      file.close();
+      folder.write(layer.filters_file, cnnscope::draw(*kernel).png());
     }
 
     for (auto& entry : drawn) result.layers.push_back(std::move(entry.second));
@@ -152,8 +164,8 @@ class MapsWriter {
     result.skipped = job.skipped(options_.layers);
     result.notes = job.notes();
     add_notes(sheet_options, result);
-    folder.open(kManifestFile).write(run_manifest(model_, result, sheet_options));
-    folder.open(kIndexFile).write(run_index(model_, result, sheet_options));
+    folder.write(kManifestFile, run_manifest(model_, result, sheet_options));
+    folder.write(kIndexFile, run_index(model_, result, sheet_options));
     folder.commit();
   }
 
@@ -191,7 +203,7 @@ class MapsWriter {
   const MapsOptions& options_;
   const MapsListener& listener_;
   ClassNames names_;
-  std::set<fs::path> inputs_;
+  OutputFolder::Inputs inputs_;
 };
 
 }  // namespace
@@ -229,10 +241,11 @@ void write_maps(const Model& model, std::span<const Input> inputs, const fs::pat
     varying = std::ranges::find_if(inputs, is_folder) - inputs.begin();
     paths = {*path_of(inputs[varying])};
   }
-  std::vector<FoundPicture> pictures = find_pictures(paths);
+  std::vector<Note> skipped_files;
+  std::vector<FoundPicture> pictures = find_pictures(paths, skipped_files);
   for (const FoundPicture& picture : pictures) writer.protect(picture.path);
   if (options.pick) pick_pictures(pictures, *options.pick, options.seed);
-  writer.write_each({inputs.begin(), inputs.end()}, varying, pictures, folder);
+  writer.write_each({inputs.begin(), inputs.end()}, varying, pictures, folder, skipped_files);
 }
 
 }  // namespace cnnscope

@@ -16,7 +16,4 @@ std::string run_index(const Model& model, const MapsResult& result, const SheetO
 std::string collection_manifest(const Model& model, std::span<const MapsResult> results);
 std::string collection_index(const Model& model, std::span<const MapsResult> results);
 
-/// The sheets or subfolders that either manifest lists; none if it is damaged.
-std::vector<std::string> names_in_manifest(std::string_view manifest);
-
 }  // namespace cnnscope

@@ -7,7 +7,7 @@
 
 #include "cnnscope/sheet.h"
 #include "core/threads.h"
-#include "features/maps/folder.h"
+#include "media/output_folder.h"
 
 namespace cnnscope {
 
@@ -15,7 +15,7 @@ namespace cnnscope {
 /// are too small to share between threads, and this way the file system's work is shared too.
 class SheetQueue {
  public:
-  explicit SheetQueue(MapsFolder& folder) : folder_(folder) {}
+  explicit SheetQueue(OutputFolder& folder) : folder_(folder) {}
 
   void add(Sheet sheet, const std::string& file, int64_t values) {
     waiting_.push_back({std::move(sheet), file, values + kCostOfFile});
@@ -49,12 +49,10 @@ class SheetQueue {
   };
 
   void write(const Waiting& waiting) {
-    OutputFile& file = folder_.open(waiting.file);
-    waiting.sheet.encode([&](std::string_view bytes) { file.write(bytes); });
-    file.close();
+    folder_.write(waiting.file, [&](const Figure::Sink& sink) { waiting.sheet.encode(sink); });
   }
 
-  MapsFolder& folder_;
+  OutputFolder& folder_;
   std::vector<Waiting> waiting_;
   int64_t cost_ = 0;
 };

@@ -81,19 +81,10 @@ struct ScanPage {
   std::vector<SheetFile> sheets = {};
 };
 
-/// How the two tables begin, which marks them as ours.
-inline constexpr std::string_view kChannelsHeading =
-    "layer,channel,mean,variance,sparsity,fires,lowest,highest,non_finite,duplicate_of,best_class,"
-    "selectivity";
-inline constexpr std::string_view kHitsHeading =
-    "layer,channel,rank,value,picture,class,position,top,left,height,width";
-
 /// A row for each channel.
 void write_channels_table(const ScanPage& page, const ByteSink& sink);
 /// A row for each hit.
 void write_hits_table(const ScanPage& page, const ByteSink& sink);
 std::string scan_html(const ScanPage& page);
-/// Whether such a page refers to this file.
-bool page_shows_sheet(std::string_view page, std::string_view file);
 
 }  // namespace cnnscope

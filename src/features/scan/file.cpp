@@ -10,12 +10,12 @@
 #include "core/files.h"
 #include "core/input_limits.h"
 #include "features/scan/tally.h"
+#include "media/own_files.h"
 #include "media/signature.h"
 
 namespace cnnscope {
 namespace {
 
-constexpr std::string_view kScanMark = "cnnscope scan\n";
 constexpr uint16_t kScanVersion = 1;
 
 static_assert(std::endian::native == std::endian::little);

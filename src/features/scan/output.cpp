@@ -6,9 +6,8 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "core/threads.h"
-#include "features/maps/folder.h"
 #include "features/scan/evidence.h"
-#include "media/signature.h"
+#include "media/output_folder.h"
 
 namespace cnnscope {
 namespace {
@@ -17,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kChannelsFile = "channels.csv";
 constexpr const char* kHitsFile = "top.csv";
-constexpr std::string_view kSheetPrefix = "top_";
+const std::vector<std::string> kScanFiles = {kChannelsFile, kHitsFile, kScanFile, kIndexFile};
 
 /// All of a few layers. Of many, the last and widest at each size of map, as Zeiler and Fergus
 /// show.
@@ -54,63 +53,11 @@ std::vector<const ScannedLayer*> layers_to_draw(const Scan& scan, const ScanDraw
   return chosen;
 }
 
-[[noreturn]] void fail_as_in_the_way(const fs::path& file) {
-  fail<UsageError>(
-      "{}: no scan wrote this, and it will not be replaced. Move it, or choose another output "
-      "folder",
-      file.string());
+/// Both numbers count from 0.
+std::string scan_sheet_name(int64_t layer, const std::string& name, int64_t sheet) {
+  return fmt::format("top_{:03}_{}{}.png", layer, safe_file_name(name),
+                     sheet == 0 ? "" : fmt::format("_{}", sheet + 1));
 }
-
-/// Throws if the file exists without `mark` near its start.
-void require_ours(const fs::path& file, std::string_view mark) {
-  std::error_code ignored;
-  const fs::file_status status = symlink_status(file, ignored);
-  if (!exists(status)) return;
-  if (is_regular_file(status) && file_size(file, ignored) > 0) {
-    const auto contents = within(file.string(), [&] { return MappedFile::open(file); });
-    if (contents->text().substr(0, 512).find(mark) != std::string_view::npos) return;
-  }
-  fail_as_in_the_way(file);
-}
-
-/// Writes files under hidden names, and puts them in place together.
-class ScanFolder {
- public:
-  explicit ScanFolder(fs::path path) : path_(std::move(path)) {
-    std::error_code error;
-    create_directories(path_, error);
-    if (error) {
-      fail("{}: cannot be made a folder: {}. Choose another", path_.string(), error.message());
-    }
-  }
-
-  /// `write` gets a ByteSink.
-  template <class Write>
-  void add(const std::string& name, const Write& write) {
-    OutputFile& file = files_.try_emplace(name, path_ / name).first->second;
-    write([&](std::string_view piece) { file.write(piece); });
-    file.close();
-  }
-
-  /// Also removes the sheets of the page that it replaces.
-  void commit() {
-    std::error_code ignored;
-    if (exists(path_ / kIndexFile, ignored)) {
-      const auto page = MappedFile::open(path_ / kIndexFile);
-      for (const fs::directory_entry& entry : fs::directory_iterator(path_, ignored)) {
-        const fs::path& file = entry.path();
-        if (is_scan_sheet(file) && page_shows_sheet(page->text(), file.filename().native())) {
-          fs::remove(file, ignored);
-        }
-      }
-    }
-    for (auto& [name, file] : files_) file.commit();
-  }
-
- private:
-  fs::path path_;
-  std::map<std::string, OutputFile> files_;
-};
 
 struct PlannedSheet {
   const ScannedLayer* layer;
@@ -137,7 +84,7 @@ std::vector<PlannedSheet> plan_sheets(const ScanContext& context, const ScanDraw
 
 /// Returns lines that a user should see.
 std::vector<Note> write_sheets(const ScanContext& context, const std::vector<PlannedSheet>& sheets,
-                               ScanFolder& folder, ScanPage& page, const ScanProgress& progress) {
+                               OutputFolder& folder, ScanPage& page, const ScanProgress& progress) {
   int64_t total = 0;
   int64_t undrawn = 0;
   for (const ScannedLayer& layer : context.scan.layers) {
@@ -158,7 +105,7 @@ std::vector<Note> write_sheets(const ScanContext& context, const std::vector<Pla
           done += more;
           if (progress) progress(done, total);
         });
-    folder.add(planned.file, [&](const ByteSink& sink) { sheet.finish().encode(sink); });
+    folder.write(planned.file, [&](const ByteSink& sink) { sheet.finish().encode(sink); });
     page.sheets.push_back({planned.layer, planned.file, sheet.layout});
     gaps.merge(sheet.gaps);
   }
@@ -177,20 +124,6 @@ std::vector<Note> write_sheets(const ScanContext& context, const std::vector<Pla
 
 }  // namespace
 
-std::string scan_sheet_name(int64_t layer, const std::string& name, int64_t sheet) {
-  return fmt::format("{}{:03}_{}{}.png", kSheetPrefix, layer, safe_file_name(name),
-                     sheet == 0 ? "" : fmt::format("_{}", sheet + 1));
-}
-
-bool is_scan_sheet(const fs::path& file) {
-  const std::string name = file.filename();
-  const size_t digits_end = name.find_first_not_of("0123456789", kSheetPrefix.size());
-  std::error_code ignored;
-  return name.starts_with(kSheetPrefix) && name.ends_with(".png") &&
-         digits_end >= kSheetPrefix.size() + 3 && name[digits_end] == '_' &&
-         !is_symlink(file, ignored) && is_own_png(file_signature(file));
-}
-
 void check_scan_output(const Scan& scan, const fs::path& folder, const ScanDrawing& drawing) {
   scan_rule(drawing.method);
   if (drawing.channels.value_or(0) < 0)
@@ -200,10 +133,7 @@ void check_scan_output(const Scan& scan, const fs::path& folder, const ScanDrawi
   if (folder.empty() || (exists(folder, ignored) && !is_directory(folder, ignored))) {
     fail<UsageError>("{}: this is not a folder. Choose another output name", folder.string());
   }
-  Scan::check_replaceable(folder / kScanFile);
-  require_ours(folder / kChannelsFile, kChannelsHeading);
-  require_ours(folder / kHitsFile, kHitsHeading);
-  require_ours(folder / kIndexFile, R"(<meta name="generator" content="cnnscope scan">)");
+  OutputFolder::check(folder, Writer::scan, kScanFiles, {});
 }
 
 std::vector<Note> write_scan(const Model& model, const Scan& scan, const fs::path& folder,
@@ -213,20 +143,18 @@ std::vector<Note> write_scan(const Model& model, const Scan& scan, const fs::pat
   check_scan_output(scan, folder, drawing);
   const ScanContext context(model, scan, drawing);
   const std::vector<PlannedSheet> sheets = plan_sheets(context, drawing);
+  std::vector<std::string> names = kScanFiles;
+  for (const PlannedSheet& sheet : sheets) names.insert(names.end() - 1, sheet.file);
+  const OutputFolder::Inputs none;
+  OutputFolder files(folder, Writer::scan, names, none);
   std::error_code ignored;
-  for (const PlannedSheet& sheet : sheets) {
-    const fs::path file = folder / sheet.file;
-    if (exists(symlink_status(file, ignored)) && !is_scan_sheet(file)) fail_as_in_the_way(file);
-  }
-
-  ScanFolder files(folder);
   ScanPage page{scan, scan.findings(), drawing.method, relative(scan.data.root, folder, ignored),
                 std::bind_front(&ScanContext::field, &context)};
   std::vector<Note> notes = write_sheets(context, sheets, files, page, progress);
-  files.add(kChannelsFile, [&](const ByteSink& sink) { write_channels_table(page, sink); });
-  files.add(kHitsFile, [&](const ByteSink& sink) { write_hits_table(page, sink); });
-  files.add(kIndexFile, [&](const ByteSink& sink) { sink(scan_html(page)); });
-  files.add(kScanFile, [&](const ByteSink& sink) { scan.encode(sink); });
+  files.write(kChannelsFile, [&](const ByteSink& sink) { write_channels_table(page, sink); });
+  files.write(kHitsFile, [&](const ByteSink& sink) { write_hits_table(page, sink); });
+  files.write(kIndexFile, scan_html(page));
+  files.write(kScanFile, [&](const ByteSink& sink) { scan.encode(sink); });
   files.commit();
   return notes;
 }

@@ -175,10 +175,6 @@ class ScanPageData {
 
 }  // namespace
 
-bool page_shows_sheet(std::string_view page, std::string_view file) {
-  return page.find(fmt::format(R"("file":"{}")", address_of(file))) != std::string_view::npos;
-}
-
 std::string scan_html(const ScanPage& page) {
   const std::string data = json_line(ScanPageData(page).whole());
   return web_page("scan", page.scan.model + " · scan", data, true);

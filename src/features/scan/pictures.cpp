@@ -1,12 +1,10 @@
 // Finds a data set's pictures and classes.
 #include <algorithm>
-#include <set>
 
+#include "cnnscope/scan.h"
 #include "core/error.h"
-#include "features/maps/folder.h"
-#include "features/maps/pictures.h"
 #include "features/scan/merge.h"
-#include "features/scan/sources.h"
+#include "media/folder_walk.h"
 
 namespace cnnscope {
 namespace {
@@ -22,62 +20,6 @@ fs::path absolute_name(const fs::path& path) {
   return "/" / normal.relative_path();
 }
 
-/// Follows links, as data sets are often put together from them, but enters no folder twice.
-class PictureWalk {
- public:
-  explicit PictureWalk(const fs::path& root) {
-    std::error_code ignored;
-    fs::path above = canonical(root, ignored);
-    while (entered_.insert(above).second) above = above.parent_path();
-    visit(root, "");
-    // Links come last, so that a folder that is there in its own right keeps its name.
-    while (!links_.empty()) {
-      const LabelledFile link = std::move(links_.extract(links_.begin()).mapped());
-      enter(link.path, link.label);
-    }
-  }
-
-  std::vector<LabelledFile> files;
-  int64_t others = 0;
-
- private:
-  void enter(const fs::path& folder, const std::string& label) {
-    std::error_code ignored;
-    if (entered_.insert(canonical(folder, ignored)).second) {
-      visit(folder, label);
-    }
-  }
-
-  void visit(const fs::path& folder, const std::string& label) {
-    std::error_code error;
-    std::error_code ignored;
-    const bool is_output = exists(folder / kScanFile, ignored);
-    const bool has_maps = holds_maps(folder);
-    for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-         entry.increment(error)) {
-      const fs::path& path = entry->path();
-      const std::string name = path.filename();
-      if (name.starts_with('.') || is_scan_sheet(path) || (has_maps && written_by_us(path)))
-        continue;
-      if (!entry->is_directory(ignored)) {
-        const bool is_wanted = is_meant_as_picture(path);
-        if (is_wanted) files.push_back({path, label});
-        others += is_wanted || is_output ? 0 : 1;
-      } else if (entry->is_symlink(ignored)) {
-        links_[path] = {path, label.empty() ? name : label};
-      } else {
-        enter(path, label.empty() ? name : label);
-      }
-    }
-    if (error && label.empty()) fail("{}: cannot be listed: {}", folder.string(), error.message());
-    // It will be listed as unreadable.
-    if (error) files.push_back({folder, ""});
-  }
-
-  std::set<fs::path> entered_;
-  std::map<std::string, LabelledFile> links_;
-};
-
 }  // namespace
 
 DataSet pictures_in(const fs::path& folder) {
@@ -87,11 +29,12 @@ DataSet pictures_in(const fs::path& folder) {
          exists(folder, ignored) ? "this is not a folder" : "no such folder");
   }
   const fs::path root = absolute_name(folder);
-  PictureWalk walk(root);
-  if (walk.files.empty())
-    fail("{}: this folder holds no pictures. Check the path", folder.string());
-  DataSet data = make_data_set(std::move(walk.files), root);
-  data.other_files = walk.others;
+  FolderListing listing = list_pictures(root, false);
+  std::vector<LabelledFile> files;
+  files.reserve(listing.files.size());
+  for (const auto& [path, subfolder] : listing.files) files.push_back({path, subfolder});
+  DataSet data = make_data_set(std::move(files), root);
+  data.notes = std::move(listing.notes);
   return data;
 }
 

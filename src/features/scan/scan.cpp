@@ -37,10 +37,7 @@ struct Scanner::State {
       notes.push_back({fmt::format("size: {}x{}, as the model leaves it open. Set another with {}",
                                    size[0], size[1], option("size"))});
     }
-    if (data.other_files > 0) {
-      notes.push_back(
-          {fmt::format("passed over, as no pictures: {}", counted(data.other_files, "file"))});
-    }
+    notes.insert(notes.end(), data.notes.begin(), data.notes.end());
     scan = {model.path().filename(), 0,           size,           input.resize,
             input.preprocessing,     options.top, std::move(data)};
     skipped = feed.skipped(options.layers);

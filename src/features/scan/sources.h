@@ -28,9 +28,4 @@ Tensor read_pixels(const InputFeed& input, const std::filesystem::path& root, Sc
 bool is_unchanged(const std::filesystem::path& file, const std::filesystem::path& root,
                   const ScanPicture& scanned);
 
-/// The file of a layer's sheet. Both count from 0.
-std::string scan_sheet_name(int64_t layer, const std::string& name, int64_t sheet);
-/// Whether a scan drew this file.
-bool is_scan_sheet(const std::filesystem::path& file);
-
 }  // namespace cnnscope

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "features/scan/figures.h"
+#include "media/own_files.h"
 #include "render/table_text.h"
 
 namespace cnnscope {
