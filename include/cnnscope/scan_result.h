@@ -11,6 +11,7 @@
 
 #include "cnnscope/note.h"
 #include "cnnscope/preprocessing.h"
+#include "cnnscope/tally.h"
 
 // What a scan knows. None of it needs the model. cnnscope/scan.h makes and draws it.
 namespace cnnscope {
@@ -43,23 +44,6 @@ struct DataSet {
   int64_t count(ScanPicture::State state) const;
   /// How many scanned pictures each class has.
   std::vector<int64_t> class_sizes() const;
-};
-
-/// Of one channel's finite values, at every position of every picture.
-struct ChannelTally {
-  int64_t count = 0;
-  int64_t zeros = 0;
-  double mean = 0;
-  /// The sum of squared distances from the mean.
-  double squares = 0;
-  float lowest = INFINITY;
-  float highest = -INFINITY;
-
-  void add(const ChannelTally& other);
-  /// Both are NaN where there is no value.
-  double variance() const { return squares / static_cast<double>(count); }
-  double sparsity() const { return static_cast<double>(zeros) / static_cast<double>(count); }
-  bool fires() const { return highest > 0; }
 };
 
 /// A channel's highest value in one picture.
@@ -103,7 +87,7 @@ struct ScannedLayer {
   /// Best first.
   std::span<const Hit> hits(int64_t channel) const;
   Shape position(const Hit& hit) const;
-  /// A rectifier that never fires, or any other channel that is always zero.
+  /// A rectifier that never fires, or any other channel that is always zero but for rounding noise.
   bool is_dead(int64_t channel) const;
   ClassResponse response(int64_t channel, std::span<const int64_t> class_sizes) const;
 };

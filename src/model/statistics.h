@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "cnnscope/tally.h"
 #include "cnnscope/tensor.h"
 
 namespace cnnscope {
@@ -30,6 +31,24 @@ struct LayerStatistics {
 
   bool all_finite() const { return nans + infinities == 0; }
 };
+
+/// The one rule for which of a layer's channels vary by no more than rounding noise.
+class ChannelJudge {
+ public:
+  explicit ChannelJudge(std::span<const ChannelTally> layer);
+  ChannelStatistics::Kind kind_of(const ChannelTally& channel) const;
+
+ private:
+  double noise_;
+};
+
+/// The tally of one finite value.
+inline ChannelTally tally_of(float value) {
+  return {1, value == 0 ? 1 : 0, value, 0, value, value};
+}
+/// From the sums of the differences from `pivot`, and of their squares.
+ChannelTally tally_around(float pivot, int64_t count, double sum, double squares, float lowest,
+                          float highest);
 
 /// Channels are the last axis of `values`, which is not empty.
 LayerStatistics measure_channels(const Tensor& values);

@@ -19,7 +19,6 @@ namespace {
 constexpr uint16_t kScanVersion = 1;
 
 static_assert(std::endian::native == std::endian::little);
-static_assert(sizeof(ChannelTally) == 40 && sizeof(Hit) == 16);
 
 void require_sound(bool holds) {
   if (!holds) fail("this scan is damaged");
@@ -39,13 +38,17 @@ void transfer_record(File& file, Record& r) {
   } else if constexpr (std::is_same_v<Kind, ScannedLayer>) {
     fields(r.name, r.type, r.extents, r.field, r.rectified, r.channels, r.top, r.class_sums,
            r.sketch);
+  } else if constexpr (std::is_same_v<Kind, ChannelTally>) {
+    fields(r.count, r.zeros, r.mean, r.squares, r.lowest, r.highest);
+  } else if constexpr (std::is_same_v<Kind, Hit>) {
+    fields(r.value, r.picture, r.position);
   } else {
     fields(r.name, r.mean, r.variance, r.channels);
   }
 }
 
 template <class T>
-concept StoredPlainly = std::is_trivially_copyable_v<T>;
+concept StoredPlainly = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 template <class T>
 concept StoredAsList = requires(T list) {
   list.resize(0);

@@ -8,6 +8,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "features/scan/tally.h"
+#include "model/statistics.h"
 #include "ops/convolution.h"
 
 namespace cnnscope {
@@ -182,7 +183,8 @@ std::vector<Finding> Scan::findings() const {
   };
   const auto is_constant = [&](const ScannedLayer& layer, int64_t c) {
     const ChannelTally& tally = layer.channels[c];
-    return tally.count >= kFewestValues && tally.lowest == tally.highest && !layer.is_dead(c);
+    return tally.count >= kFewestValues && !layer.is_dead(c) &&
+           ChannelJudge(layer.channels).kind_of(tally) == ChannelStatistics::Kind::constant;
   };
   about_channels("non_finite", "broken channel", places_where(*this, is_broken),
                  "NaN or infinite values, which the statistics leave out");

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "model/layout.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 
@@ -33,7 +34,8 @@ Shape ScannedLayer::position(const Hit& hit) const {
 
 bool ScannedLayer::is_dead(int64_t channel) const {
   const ChannelTally& tally = channels[channel];
-  return tally.count > 0 && !tally.fires() && (rectified || tally.zeros == tally.count);
+  if (tally.count > 0 && !tally.fires() && (rectified || tally.zeros == tally.count)) return true;
+  return ChannelJudge(channels).kind_of(tally) == ChannelStatistics::Kind::dead;
 }
 
 ClassResponse ScannedLayer::response(int64_t channel, std::span<const int64_t> class_sizes) const {

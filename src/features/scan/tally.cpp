@@ -8,6 +8,7 @@
 #include "core/memory.h"
 #include "core/shape.h"
 #include "kernels/levels.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 namespace {
@@ -49,7 +50,7 @@ void read_with_care(const PositionRun& run, int64_t channel, LayerTally& measure
   for (int64_t p = 0; p < run.count; ++p) {
     const float value = run.values[p * run.channels + channel];
     if (!std::isfinite(value)) continue;
-    add_to_layer(measured, channel, {1, value == 0 ? 1 : 0, value, 0, value, value}, run.first + p);
+    add_to_layer(measured, channel, tally_of(value), run.first + p);
   }
 }
 
@@ -58,7 +59,6 @@ void read_run(const PositionRun& run, LayerTally& measured) {
   const int64_t stride = round_up(run.channels, kernels::kColumnStep);
   float* const sums = scratch.floats(kernels::kScanRows * stride);
   kernels::scan_sums(run.values, run.count, run.channels, run.signs, sums, stride);
-  const double share = 1 / static_cast<double>(run.count);
   for (int64_t c = 0; c < run.channels; ++c) {
     const auto row = [&](int number) { return sums[number * stride + c]; };
     for (int i = 0; i < kScanSigns; ++i)
@@ -67,12 +67,11 @@ void read_run(const PositionRun& run, LayerTally& measured) {
       read_with_care(run, c, measured);
       continue;
     }
-    const double offset = row(kernels::kScanSum) * share;
-    const double squares = row(kernels::kScanSquares) - offset * row(kernels::kScanSum);
-    add_to_layer(measured, c,
-                 {run.count, static_cast<int64_t>(row(kernels::kScanZeros)), run.values[c] + offset,
-                  std::max(squares, 0.0), row(kernels::kScanLowest), row(kernels::kScanHighest)},
-                 run.first + static_cast<int64_t>(row(kernels::kScanPeak)));
+    ChannelTally tally =
+        tally_around(run.values[c], run.count, row(kernels::kScanSum), row(kernels::kScanSquares),
+                     row(kernels::kScanLowest), row(kernels::kScanHighest));
+    tally.zeros = static_cast<int64_t>(row(kernels::kScanZeros));
+    add_to_layer(measured, c, tally, run.first + static_cast<int64_t>(row(kernels::kScanPeak)));
   }
   for (int64_t i = 0; i < run.count * kScanSigns; ++i) {
     measured.signed_sums.back()[i % kScanSigns] += run.signs[i];
@@ -91,22 +90,6 @@ void add_to_sketch(ScannedLayer& layer, const LayerTally& measured, uint64_t che
 }
 
 }  // namespace
-
-void ChannelTally::add(const ChannelTally& other) {
-  if (count == 0) {
-    *this = other;
-    return;
-  }
-  // Chan, Golub and LeVeque's update, which loses nothing to a large mean.
-  const double step = other.mean - mean;
-  const double share = static_cast<double>(other.count) / static_cast<double>(count + other.count);
-  mean += step * share;
-  squares += other.squares + step * step * static_cast<double>(count) * share;
-  count += other.count;
-  zeros += other.zeros;
-  lowest = std::min(lowest, other.lowest);
-  highest = std::max(highest, other.highest);
-}
 
 void offer_hit(ScannedLayer& layer, int64_t top, int64_t channel, const Hit& hit) {
   const auto beats = [&](const Hit& other) {
