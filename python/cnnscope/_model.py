@@ -153,7 +153,9 @@ class Model:
         asked.class_index, asked.labels = class_index, labels
         asked.smooth, asked.noise, asked.steps, asked.seed = smooth, noise, steps, seed
         job = self._prepare(inputs, options)
-        return Explanation(_core.explain(job, asked, progress), options.get("threads", 0))
+        explanation = _core.explain(job, asked, progress)
+        warn_of(explanation.notes)
+        return Explanation(explanation, options.get("threads", 0))
 
     def invert(
         self,

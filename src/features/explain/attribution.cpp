@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/text.h"
+#include "features/explain/objective.h"
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
 #include "graph/pointwise.h"
@@ -133,6 +134,37 @@ ValueId before_rectifier(const Graph& graph, ValueId id) {
     if (reading.is_rectifier(graph)) return reading.start;
   }
   return id;
+}
+
+/// From grey, the climb can end where every rectifier is off. It then starts again from the input.
+Tensor best_picture(const ExplainRequest& request, const BackwardPass& pass,
+                    const Objective& objective, const Objective::Score& of_input,
+                    const std::string& what, std::vector<Note>& notes, const StepCounter& counter) {
+  const ExplainContext& context = request.context;
+  const auto climb = [&](const Ascent& ascent, const Tensor& start, const StepCounter& steps) {
+    const Tensor pixels = maximize_activation(context, pass, ascent, request.options, start, steps);
+    return std::pair(
+        pixels,
+        objective.score(pass.forward(context.inputs_with(context.input.from_pixels(pixels))).from));
+  };
+  auto [pixels, score] = climb([&](const Tensor&) { return objective.seed(); }, {}, counter);
+  const bool from_grey = score.reaches(of_input);
+  if (!from_grey) {
+    std::tie(pixels, score) = climb(std::bind_front(&Objective::gradient, &objective),
+                                    context.input.to_pixels(context.values()),
+                                    [&](int64_t) { counter(request.options.steps); });
+  }
+  const std::string figures = fmt::format("{}{}, where the input has {}", objective.describe(score),
+                                          what, objective.describe(of_input));
+  if (score.reaches(of_input)) {
+    notes.push_back({"reached: " + figures +
+                     (from_grey ? "" : "; it started from the input, as grey led nowhere")});
+  } else {
+    notes.push_back(
+        {"failed to beat the input: reached " + figures + ". Try more steps, or another seed",
+         Note::Kind::warning});
+  }
+  return pixels;
 }
 
 }  // namespace
@@ -280,10 +312,14 @@ Explanation maximize(const ExplainRequest& request) {
   }
   std::vector<Tensor> inputs;
   for (int64_t i = 0; i < std::ssize(seeds); ++i) {
-    const Tensor pixels = maximize_activation(context, *pass, seeds[i], options, [&](int64_t done) {
-      if (options.progress)
-        options.progress(i * options.steps + done, std::ssize(seeds) * options.steps);
-    });
+    const Objective objective(seeds[i], request.layer ? nullptr : &scores);
+    const std::string what =
+        seeds.size() > 1 ? fmt::format(" in channel {}", result.units[i].channel) : "";
+    const Tensor pixels = best_picture(
+        request, *pass, objective, objective.score(values), what, result.notes, [&](int64_t done) {
+          if (options.progress)
+            options.progress(i * options.steps + done, std::ssize(seeds) * options.steps);
+        });
     inputs.push_back(context.input.from_pixels(pixels));
     result.maps.push_back(batch_item(pixels));
   }

@@ -82,6 +82,16 @@ class Pyramid {
     render();
   }
 
+  /// Moves the picture to near these pixels.
+  void start_from(const Tensor& pixels) {
+    offset_ = Tensor(pixels.shape());
+    std::ranges::transform(pixels.values(), offset_.data(), [](float pixel) {
+      const float share = std::clamp(pixel / 255, 0.01F, 0.99F);
+      return std::log(share / (1 - share));
+    });
+    render();
+  }
+
   const Tensor& pixels() const { return pixels_; }
 
   /// One step of Adam (Kingma and Ba, 2015) up a gradient by the pixels.
@@ -136,13 +146,16 @@ class Pyramid {
     for (auto level = levels_.rbegin() + 1; level != levels_.rend(); ++level) {
       sum = elementwise(BinaryOp::add, level->values, level->from_coarser(sum));
     }
-    pixels_ = evaluate(prim::Unary({UnaryOp::sigmoid}), std::array{mixed(sum, false)});
+    sum = mixed(sum, false);
+    if (offset_) sum = elementwise(BinaryOp::add, sum, offset_);
+    pixels_ = evaluate(prim::Unary({UnaryOp::sigmoid}), {&sum, 1});
     for (float& pixel : pixels_.values()) pixel *= 255;
   }
 
   /// The finest first.
   std::vector<Level> levels_;
   Tensor colours_;
+  Tensor offset_;
   Tensor pixels_;
   float steps_ = 0;
 };
@@ -174,17 +187,19 @@ float cosine_decay(int64_t step, int64_t steps) {
 }  // namespace
 
 Tensor maximize_activation(const ExplainContext& context, const BackwardPass& pass,
-                           const Tensor& seed, const ExplainOptions& options,
+                           const Ascent& ascent, const ExplainOptions& options, const Tensor& start,
                            const StepCounter& counter) {
   std::mt19937_64 random(options.seed);
   Pyramid picture(context.input.layout.shape(), 0.5F, 0.02, random);
+  if (start) picture.start_from(start);
   for (int64_t step = 0; step < options.steps; ++step) {
     // One unit's field may be smaller than the shifts that suit a whole map.
-    const Warp warp =
-        random_shift_and_zoom(context.input.layout.extents, options.at.empty() ? 1 : 0.2, random);
+    const Warp warp = random_shift_and_zoom(context.input.layout.extents,
+                                            options.at.empty() && !start ? 1 : 0.2, random);
     const Tensor input = context.input.from_pixels(warp(picture.pixels()));
-    Tensor gradient = warp.adjoint()(
-        context.input.by_pixels(pass.backward(pass.forward(context.inputs_with(input)), seed)));
+    const BackwardPass::Trace trace = pass.forward(context.inputs_with(input));
+    Tensor gradient =
+        warp.adjoint()(context.input.by_pixels(pass.backward(trace, ascent(trace.from))));
     add_smoothing(picture.pixels(),
                   0.1 * 255 * std::sqrt(dot_product(gradient, gradient) * gradient.size()),
                   gradient);

@@ -7,16 +7,19 @@
 #include "model/explain_context.h"
 
 // Inputs found by optimisation. Each is returned as pixels from 0 to 255, arranged as the
-// context's layout says. Neither looks at the context's own pixels.
+// input's layout says.
 namespace cnnscope {
 
 /// Hears how many steps are done.
 using StepCounter = std::function<void(int64_t)>;
 
-/// The input that most raises the sum of `seed` times the pass's value, even when it is shifted and
-/// scaled a little, which noise does not survive.
+/// The gradient of what is raised, by the pass's value and given that value.
+using Ascent = std::function<Tensor(const Tensor&)>;
+
+/// The input that most raises something, even when it is shifted and scaled a little, which noise
+/// does not survive. It starts from plain grey, or from the pixels `start`.
 Tensor maximize_activation(const ExplainContext& context, const BackwardPass& pass,
-                           const Tensor& seed, const ExplainOptions& options,
+                           const Ascent& ascent, const ExplainOptions& options, const Tensor& start,
                            const StepCounter& counter);
 
 /// A smooth input whose value in the pass is near `features`.
