@@ -14,19 +14,6 @@ constexpr int64_t kPictureSide = 560;
 constexpr int64_t kMostCurves = 6;
 constexpr int64_t kCurveRuns = 512;
 
-/// The input as the model saw it, but from the original's pixels where it has more of them.
-Picture shown_picture(const Backdrop& backdrop, int64_t slice) {
-  Tensor pixels = Slices(backdrop.pixels)[slice];
-  const Shape shape = pixels.shape();
-  const int64_t side = std::max(shape[0], shape[1]);
-  if (const Picture& original = backdrop.picture; original.samples) {
-    const int64_t shown = std::min(kPictureSide, std::max({side, original.height, original.width}));
-    pixels = picture_values(original, shape[2] < 3 ? 1 : 3, ceil_div(shape[0] * shown, side),
-                            ceil_div(shape[1] * shown, side));
-  }
-  return pixel_picture(pixels);
-}
-
 bool is_signal(const Tensor& values) { return values.rank() <= 2; }
 
 /// `values` are (positions, channels), or a vector, which is one curve. Where there are too many to
@@ -56,9 +43,17 @@ nlohmann::json add_curves(Packet& packet, const Tensor& values, const Region& pa
 
 }  // namespace
 
+Picture shown_picture(const Picture& original, const Shape& fed) {
+  const int64_t side = std::max(fed[1], fed[2]);
+  const int64_t shown = std::min(kPictureSide, std::max({side, original.height, original.width}));
+  return pixel_picture(picture_values(original, fed[3] < 3 ? 1 : 3, ceil_div(fed[1] * shown, side),
+                                      ceil_div(fed[2] * shown, side)));
+}
+
 nlohmann::json add_input(Packet& packet, const Backdrop& backdrop, int64_t slice) {
-  return is_signal(backdrop.pixels) ? add_curves(packet, backdrop.pixels)
-                                    : packet.add(shown_picture(backdrop, slice));
+  if (is_signal(backdrop.pixels)) return add_curves(packet, backdrop.pixels);
+  return packet.add(backdrop.picture.samples ? backdrop.picture
+                                             : pixel_picture(Slices(backdrop.pixels)[slice]));
 }
 
 nlohmann::json add_projection(Packet& packet, const Explanation& explanation) {

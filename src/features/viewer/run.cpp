@@ -11,6 +11,7 @@
 #include "features/viewer/slices.h"
 #include "graph/gradient.h"
 #include "graph/layer_sources.h"
+#include "media/npy.h"
 #include "model/explain_context.h"
 
 namespace cnnscope {
@@ -71,12 +72,33 @@ Json describe_layers(const ViewerRun& run, const Summary& summary) {
   return layers;
 }
 
+/// The job keeps only as much of each picture as the page shows.
+Job prepared(const Model& model, const ViewerRun::Origin& origin) {
+  std::vector<Input> inputs = origin.inputs;
+  const std::vector<LayerInfo> places = model.inputs();
+  for (const auto& [name, upload] : origin.uploads) {
+    Input& input = inputs.emplace_back(Input{{}, name});
+    const std::string_view file = *upload;
+    within(origin.names[std::ranges::find(places, name, &LayerInfo::name) - places.begin()], [&] {
+      if (file.starts_with(kNpyMagic)) {
+        input.source = decode_npy(file);
+      } else {
+        input.source = decode_picture(std::as_bytes(std::span(file)));
+      }
+    });
+  }
+  JobState job = JobState::of(model.prepare(inputs, origin.options));
+  for (auto& [input, picture] : job.pictures)
+    picture = shown_picture(picture, job.feed.inputs[input].layout.shape());
+  return std::move(job).into_job();
+}
+
 }  // namespace
 
 ViewerRun::ViewerRun(const Model& model, Origin origin, Shared& shared)
     : origin_(std::move(origin)),
       traced_(shared.traced),
-      job_(model.prepare(origin_.inputs, origin_.options)),
+      job_(prepared(model, origin_)),
       input_(feed().input(origin_.shown).number),
       backdrop_(ExplainContext(job_, origin_.shown).backdrop()),
       head_(feed(), shared.names),

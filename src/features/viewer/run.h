@@ -39,6 +39,10 @@ class ViewerRun {
     int64_t id = 0;
     /// Each has the name of the model's input that it is for.
     std::vector<Input> inputs;
+    /// By the name of the model's input, a file that was dropped on the page. It is kept as it
+    /// came,
+    /// since a photograph is ten times as large when decoded.
+    std::map<std::string, std::shared_ptr<const std::string>> uploads;
     /// By the model's inputs, the name of the file; empty for a blank one.
     std::vector<std::string> names;
     /// The input that is shown and gone back to; empty for the first picture.

@@ -18,8 +18,10 @@ namespace {
 
 using RunPtr = std::shared_ptr<const ViewerRun>;
 
-/// Besides the first, which is always kept.
-constexpr size_t kKeptRuns = 12;
+/// Besides the first, which is always kept: the runs that the page may ask about, and those of them
+/// that need not be prepared again.
+constexpr size_t kKnownRuns = 12;
+constexpr size_t kReadyRuns = 3;
 
 std::string query_text(const Viewer::Query& query, const std::string& key) {
   const auto found = query.find(key);
@@ -70,42 +72,40 @@ void name_inputs(const Model& model, std::span<const Input> given, ViewerRun::Or
   }
 }
 
-/// Puts `source` in the place of the input that `run` shows, and of the rest of its batch.
-void replace_input(const ViewerRun& run, decltype(Input::source) source,
-                   ViewerRun::Origin& origin) {
+/// Puts `upload` in the place of the input that `run` shows, and of the rest of its batch.
+void replace_input(const ViewerRun& run, std::string_view upload, ViewerRun::Origin& origin) {
   const std::string& name = run.feed().graph->inputs[run.input()].name;
   std::erase_if(origin.inputs, [&](const Input& input) { return input.name == name; });
-  origin.inputs.push_back({std::move(source), name});
+  origin.uploads[name] = std::make_shared<const std::string>(upload);
   origin.shown = name;
-  const bool has_picture = std::holds_alternative<Picture>(origin.inputs.back().source) ||
+  const bool has_picture = !upload.starts_with(kNpyMagic) ||
                            std::ranges::any_of(run.feed().inputs, [&](const InputFeed& other) {
                              return other.is_picture && other.number != run.input();
                            });
   if (!has_picture) origin.options.picture = {};
 }
 
-decltype(Input::source) decode_upload(std::string_view upload) {
-  if (upload.starts_with(kNpyMagic)) return decode_npy(upload);
-  return decode_picture(std::as_bytes(std::span(upload)));
-}
-
 }  // namespace
 
 struct Viewer::State {
-  RunPtr run(int64_t id) const {
-    const std::lock_guard lock(mutex);
+  RunPtr run(int64_t id) {
     if (id == 0) return first;
-    const auto found = later.find(id);
-    if (found == later.end()) fail("that picture is no longer held. Open it again");
-    return found->second;
+    return ready.get(id, [&] {
+      std::unique_lock lock(mutex);
+      if (!later.contains(id)) fail("that picture is no longer held. Open it again");
+      ViewerRun::Origin origin = later.at(id);
+      lock.unlock();
+      return std::make_shared<const ViewerRun>(model, std::move(origin), shared);
+    });
   }
 
   Model model;
   ViewerOptions options;
   ViewerRun::Shared shared;
   RunPtr first = {};
-  mutable std::mutex mutex = {};
-  std::map<int64_t, RunPtr> later = {};
+  Recent<int64_t, RunPtr> ready{kReadyRuns};
+  std::mutex mutex = {};
+  std::map<int64_t, ViewerRun::Origin> later = {};
   int64_t last_id = 0;
   /// Counts the questions that make work done ahead for the one before useless.
   std::atomic<int64_t> moves = 0;
@@ -171,10 +171,10 @@ std::string Viewer::open(const Query& query, std::string_view upload) {
                                 .size = picture.size,
                                 .resize = picture.resize};
     } else {
-      const std::string& name = origin.names[earlier->input()] = query_text(query, "name");
+      origin.names[earlier->input()] = query_text(query, "name");
       // An array has no preprocessing to pass on.
       if (earlier->job().preprocessing().mean.empty()) origin.options = state_->options.run;
-      replace_input(*earlier, within(name, [&] { return decode_upload(upload); }), origin);
+      replace_input(*earlier, upload, origin);
     }
     std::unique_lock lock(state_->mutex);
     origin.id = ++state_->last_id;
@@ -182,13 +182,14 @@ std::string Viewer::open(const Query& query, std::string_view upload) {
     const auto run = std::make_shared<ViewerRun>(state_->model, std::move(origin), state_->shared);
     const std::optional<int64_t> layer = optional_number(query, "layer");
     std::string overview = layer ? run->describe(layer) : run->overview();
+    state_->ready.get(run->origin().id, [&] { return run; });
     lock.lock();
-    state_->later[run->origin().id] = run;
+    state_->later[run->origin().id] = run->origin();
     // The page may still be showing `earlier`, or the one that it compares with.
     const int64_t beside = optional_number(query, "beside").value_or(0);
-    if (state_->later.size() > kKeptRuns) {
+    if (state_->later.size() > kKnownRuns) {
       state_->later.erase(std::ranges::find_if(state_->later, [&](const auto& entry) {
-        return entry.second != earlier && entry.first != beside;
+        return entry.first != earlier->origin().id && entry.first != beside;
       }));
     }
     return overview;
