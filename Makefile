@@ -87,6 +87,7 @@ fuzz: $(VENV)/.has-test
 
 lint: $(VENV)/.has-lint
 	clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python scripts/check_layers.py
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
