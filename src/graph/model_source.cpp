@@ -1,6 +1,7 @@
 #include "graph/model_source.h"
 
 #include "core/error.h"
+#include "core/text.h"
 
 namespace cnnscope {
 
@@ -8,10 +9,11 @@ std::string skip_cause(std::string_view name, std::string_view problem, bool rep
   if (!replaceable) {
     return fmt::format("layer '{}' {}. The layers that do not need it still run", name, problem);
   }
-  return fmt::format(
-      "layer '{0}' {1}. If a known layer does the same, name that one, as in "
-      "`--replace '{0}=Rescaling(1/255)'`",
-      name, problem);
+  const std::string example = options_are_flags()
+                                  ? option("replace", fmt::format("{}=Rescaling(1/255)", name))
+                                  : fmt::format("`replace={{'{}': 'Rescaling(1/255)'}}`", name);
+  return fmt::format("layer '{}' {}. If a known layer does the same, name that one, as in {}", name,
+                     problem, example);
 }
 
 std::string building_problem(Graph& graph, std::string_view place, const Error& error) {
