@@ -1,7 +1,6 @@
 #include "model/receptive_field.h"
 
 #include <algorithm>
-#include <map>
 
 #include "core/error.h"
 #include "core/shape.h"
@@ -29,24 +28,55 @@ FieldTracer::FieldTracer(const Feed& feed, int input)
   }
 }
 
+void FieldTracer::visit_next(Pending& pending, const Visitor& visit) const {
+  auto next = pending.extract(pending.begin());
+  if (!visit(next.key(), next.mapped()) || holds_nothing(next.mapped())) return;
+  const Node& node = (*graph_)[next.key()];
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    if (!depends_[node.inputs[i]]) continue;
+    Box read = node.primitive->reads(sites_[next.key()], i, next.mapped());
+    if (holds_nothing(read)) continue;
+    Box& known = pending[node.inputs[i]];
+    for (size_t axis = 0; axis < known.size(); ++axis) read[axis] = read[axis].joined(known[axis]);
+    known = std::move(read);
+  }
+}
+
 void FieldTracer::trace(ValueId value, Box box, const Visitor& visit) const {
-  // Latest first, so that a node is reached only when all its readers have been.
-  std::map<ValueId, Box, std::greater<>> pending;
+  Pending pending;
   if (depends_[value]) pending.emplace(value, std::move(box));
+  while (!pending.empty()) visit_next(pending, visit);
+}
+
+Box FieldTracer::box_of_input(Pending pending) const {
+  // Looking up a walk costs several steps, so it is done once in this many nodes.
+  constexpr ValueId kNodesBetweenLookups = 64;
+  Box result((*graph_)[input_].shape.size());
+  const Visitor clip = [&](ValueId id, Box& box) {
+    const Shape& bounds = (*graph_)[id].shape;
+    for (size_t axis = 0; axis < box.size(); ++axis) box[axis] = box[axis].clipped(bounds[axis]);
+    if (id == input_ && !holds_nothing(box)) result = box;
+    return true;
+  };
+  std::vector<std::vector<int64_t>> passed;
   while (!pending.empty()) {
-    auto next = pending.extract(pending.begin());
-    if (!visit(next.key(), next.mapped()) || holds_nothing(next.mapped())) continue;
-    const Node& node = (*graph_)[next.key()];
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (!depends_[node.inputs[i]]) continue;
-      Box read = node.primitive->reads(sites_[next.key()], i, next.mapped());
-      if (holds_nothing(read)) continue;
-      Box& known = pending[node.inputs[i]];
-      for (size_t axis = 0; axis < known.size(); ++axis)
-        read[axis] = read[axis].joined(known[axis]);
-      known = std::move(read);
+    const ValueId stop = pending.begin()->first / kNodesBetweenLookups * kNodesBetweenLookups;
+    while (!pending.empty() && pending.begin()->first >= stop) visit_next(pending, clip);
+    if (pending.empty()) break;
+    std::vector<int64_t>& state = passed.emplace_back();
+    for (const auto& [id, box] : pending) {
+      state.push_back(id);
+      for (const Interval& along : box) state.insert(state.end(), {along.first, along.last});
+    }
+    const std::lock_guard lock(known_mutex_);
+    if (const auto found = known_.find(state); found != known_.end()) {
+      result = found->second;
+      break;
     }
   }
+  const std::lock_guard lock(known_mutex_);
+  for (std::vector<int64_t>& state : passed) known_.emplace(std::move(state), result);
+  return result;
 }
 
 Region FieldTracer::behind(const View& layer, const Shape& at, int64_t channel) const {
@@ -69,13 +99,8 @@ Region FieldTracer::behind(const View& layer, const Shape& at, int64_t channel) 
   if (channel != -1 && layout.channel_axis >= 0)
     start[layer.order[layout.channel_axis]] = {channel, channel};
 
-  Box result((*graph_)[input_].shape.size());
-  trace(layer.value, std::move(start), [&](ValueId id, Box& box) {
-    const Shape& bounds = (*graph_)[id].shape;
-    for (size_t axis = 0; axis < box.size(); ++axis) box[axis] = box[axis].clipped(bounds[axis]);
-    if (id == input_ && !holds_nothing(box)) result = box;
-    return true;
-  });
+  const Box result =
+      box_of_input(depends_[layer.value] ? Pending{{layer.value, start}} : Pending());
   Region region;
   for (const int axis : input_axes_) {
     region.first.push_back(result[axis].first);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "cnnscope/explain.h"
@@ -30,6 +32,12 @@ class FieldTracer {
   ValueId input() const { return input_; }
 
  private:
+  /// What is read of the nodes that a walk has yet to visit. Latest first, so that a node is
+  /// reached only when all its readers have been.
+  using Pending = std::map<ValueId, Box, std::greater<>>;
+  void visit_next(Pending& pending, const Visitor& visit) const;
+  Box box_of_input(Pending pending) const;
+
   const Graph* graph_;
   ValueId input_;
   int64_t batch_;
@@ -37,6 +45,10 @@ class FieldTracer {
   /// By node.
   std::vector<bool> depends_;
   std::vector<Site> sites_;
+  /// Where earlier walks ended, by what they had pending on the way. Walks from neighbouring layers
+  /// soon coincide, so that a field for every layer does not cost the square of the depth.
+  mutable std::map<std::vector<int64_t>, Box> known_;
+  mutable std::mutex known_mutex_;
 };
 
 }  // namespace cnnscope

@@ -270,6 +270,10 @@ def test_flattening_in_another_order_is_a_fault_unless_the_kernel_follows(tmp_pa
         b = written(tmp_path, name, [node("Identity", "x", "t"), *last], w=w)
         assert cnnscope.diff(a, b, weights(1, 3, 8, 8)).first_difference == first
 
+    # After an earlier fault, no later pair agrees to show that the other order is harmless.
+    b = written(tmp_path, "d", [node("Mul", "x k", "t"), *last], w=rearranged, k=1.2)
+    assert "another order" in cnnscope.diff(a, b, weights(1, 3, 8, 8)).unpaired["a"]["flat"]
+
 
 def test_a_quantised_model_shows_where_most_is_lost(tmp_path):
     from onnxruntime.quantization import QuantFormat, quantize_static

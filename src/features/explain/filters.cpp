@@ -1,9 +1,9 @@
+#include <set>
 
 #include "cnnscope/explain.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/text.h"
-#include "graph/gradient.h"
 #include "graph/kinds.h"
 #include "model/job.h"
 
@@ -11,9 +11,11 @@ namespace cnnscope {
 namespace {
 
 bool follows_a_convolution(const Graph& graph, ValueId id) {
-  const std::vector<bool> before = ancestors_of(graph, id);
-  for (ValueId earlier = 0; earlier < id; ++earlier) {
-    if (before[earlier] && convolution_of(graph[earlier])) return true;
+  std::set<ValueId, std::greater<>> open(graph[id].inputs.begin(), graph[id].inputs.end());
+  while (!open.empty()) {
+    const Node& earlier = graph[open.extract(open.begin()).value()];
+    if (convolution_of(earlier)) return true;
+    open.insert(earlier.inputs.begin(), earlier.inputs.end());
   }
   return false;
 }

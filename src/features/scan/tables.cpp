@@ -18,13 +18,13 @@ std::string csv_number(double value) {
   return std::isfinite(value) ? fmt::format("{:.9g}", value) : "";
 }
 
-/// By channel, the earlier one that it repeats.
-std::map<int64_t, std::string> originals_in(const ScanPage& page, const ScannedLayer& layer) {
-  std::map<int64_t, std::string> originals;
+/// By layer and channel, the earlier channel that it repeats.
+std::map<std::string, std::map<int64_t, std::string>> originals_in(const ScanPage& page) {
+  std::map<std::string, std::map<int64_t, std::string>> originals;
   for (const Finding& finding : page.findings) {
     for (const Finding::Place& place : finding.places) {
-      for (size_t i = 0; place.layer == layer.name && i < place.originals.size(); ++i) {
-        originals[place.channels[i]] = std::to_string(place.originals[i]);
+      for (size_t i = 0; i < place.originals.size(); ++i) {
+        originals[place.layer][place.channels[i]] = std::to_string(place.originals[i]);
       }
     }
   }
@@ -41,8 +41,9 @@ void write_channels_table(const ScanPage& page, const ByteSink& sink) {
   std::string rows(kChannelsHeading);
   for (size_t k = 0; k < columns; ++k) rows += "," + csv_text("mean:" + data.classes[k]);
   sink(rows + "\n");
+  auto originals_by_layer = originals_in(page);
   for (const ScannedLayer& layer : page.scan.layers) {
-    std::map<int64_t, std::string> originals = originals_in(page, layer);
+    std::map<int64_t, std::string>& originals = originals_by_layer[layer.name];
     const std::string name = csv_text(layer.name);
     rows.clear();
     for (int64_t c = 0; c < std::ssize(layer.channels); ++c) {
