@@ -30,7 +30,10 @@ struct Preprocessing {
   std::vector<float> std = {};
   bool bgr = false;
   std::string reason = "an array is fed as it is";
+  /// The range is not proven.
   bool guessed = false;
+  /// Blue comes first only because the weights suggest it.
+  bool order_guessed = false;
 
   /// What was chosen and why, in one line.
   std::string describe() const;

@@ -34,6 +34,8 @@ struct ModelInfo {
   std::vector<std::filesystem::path> files;
   /// It was trained with a loss for quantities, so its outputs are not scores of classes.
   bool regresses = false;
+  /// The program that wrote the file, where it says: "pytorch", "tf2onnx".
+  std::string producer = {};
 };
 
 /// Builds the layer that a user stands in for one in the file, from that layer's inputs.

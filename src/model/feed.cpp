@@ -66,8 +66,9 @@ Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<b
     if (prominence(i) > prominence(main_input_)) main_input_ = i;
     if (!input.is_picture) continue;
     input.resize = options.picture.resize;
-    input.preprocessing =
-        within(name(), [&] { return choose_preprocessing(info, *graph, i, options.picture); });
+    input.preprocessing = within(name(), [&] {
+      return choose_preprocessing(ModelState::of(model), graph, i, options.picture);
+    });
     notes.push_back(preprocessing_note(
         info.inputs.size() > 1 ? fmt::format(" of '{}'", info.inputs[i].name) : "",
         input.preprocessing));

@@ -35,6 +35,8 @@ struct ModelState {
     std::vector<int> outputs;
   };
   mutable Recent<GraphPtr, std::shared_ptr<const Listing>> listings{8};
+  /// What the weights show, by an input's number and its channels.
+  mutable Recent<std::pair<int, int64_t>, Preprocessing> pixel_ranges{8};
 };
 
 }  // namespace cnnscope

@@ -112,7 +112,7 @@ JobPair led_by(const Job& lead, const Model& other, std::span<const Input> input
   if (!picture_axes(input_specs(other)[place])) return jobs;
   const Preprocessing& ours = lead.preprocessing();
   const Preprocessing theirs = within(other.path().string(), [&] {
-    return choose_preprocessing(ModelState::of(other).network.info(), *feed_of(jobs.b).graph, place,
+    return choose_preprocessing(ModelState::of(other), feed_of(jobs.b).graph, place,
                                 options.picture);
   });
   if (ours.mean == theirs.mean && ours.std == theirs.std && ours.bgr == theirs.bgr) {

@@ -12,7 +12,9 @@ class OnnxSource final : public ModelSource {
   explicit OnnxSource(ModelProto model)
       : model_(std::move(model)),
         info_{fmt::format("ONNX opset {}", model_.opset), std::string(model_.graph.name),
-              describe_inputs(model_), model_.metadata, model_.files} {}
+              describe_inputs(model_), model_.metadata, model_.files} {
+    info_.producer = model_.producer;
+  }
 
   const ModelInfo& info() const override { return info_; }
 
