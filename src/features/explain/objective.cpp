@@ -1,6 +1,6 @@
 #include "features/explain/objective.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
