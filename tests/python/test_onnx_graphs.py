@@ -219,6 +219,17 @@ def test_integers_wrap_and_round(kind, operation, tmp_path):
     assert_matches_runtime(model_of(nodes, SHAPE, s=[1.0, 1, 2, 2]), tmp_path, x, 0)
 
 
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("kind", [np.uint8, np.int8, np.int32])
+def test_integers_are_not_resized_with_antialiasing(kind, mode, tmp_path):
+    to = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
+    nodes = [node("Cast", "x", "i", to=to), node("Resize", "i _ s", "j", mode=mode, antialias=1)]
+    model = model_of(nodes, SHAPE, s=[1.0, 1, 0.5, 0.5])
+    layers = cnnscope.load(saved(model, tmp_path)).run(np.ones(SHAPE, np.float32))
+    assert list(layers) == ["i"]
+    assert "integers with antialias" in layers.skipped["j"]
+
+
 def test_writing_into_a_slice_of_a_large_array(tmp_path):
     """As YOLOv5 decodes its boxes at 1280 pixels."""
     shape = [1, 3, 160, 160, 85]

@@ -73,10 +73,12 @@ Expr resized(const Call& call, const Expr& x, std::span<const ResizeAxis> target
   const Expr y = build::resize(x, targets, method);
   const bool blends_integers = call.setting(0).is_integer() && method.filter != Filter::nearest;
   if (!blends_integers) return y;
+  // ONNX does not say how these round, and ONNX Runtime rounds and clips after each axis.
+  if (method.antialias)
+    fail<Unsupported>("resizes integers with antialias, which is not supported");
   const ElementTraits traits = traits_of(call.setting(0).type);
   // As ONNX Runtime does.
-  if (method.filter == Filter::linear && !method.antialias)
-    return build::truncate_straight_through(y);
+  if (method.filter == Filter::linear) return build::truncate_straight_through(y);
   return build::quantize(y, build::scalar(call.graph, 1), {}, static_cast<float>(traits.lowest()),
                          static_cast<float>(traits.highest()));
 }
