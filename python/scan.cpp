@@ -97,6 +97,7 @@ void bind_scan_result(nb::module_& module) {
                   })
       .def_static(
           "merge", [](const std::vector<const Scan*>& parts) { return merge(parts); }, Unlocks())
+      .def_ro("fingerprint", &Scan::fingerprint)
       .def("save", &Scan::save, Unlocks())
       .def("encode",
            [](Self self) {

@@ -23,6 +23,7 @@ void bind_summary(nb::module_& module) {
              const Unlocked unlocked;
              new (self) Summary(model.summary({options, layers, profile}));
            })
+      .def_ro("warnings", &Summary::warnings)
       .def("table", &Summary::table)
       .def("text", &Summary::text)
       .def("json", &Summary::json)

@@ -101,6 +101,8 @@ struct Summary {
   /// The layers that were asked for.
   std::vector<LayerSummary> layers;
   std::vector<Skipped> skipped;
+  /// Where the model may not compute what its framework would.
+  std::vector<Note> warnings;
 
   // Totals for the whole model. Skipped layers count towards the parameters only.
   int64_t layer_count = 0;

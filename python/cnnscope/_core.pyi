@@ -102,6 +102,7 @@ def report(
 ) -> Report: ...
 
 class Summary:
+    warnings: list[Note]
     def __init__(
         self, model: Model, options: RunOptions, layers: Sequence[str], profile: bool, /
     ) -> None: ...
@@ -301,6 +302,7 @@ class ScanDrawing:
     ) -> None: ...
 
 class Scan:
+    fingerprint: int
     top: int
     size: list[int]
     preprocessing: Preprocessing

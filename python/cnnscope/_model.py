@@ -94,7 +94,9 @@ class Model:
         It needs no picture. `size` sets the input's size where the model leaves it open. The
         network runs only with `profile`, which times each layer.
         """
-        return Summary(_core.Summary(self._core, core_options(options), _patterns(layers), profile))
+        summary = _core.Summary(self._core, core_options(options), _patterns(layers), profile)
+        warn_of(summary.warnings)
+        return Summary(summary)
 
     def receptive_field(
         self,

@@ -26,6 +26,7 @@ class _Recipe:
     stand_ins: dict[str, str]
     name: str
     contents: bytes
+    fingerprint: int
     token: str
 
     def __hash__(self) -> int:
@@ -47,7 +48,17 @@ def _load(recipe: _Recipe) -> _core.Model:
 
 def scan_part(recipe: _Recipe, request: ScanRequest, files: list[tuple[str, str]]) -> bytes:
     paths, classes = zip(*files, strict=True)
-    scanner = _core.Scanner(_load(recipe), data_set(paths, classes), request.core_options())
+    data, options = data_set(paths, classes), request.core_options()
+    changed = (
+        f"{recipe.path}: the file changed after the model was loaded, or a worker sees another. "
+        "Put it and its weights back, or load the model again and restart the scan"
+    )
+    try:
+        scanner = _core.Scanner(_load(recipe), data, options)
+    except _core.Error as error:  # The caller has done the same with its own copy.
+        raise _core.Error(f"{changed}. The worker met this: {error}") from None
+    if scanner.result().fingerprint != recipe.fingerprint:
+        raise _core.Error(changed)
     scanner.run(None)
     return scanner.result().encode()
 
@@ -67,7 +78,8 @@ def scan_on_dask(
     # A worker runs a task on each of its own threads.
     request = replace(request, options={"threads": 1, **request.options})
     # A task, unlike scattered data, is run again when its worker dies.
-    recipe = client.submit(_Recipe, *_core.model_origin(model), uuid.uuid4().hex, pure=False)
+    origin = _core.model_origin(model)
+    recipe = client.submit(_Recipe, *origin, scan.fingerprint, uuid.uuid4().hex, pure=False)
     running: deque[tuple[Any, int]] = deque()
     sent = 0
     try:

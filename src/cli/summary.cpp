@@ -36,6 +36,7 @@ Command summary_command() {
                              : options->csv ? summary.csv()
                                             : summary.text(terminal_width()));
     for (std::string line; std::getline(lines, line);) print_line(line);
+    report_notes(summary.warnings);
     return report_skipped(model, summary.skipped);
   };
   return command;

@@ -89,6 +89,26 @@ def test_a_loaded_model_keeps_its_weights(change, folder, versions):
             assert (cnnscope.load(folder / name).run(X)["y999"] == 36).all(), name
 
 
+@pytest.fixture(scope="module")
+def client():
+    from distributed import Client, LocalCluster
+
+    settings = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with LocalCluster(n_workers=1, silence_logs=50, **settings) as cluster, Client(cluster) as made:
+        yield made
+
+
+@pytest.mark.parametrize("change", [overwrite, truncate])
+def test_a_scan_on_dask_stops_when_the_file_has_changed(change, folder, versions, client):
+    models = {name: cnnscope.load(folder / name) for name in MODELS}
+    asked = {"layers": "y999", "client": client, "preprocess": "unit"}
+    assert models["pair.json"].scan([CAT], **asked).scanned == 1
+    change_all(change, folder, versions)
+    for name, model in models.items():
+        with pytest.raises(cnnscope.Error, match=f"{name}: the file changed"):
+            model.scan([CAT], **asked)
+
+
 def held_at_its_first_note(*arguments):
     """Starts the program with stderr full. Gives what lets it go on, and waits for its end."""
     reader, writer = os.pipe()

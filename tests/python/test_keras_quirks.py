@@ -150,6 +150,11 @@ def assert_warns(path, words):
     np.save(path.with_name("x.npy"), np.ones((1, 4, 4, 3), np.float32))
     done = run_program("dump", path, path.with_name("x.npy"), "-o", path.with_name("y.npz"))
     assert (words in done.stderr) if words else "warning" not in done.stderr
+    summary = run_program("summary", path, "--json")
+    assert (words in summary.stderr) if words else summary.stderr == ""
+    if words:
+        with pytest.warns(UserWarning, match=words):
+            cnnscope.load(path).summary()
 
 
 @pytest.mark.parametrize("is_last", [False, True])

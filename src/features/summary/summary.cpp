@@ -34,6 +34,9 @@ Summary summary_of(const Feed& feed, const std::vector<Tensor>& inputs,
   for (const int layer : selected) rows.push_back(std::move(summary.layers[layer]));
   summary.layers = std::move(rows);
   summary.skipped = feed.skipped(patterns);
+  for (const Note& note : feed.notes) {
+    if (note.kind == Note::Kind::warning) summary.warnings.push_back(note);
+  }
   summary.model = feed.model.path().filename().string();
   summary.format = feed.model.format();
   summary.preprocessing = feed.preprocessing();
