@@ -3,7 +3,9 @@
 usage: seeds.py FOLDER
 """
 
+import base64
 import io
+import json
 import sys
 import zipfile
 from pathlib import Path
@@ -68,6 +70,12 @@ def archives():
         yield file.getvalue()
 
 
+def code_objects():
+    for codes in json.loads((ROOT / "tests/python/lambda_code.json").read_text()).values():
+        for code in codes:
+            yield from (code.encode(), base64.b64decode(code))
+
+
 if __name__ == "__main__":
     corpora = {
         "keras_config": keras_configs(),
@@ -75,6 +83,7 @@ if __name__ == "__main__":
         "npy": arrays(),
         "npz": archives(),
         "onnx": onnx_models(),
+        "python_code": code_objects(),
         "scan": [(ROOT / "tests/python/version1.scan").read_bytes()[:-4]],
     }
     for name, seeds in corpora.items():

@@ -43,7 +43,8 @@ def test_lambda_and_custom_layers(version, ending, tmp_path):
         layers.Conv2D(2, 1, name="after"),
     ]
     inner = keras.Sequential([keras.Input((4, 4, 2)), *body], name="inner")
-    halved = layers.Lambda(lambda x: x * 0.5 - 1, name="code")(x)
+    half = 0.5
+    halved = layers.Lambda(lambda x: x * half - 1, name="code")(x)
     outputs = [inner(x), layers.Conv2D(2, 1, name="blocked")(halved), layers.ReLU(name="free")(x)]
     model = randomized(keras.Model(x, outputs))
     path = tmp_path / f"model{ending}"

@@ -60,6 +60,8 @@ IntegerType follow_integers(const LayerEntry& entry, Call& call, IntegerType typ
     return target.bits == 0 || y.is_constant() ? target : become(overflowed(y, target), target);
   }
   if (type.bits == 0) return {};
+  if (entry.recipe.needs_floats)
+    fail<Unsupported>("computes with integers, which is not supported");
   const bool is_keras3 = call.dialect.major >= 3;
   for (const std::string_view key : {"x", "y", "x_min", "x_max"}) {
     if (is_keras3 && widens_type(call.get(key))) return {};

@@ -106,6 +106,8 @@ struct Recipe {
   LayoutHint hint = LayoutHint::none;
   /// It up-samples without blending.
   bool repeats_values = false;
+  /// What it makes of integers depends on the backend.
+  bool needs_floats = false;
 };
 
 /// A layer's settings while they are being read.
@@ -125,6 +127,7 @@ class Setup : public Config {
   bool channels_first();
   void rearranges_axes() { recipe_.hint = LayoutHint::rearranges; }
   void repeats_values() { recipe_.repeats_values = true; }
+  void needs_floats() { recipe_.needs_floats = true; }
   /// Reads a setting that is itself a layer.
   Forward inner_layer(std::string_view key);
   /// Reads the setting "activation".

@@ -23,6 +23,7 @@ constexpr LayerFamily kLayerFamilies[] = {
     {"Reshaping", reshaping_layers},
     {"Merging", merging_layers},
     {"Preprocessing, augmentation and noise", preprocessing_layers},
+    {"Only where it is plain arithmetic", lambda_layers},
     {"Only in a SPEC", unpooling_layers},
 };
 
@@ -126,7 +127,6 @@ bool is_keras_own(const Json& serialized) {
 Forward tally_layer(const Json& serialized, const Dialect& dialect, Recipe& recipe,
                     std::string folder) {
   const std::string& written = serialized["class_name"].text;
-  if (written == "Lambda") fail<Unsupported>("is Python code (Lambda), which is never run");
   if (!is_keras_own(serialized)) {
     fail<Unsupported>("is a custom class ({}), whose Python code is not in the file", written);
   }
