@@ -146,19 +146,6 @@ def test_a_small_fault_is_not_blamed_on_a_step_that_was_folded(tmp_path):
     assert found.first_difference == nodes[steps[0].name][-1]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_models_that_were_trained_apart_pair_by_their_places(seed, tmp_path):
-    steps = random_network(seed)
-    to_onnx(steps, tmp_path / "a.onnx")
-    for step in steps:
-        if step.op in ("conv", "dense"):
-            step.kernel = weights(*step.kernel.shape, seed=seed)
-    to_onnx(steps, tmp_path / "b.onnx")
-    found = cnnscope.diff(tmp_path / "a.onnx", tmp_path / "b.onnx", CHANNELS_FIRST)
-    assert [pair["a"] for pair in found.pairs] == [pair["b"] for pair in found.pairs]
-    assert found.unpaired == {"a": {}, "b": {}}
-
-
 def written(folder, name, nodes, shape=(1, 3, 8, 8), **stored):
     onnx.save(model_of(nodes, shape, **stored), folder / f"{name}.onnx")
     return folder / f"{name}.onnx"
@@ -218,11 +205,25 @@ def chain(folder, name, operators, **stored):
 
 
 def test_a_convolution_that_was_left_out_takes_no_others_twin(tmp_path):
-    kernels = {f"k{i}": weights(3, 3, 1, 1, seed=i) for i in range(3)}
-    a = chain(tmp_path, "a", ["Conv k0", "Conv k1", "Conv k2"], **kernels)
-    b = chain(tmp_path, "b", ["Conv k0", "Conv k2"], **kernels)
+    kernels = {f"k{i}": weights(3, 3, 1, 1, seed=i) for i in range(4)}
+    a = chain(tmp_path, "a", ["Conv k0", "Conv k1", "Conv k2", "Conv k3"], **kernels)
+    b = chain(tmp_path, "b", ["Conv k0", "Conv k2", "Conv k3"], **kernels)
     found = cnnscope.diff(a, b, weights(1, 3, 8, 8))
     assert (found.first_difference, found.data["suspects"]["a"]) == ("a2", ["a1"])
+
+
+def test_models_that_were_trained_apart_pair_by_their_places(tmp_path):
+    operators = [operator for i in range(8) for operator in (f"Conv k{i}", "Tanh")]
+    shape = (1, 16, 4, 4)
+
+    def trained(name, seed):
+        kernels = {f"k{i}": weights(16, 16, 1, 1, seed=seed + i) for i in range(8)}
+        return chain(tmp_path, name, operators, shape=shape, **kernels)
+
+    found = cnnscope.diff(trained("a", 0), trained("b", 8), weights(*shape))
+    assert [(pair["a"], pair["b"]) for pair in found.pairs] == [
+        (f"a{i}", f"b{i}") for i in range(16)
+    ]
 
 
 def test_a_difference_that_the_next_layer_removes_is_still_named(tmp_path):
@@ -232,6 +233,25 @@ def test_a_difference_that_the_next_layer_removes_is_still_named(tmp_path):
     b = written(tmp_path, "b", nodes, bias=weights(4, seed=1), **stored)
     found = cnnscope.diff(a, b, weights(1, 3, 8, 8))
     assert [pair["agrees"] for pair in found.pairs] == [False, True]
+
+
+def test_a_jump_within_the_tolerance_is_mentioned(tmp_path):
+    a = chain(tmp_path, "a", ["Relu", "Mul k"], k=1.0)
+    b = chain(tmp_path, "b", ["Relu", "Mul k"], k=1 + 3e-5)
+    found = cnnscope.diff(a, b, weights(1, 3, 8, 8))
+    assert found.first_difference is None
+    assert "jumps within the tolerance at 'a1'" in found.clues[0]
+
+
+def test_a_softmax_may_magnify_the_rounding_of_large_logits(tmp_path):
+    logits = np.float32([[1000, 1000, 0]])
+    nodes = [node("Add", "x k", "logits"), node("Softmax", "logits")]
+    a = written(tmp_path, "a", nodes, (1, 3), k=np.float32([0, 0, 0]))
+    b = written(tmp_path, "b", nodes, (1, 3), k=np.float32([5e-4, 0, 0]))
+    found = cnnscope.diff(a, b, logits)
+    assert found.first_difference is None
+    assert found.pairs[-1]["error"] > 5e-5
+    assert cnnscope.diff(a, b, logits, tolerance=4e-5).first_difference == "y"
 
 
 def test_equal_values_pair_whatever_computed_them(tmp_path):

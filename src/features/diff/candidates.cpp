@@ -40,7 +40,7 @@ std::vector<Candidate> candidates_by_key(const std::vector<Keys>& a, const std::
   std::vector<Candidate> candidates;
   for (int i = 0; i < std::ssize(a); ++i) {
     std::ranges::sort(partners[i]);
-    partners[i].erase(std::ranges::unique(partners[i]).begin(), partners[i].end());
+    partners[i].erase(std::unique(partners[i].begin(), partners[i].end()), partners[i].end());
     for (const int j : partners[i]) candidates.emplace_back(i, j);
   }
   return candidates;

@@ -1,7 +1,6 @@
 // Pairs layers with arrays, which have no graph: by their values, their names, and their order.
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include "features/diff/pairing.h"
 
@@ -117,10 +116,11 @@ void pair_in_order(Pairing& pairing) {
   }
   std::ranges::sort(starts);
   Candidate last = {-1, -1};
-  for (const auto& [i, j] : std::views::values(starts)) {
+  for (const auto& [cost, pair] : starts) {
+    const auto [i, j] = pair;
     if (i <= last.first || j <= last.second) continue;
     if (!pairing.a[i].is_paired()) pairing.join(i, j);
-    last = {i, j};
+    last = pair;
   }
 }
 

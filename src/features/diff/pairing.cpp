@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 namespace cnnscope::diffing {
 namespace {
@@ -90,8 +89,9 @@ std::vector<Candidate> Pairing::ranked(const KeysOf& keys_of, const Score& score
     if (const std::optional<double> points = score(a[i], b[j])) costs.push_back({-*points, {i, j}});
   }
   std::ranges::sort(costs);
-  const auto order = std::views::values(costs);
-  return {order.begin(), order.end()};
+  std::vector<Candidate> order(costs.size());
+  std::ranges::transform(costs, order.begin(), [](const auto& entry) { return entry.second; });
+  return order;
 }
 
 void Pairing::join_best(const KeysOf& keys_of, const Score& score) {
