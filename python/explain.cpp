@@ -65,6 +65,7 @@ void bind_explanation(nb::module_& module) {
       .def_ro("class_index", &Explanation::class_index)
       .def_ro("units", &Explanation::units)
       .def_ro("effective_field", &Explanation::effective_field)
+      .def_prop_ro("preprocessing", [](Self self) { return self.backdrop.preprocessing; })
       .def_ro("all_zero", &Explanation::all_zero)
       .def_ro("notes", &Explanation::notes);
   bind_long_call(module, "explain", explain);

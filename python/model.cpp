@@ -6,6 +6,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
 #include <cstring>
 
 #include "bindings.h"
@@ -25,6 +27,12 @@ Input picture_input(const Pixels& pixels, const std::string& name) {
   return {picture, name};
 }
 
+/// All of them, for pickling: a scan's workers must feed their pictures as its caller would.
+auto fields_of(Preprocessing& p) {
+  return std::tie(p.name, p.mean, p.std, p.bgr, p.reason, p.guessed, p.order_guessed, p.fit.name,
+                  p.fit.size, p.fit.scaled, p.fit.resize, p.fit.rounds_to_even, p.fit.fill);
+}
+
 void bind_options(nb::module_& module) {
   nb::class_<Input>(module, "Input")
       .def_static("file",
@@ -36,12 +44,21 @@ void bind_options(nb::module_& module) {
         return Input{to_tensor(array), name};
       });
 
+  nb::class_<PictureOptions>(module, "PictureOptions")
+      .def(nb::init())
+      .def_rw("preprocess", &PictureOptions::preprocess)
+      .def_rw("mean", &PictureOptions::mean)
+      .def_rw("std", &PictureOptions::std)
+      .def_rw("rgb", &PictureOptions::rgb)
+      .def_rw("bgr", &PictureOptions::bgr)
+      .def_rw("size", &PictureOptions::size)
+      .def_rw("fit", &PictureOptions::fit)
+      .def_rw("crop_fraction", &PictureOptions::crop_fraction, nb::arg().none())
+      .def_rw("resize", &PictureOptions::resize)
+      .def_rw("exactly", &PictureOptions::exactly, nb::arg().none());
   nb::class_<RunOptions>(module, "RunOptions")
-      .def("__init__", [](RunOptions* self, const std::string& preprocess,
-                          const std::vector<float>& mean, const std::vector<float>& std, bool bgr,
-                          const Shape& size, const std::string& resize, int threads) {
-        new (self) RunOptions{{preprocess, mean, std, bgr, size, resize}, threads};
-      });
+      .def(nb::init<PictureOptions, int>())
+      .def_rw("picture", &RunOptions::picture);
 
   nb::class_<Note>(module, "Note")
       .def_prop_ro("text", [](const Note& self) { return to_text(self.text); })
@@ -57,6 +74,21 @@ void bind_options(nb::module_& module) {
       .def_ro("bgr", &Preprocessing::bgr, "Whether blue is fed first.")
       .def_ro("reason", &Preprocessing::reason, "Why it was chosen.")
       .def_ro("guessed", &Preprocessing::guessed, "Whether the model gave no evidence for it.")
+      .def_prop_ro(
+          "fit", [](const Preprocessing& self) { return self.fit.name; },
+          "stretch, crop or letterbox.")
+      .def_prop_ro(
+          "resize", [](const Preprocessing& self) { return self.fit.resize; },
+          "The method of resizing.")
+      .def_ro("order_guessed", &Preprocessing::order_guessed, "Whether BGR is only a guess.")
+      .def("__getstate__", [](Preprocessing& self) { return nb::cast(fields_of(self)); })
+      .def("__setstate__",
+           [](Preprocessing* self, nb::tuple state) {
+             size_t next = 0;
+             std::apply([&]<class... Field>(
+                            Field&... field) { ((field = nb::cast<Field>(state[next++])), ...); },
+                        fields_of(*new (self) Preprocessing));
+           })
       .def("__repr__", &Preprocessing::describe);
 }
 

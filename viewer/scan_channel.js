@@ -17,7 +17,8 @@ export const wholePercent = (share) => (Number.isNaN(share) ? "–" : `${Math.ro
  * The box, as large as fits a square.
  * @param {Crop} crop @param {Node[]} over
  */
-function cropped({ address, size, box: [top, left, height, width] }, ...over) {
+function cropped({ address, size, scaled = size, fit = "fill", box: [y, x, height, width] }, ...over) {
+  const [top, left] = [y + (scaled[0] - size[0]) / 2, x + (scaled[1] - size[1]) / 2];
   const side = Math.max(height, width);
   if (side === 0) return html("div", { class: "tile" });
   const picture = html("img", {
@@ -26,7 +27,7 @@ function cropped({ address, size, box: [top, left, height, width] }, ...over) {
     loading: "lazy",
     class: side < 52 && "pixels",
     style: `top: ${percent(-top / height)}; left: ${percent(-left / width)};
-      height: ${percent(size[0] / height)}; width: ${percent(size[1] / width)}`,
+      height: ${percent(scaled[0] / height)}; width: ${percent(scaled[1] / width)}; object-fit: ${fit}`,
     error: () => {
       picture.remove();
       document.body.classList.add("lacks-pictures");
@@ -40,10 +41,11 @@ function cropped({ address, size, box: [top, left, height, width] }, ...over) {
  * The whole picture, with the box marked.
  * @param {Crop} crop
  */
-function marked({ address, size, box: [top, left, height, width] }) {
+function marked(crop) {
+  const { size, box: [top, left, height, width] } = crop;
   const style = `top: ${percent(top / size[0])}; left: ${percent(left / size[1])};
     height: ${percent(height / size[0])}; width: ${percent(width / size[1])}`;
-  return cropped({ address, size, box: [0, 0, ...size] }, html("div", { class: "box", style }));
+  return cropped({ ...crop, box: [0, 0, ...size] }, html("div", { class: "box", style }));
 }
 
 /** @param {(Crop | undefined)[]} crops */

@@ -23,15 +23,18 @@ import { pageData } from "./dom.js";
  */
 /**
  * @type {{model: string, folder: string, way: string, scanned: number, waiting: number, size: Pair,
+ *   fit: "stretch" | "crop" | "letterbox", scaled: Pair,
  *   preprocessing: string, method: string, top: number, classesShown: number, classes: string[],
  *   unreadable: string[], findings: Finding[], layers: Layer[],
  *   pictures: [string, string][]}}
  */
 export const scan = pageData();
+const FITS = { stretch: "fill", crop: "cover", letterbox: "contain" };
 
 /**
- * A box of a picture, as top, left, height and width, where the whole picture is `size`.
- * @typedef {{address: string, size: Pair, box: number[]}} Crop
+ * A box of a picture, as top, left, height and width, where the whole picture is `size`. A
+ * picture of the data set has a `fit`, by which it is scaled to `scaled` around its centre.
+ * @typedef {{address: string, size: Pair, box: number[], fit?: string, scaled?: Pair}} Crop
  */
 /** @typedef {{value: number, name: string, source: Crop, patch: Crop, projection?: Crop}} Hit */
 /**
@@ -92,7 +95,7 @@ export function channelsOf(layer) {
     const at = channel * scan.top + rank;
     const [name, address] = scan.pictures[pictures[at]];
     const box = [...boxes.subarray(4 * places[at], 4 * places[at] + 4)];
-    const source = { address: `./${scan.way}/${address}`, size: scan.size, box };
+    const source = { address: `./${scan.way}/${address}`, size: scan.size, box, fit: FITS[scan.fit], scaled: scan.scaled };
     const on = drawn.get(channel);
     return {
       value: values[at],

@@ -68,6 +68,8 @@ struct Backdrop {
   Tensor pixels;
   /// The picture at its own size. It has no samples where the input was an array.
   Picture picture;
+  /// How that became the input.
+  Preprocessing preprocessing = {};
 };
 
 struct Explanation {

@@ -40,9 +40,25 @@ bool is_picture(const std::filesystem::path& path);
 Picture read_picture(const std::filesystem::path& path);
 Picture decode_picture(std::span<const std::byte> file);
 
-/// The picture as (height, width, channels) floats from 0 to 255. Channels are converted as Pillow
-/// converts them, and `method` is one of tf.image.resize's.
-Tensor picture_values(const Picture& picture, int64_t channels, int64_t height, int64_t width,
-                      std::string_view method = "bilinear");
+/// A window of `size` on a picture that is scaled to `scaled`. It starts at `first`, and may reach
+/// beyond the picture. Each is a height and a width.
+struct Placement {
+  Shape size;
+  Shape scaled = size;
+  Shape first = {0, 0};
+};
+
+/// That window as (height, width, channels) floats from 0 to 255, with `fill` beyond the picture.
+/// Channels are converted as Pillow converts them. `method` is one of tf.image.resize's, or
+/// pillow-nearest,  pillow-bilinear, pillow-bicubic or pillow-lanczos.
+Tensor picture_values(const Picture& picture, int64_t channels, const Placement& placement,
+                      std::string_view method, std::span<const float> fill = {});
+/// All of the picture, stretched.
+inline Tensor picture_values(const Picture& picture, int64_t channels, int64_t height,
+                             int64_t width, std::string_view method = "bilinear") {
+  return picture_values(picture, channels, Placement{{height, width}}, method);
+}
+/// Throws UsageError for an unknown method.
+void check_resize_method(std::string_view method);
 
 }  // namespace cnnscope

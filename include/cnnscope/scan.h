@@ -32,7 +32,8 @@ struct ScanOptions {
   std::vector<std::string> layers = {};
   /// How many pictures each channel keeps.
   int64_t top = 9;
-  /// The file to resume from if it exists, and to keep up to date. Empty means none.
+  /// The file to resume from if it exists, and to keep up to date. Empty means none. Its
+  /// preprocessing is repeated, but for what `run` sets.
   std::filesystem::path checkpoint = {};
   /// A large checkpoint is written less often, so that it takes a twentieth of the time at most.
   double checkpoint_seconds = 10;

@@ -19,18 +19,13 @@ class Input:
     @staticmethod
     def array(array: ArrayLike, name: str, /) -> Input: ...
 
+class PictureOptions:
+    size: Sequence[int]
+    exactly: Preprocessing | None
+
 class RunOptions:
-    def __init__(
-        self,
-        preprocess: str,
-        mean: Sequence[float],
-        std: Sequence[float],
-        bgr: bool,
-        size: Sequence[int],
-        resize: str,
-        threads: int,
-        /,
-    ) -> None: ...
+    picture: PictureOptions
+    def __init__(self, picture: PictureOptions, threads: int, /) -> None: ...
 
 class Note:
     text: str
@@ -43,6 +38,9 @@ class Preprocessing:
     bgr: bool
     reason: str
     guessed: bool
+    order_guessed: bool
+    fit: str
+    resize: str
 
 def suggestion(typed: str, known: Sequence[str], /) -> str: ...
 
@@ -213,6 +211,7 @@ class Explanation(_Drawn):
     units: list[Unit]
     effective_field: Region
     all_zero: bool
+    preprocessing: Preprocessing
     notes: list[Note]
 
 class InvertOptions:

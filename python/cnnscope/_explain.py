@@ -82,9 +82,16 @@ class Explanation(_Result[_core.Explanation]):
         return self._core.all_zero
 
     @property
+    def preprocessing(self) -> _core.Preprocessing:
+        """How the picture was scaled, and why."""
+        return self._core.preprocessing
+
+    @property
     def notes(self) -> list[str]:
         """What was chosen, and anything odd about the result."""
-        return texts(self._core.notes)
+        chosen = self.preprocessing
+        guess = [f"preprocessing: {chosen}"] if chosen.guessed or chosen.order_guessed else []
+        return texts(self._core.notes) + guess
 
     def __repr__(self) -> str:
         return f"<cnnscope.Explanation by {self.method}; {'; '.join(self.notes)}>"

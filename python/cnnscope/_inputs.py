@@ -29,8 +29,11 @@ class RunOptions(TypedDict, total=False):
     preprocess: str
     mean: float | Sequence[float]
     std: float | Sequence[float]
+    rgb: bool
     bgr: bool
     size: Sequence[int]
+    fit: str
+    crop_fraction: float
     resize: str
     threads: int
 
@@ -73,15 +76,11 @@ def _core_input(value: Any, name: str) -> _core.Input:
 def core_options(options: RunOptions) -> _core.RunOptions:
     if unknown := options.keys() - RunOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return _core.RunOptions(
-        options.get("preprocess", "auto"),
-        _numbers(options["mean"]) if "mean" in options else (),
-        _numbers(options["std"]) if "std" in options else (),
-        options.get("bgr", False),
-        options.get("size", ()),
-        options.get("resize", "bilinear"),
-        options.get("threads", 0),
-    )
+    picture = _core.PictureOptions()
+    for name, value in options.items():
+        if name != "threads":
+            setattr(picture, name, _numbers(value) if name in ("mean", "std") else value)
+    return _core.RunOptions(picture, options.get("threads", 0))
 
 
 def _numbers(values: Any) -> list[float]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _core
+from ._inputs import RunOptions
 from ._scan_request import ScanRequest, data_set
 
 # Sending and merging a part costs about as much as a few pictures, and a lost one is done again.
@@ -76,7 +77,8 @@ def scan_on_dask(
         (str(root / name), classes[label]) for name, label, done, _ in scan.pictures() if not done
     ]
     # A worker runs a task on each of its own threads.
-    request = replace(request, options={"threads": 1, **request.options})
+    options: RunOptions = {"threads": 1, **request.options, "size": scan.size}
+    request = replace(request, options=options, preprocessing=scan.preprocessing)
     # A task, unlike scattered data, is run again when its worker dies.
     origin = _core.model_origin(model)
     recipe = client.submit(_Recipe, *origin, scan.fingerprint, uuid.uuid4().hex, pure=False)

@@ -15,11 +15,14 @@ class ScanRequest:
     layers: list[str]
     top: int
     options: RunOptions
+    # That of the scan which this one is a part of.
+    preprocessing: _core.Preprocessing | None = None
 
     def core_options(
         self, checkpoint: FilePath = "", seconds: float = 0, restart: bool = False
     ) -> _core.ScanOptions:
         run = core_options(self.options)
+        run.picture.exactly = self.preprocessing
         return _core.ScanOptions(run, self.layers, self.top, checkpoint, seconds, restart)
 
 

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from ._agreement import Sample
 from ._core import Error, UsageError
+from ._stated import stated_files
 
 _HALVES = (torch.float16, torch.bfloat16)
 _AVERAGE_POOLS = {torch.nn.functional.avg_pool2d: 2, torch.nn.functional.avg_pool3d: 3}
@@ -121,6 +122,8 @@ class LiveTorch:
             for value, i in zip(model.graph.input, self._used_inputs, strict=True):
                 if inputs[i].shape[:1] == (1,):
                     value.type.tensor_type.shape.dim[0].dim_value = 1
+        for name, text in stated_files(self._module).items():
+            model.metadata_props.add(key=name, value=text)
         onnx.save(model, path)
 
 

@@ -18,8 +18,8 @@ struct Argument {
   std::string names;
   /// Where its value goes, which also holds the default. A bool is a flag. A list of numbers is
   /// typed with commas; a list of strings takes several positionals, or a repeated option.
-  std::variant<bool*, int*, int64_t*, std::optional<int64_t>*, double*, std::string*,
-               std::vector<std::string>*, std::vector<int64_t>*, std::vector<float>*>
+  std::variant<bool*, int*, int64_t*, std::optional<int64_t>*, double*, std::optional<double>*,
+               std::string*, std::vector<std::string>*, std::vector<int64_t>*, std::vector<float>*>
       target;
   std::string help;
   /// What the value is called in the help, such as "FILE".

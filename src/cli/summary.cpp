@@ -26,7 +26,6 @@ Command summary_command() {
                {"--profile", &options->profile, "Run the network, and time each layer"},
                options->model.for_layers()});
   command.add(options->model.for_running());
-  std::erase_if(command.arguments, [](const Argument& some) { return some.names == "--resize"; });
   command.run = [options] {
     if (options->json && options->csv) throw UsageError("choose one of --json and --csv");
     const Model model = options->model.load();

@@ -57,8 +57,10 @@ void convert_pixels(const Picture& picture, int64_t y, std::span<const int64_t> 
 /// A resizing that reads only the positions in `used`, numbered by their place there. Shrinking a
 /// large photograph touches few of its pixels.
 struct SparseResize {
-  SparseResize(int64_t from, int64_t to, const ResizeMethod& method) {
-    const AxisMap map = resize_map({.extent = to}, from, method);
+  SparseResize(int64_t from, const Placement& placement, int axis, const ResizeMethod& method) {
+    const int64_t to = placement.size[axis];
+    const AxisMap map = resize_map({.extent = placement.scaled[axis]}, from, method)
+                            .window(placement.first[axis], to);
     std::vector<bool> read(from);
     for (int64_t i = 0; i < to; ++i) {
       for (const kernels::Tap& tap : map.table[i]) read[tap.index] = true;
@@ -78,37 +80,108 @@ struct SparseResize {
   kernels::TapTable table;
 };
 
+constexpr std::string_view kPillow = "pillow-";
+
+/// Pillow's filters are TensorFlow's, widened when they shrink.
+ResizeMethod resize_method(std::string_view name) {
+  if (name == "pillow-lanczos") return ResizeMethod::tensorflow("lanczos3", true);
+  const bool is_pillows =
+      name == "pillow-nearest" || name == "pillow-bilinear" || name == "pillow-bicubic";
+  try {
+    return ResizeMethod::tensorflow(name.substr(is_pillows ? kPillow.size() : 0), is_pillows);
+  } catch (const UsageError& error) {
+    fail<UsageError>("{}; or pillow-nearest, pillow-bilinear, pillow-bicubic or pillow-lanczos",
+                     error.what());
+  }
+}
+
+/// Resizes rows of a picture into `result`, in one order of the two passes.
+struct Resizer {
+  void convert(int64_t used_row, float* out) const {
+    const auto convert_row = picture.type == SampleType::uint8    ? convert_pixels<uint8_t>
+                             : picture.type == SampleType::uint16 ? convert_pixels<uint16_t>
+                                                                  : convert_pixels<float>;
+    convert_row(picture, down.used[used_row], across.used, channels, out);
+  }
+
+  void down_then_across(Tensor& result) const {
+    const int64_t line = std::ssize(across.used) * channels;
+    const int64_t row = across.table.outputs() * channels;
+    parallel_ranges(down.table.outputs(), line + row, [&](int64_t begin, int64_t end) {
+      std::vector<float> lines;
+      std::vector<kernels::Tap> taps;
+      for (int64_t y = begin; y < end; ++y) {
+        taps.assign(down.table[y].begin(), down.table[y].end());
+        lines.resize((taps.size() + 1) * line);
+        for (int64_t i = 0; i < std::ssize(taps); ++i)
+          convert(std::exchange(taps[i].index, i + 1), &lines[(i + 1) * line]);
+        kernels::blend_rows(lines.data(), line, taps, line, lines.data());
+        kernels::resample_row(lines.data(), across.table, channels, result.data() + y * row);
+      }
+    });
+  }
+
+  /// As Pillow does it, which keeps whole levels from 0 to 255 after each pass.
+  void across_then_down(Tensor& result) const {
+    const int64_t line = std::ssize(across.used) * channels;
+    const int64_t row = across.table.outputs() * channels;
+    const auto to_bytes = [&](float* values) {
+      if (picture.type != SampleType::uint8) return;
+      for (float& value : std::span(values, row))
+        value = static_cast<float>(std::clamp(static_cast<int>(value + 0.5F), 0, 255));
+    };
+    Tensor narrowed({std::ssize(down.used), row});
+    parallel_ranges(std::ssize(down.used), 4 * line + row, [&](int64_t begin, int64_t end) {
+      Tensor pixels({line});
+      for (int64_t y = begin; y < end; ++y) {
+        convert(y, pixels.data());
+        kernels::resample_row(pixels.data(), across.table, channels, narrowed.data() + y * row);
+        to_bytes(narrowed.data() + y * row);
+      }
+    });
+    parallel_ranges(down.table.outputs(), 4 * row, [&](int64_t begin, int64_t end) {
+      for (int64_t y = begin; y < end; ++y) {
+        kernels::blend_rows(narrowed.data(), row, down.table[y], row, result.data() + y * row);
+        to_bytes(result.data() + y * row);
+      }
+    });
+  }
+
+  /// Fills the positions that read nothing.
+  void fill_margins(std::span<const float> fill, float* out) const {
+    for (int64_t y = 0; y < down.table.outputs(); ++y) {
+      for (int64_t x = 0; x < across.table.outputs(); ++x, out += channels) {
+        if (!down.table[y].empty() && !across.table[x].empty()) continue;
+        for (int64_t c = 0; c < channels; ++c) out[c] = fill[c % fill.size()];
+      }
+    }
+  }
+
+  const Picture& picture;
+  int64_t channels;
+  SparseResize down;
+  SparseResize across;
+};
+
 }  // namespace
 
-Tensor picture_values(const Picture& picture, int64_t channels, int64_t height, int64_t width,
-                      std::string_view method) {
+void check_resize_method(std::string_view method) { resize_method(method); }
+
+Tensor picture_values(const Picture& picture, int64_t channels, const Placement& placement,
+                      std::string_view method, std::span<const float> fill) {
   if (channels < 1 || channels > 4) {
     fail("a picture gives 1 to 4 channels, and {} are needed. Pass a .npy array", channels);
   }
-  const ResizeMethod resizing = ResizeMethod::tensorflow(method);
-  Tensor result({height, width, channels});
+  const ResizeMethod resizing = resize_method(method);
+  Tensor result({placement.size[0], placement.size[1], channels});
   if (result.size() == 0) return result;
-  const SparseResize down(picture.height, height, resizing);
-  const SparseResize across(picture.width, width, resizing);
-  const auto convert = picture.type == SampleType::uint8    ? convert_pixels<uint8_t>
-                       : picture.type == SampleType::uint16 ? convert_pixels<uint16_t>
-                                                            : convert_pixels<float>;
-  const int64_t line = std::ssize(across.used) * channels;
-  parallel_ranges(height, line + width * channels, [&](int64_t begin, int64_t end) {
-    std::vector<float> lines;
-    std::vector<kernels::Tap> taps;
-    for (int64_t y = begin; y < end; ++y) {
-      taps.assign(down.table[y].begin(), down.table[y].end());
-      lines.resize((taps.size() + 1) * line);
-      for (int64_t i = 0; i < std::ssize(taps); ++i) {
-        const int64_t source_row = down.used[std::exchange(taps[i].index, i + 1)];
-        convert(picture, source_row, across.used, channels, &lines[(i + 1) * line]);
-      }
-      kernels::blend_rows(lines.data(), line, taps, line, lines.data());
-      kernels::resample_row(lines.data(), across.table, channels,
-                            result.data() + y * width * channels);
-    }
-  });
+  const Resizer resizer{picture,
+                        channels,
+                        {picture.height, placement, 0, resizing},
+                        {picture.width, placement, 1, resizing}};
+  method.starts_with(kPillow) ? resizer.across_then_down(result) : resizer.down_then_across(result);
+  if (!fill.empty() && placement.scaled != placement.size)
+    resizer.fill_margins(fill, result.data());
   return result;
 }
 

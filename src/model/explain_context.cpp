@@ -28,7 +28,8 @@ std::vector<Tensor> ExplainContext::inputs_with(Tensor value) const {
 
 Backdrop ExplainContext::backdrop() const {
   return {batch_item(input.to_pixels(values())),
-          input.is_picture ? job.pictures.at(input.number) : Picture()};
+          input.is_picture ? job.pictures.at(input.number) : Picture(),
+          feed.inputs[input.number].preprocessing};
 }
 
 void ExplainContext::check_reaches(const Layer& layer) const {

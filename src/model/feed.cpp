@@ -43,13 +43,25 @@ std::vector<bool> first_picture_alone(const ModelInfo& info) {
   return pictures;
 }
 
+/// Empty unless it is asked for or stated.
+Shape nominal_size(const ModelState& model, const PictureOptions& options) {
+  if (!options.size.empty()) return options.size;
+  for (const InputSpec& input : model.network.info().inputs) {
+    if (const StatedInput* stated = model.stated.of(input); stated && leaves_size_open(input))
+      return stated->size_for({1, 1});
+  }
+  return {};
+}
+
 }  // namespace
 
 Feed::Feed(const Model& model, const RunOptions& options)
     : Feed(model, options,
-           within(
-               model.path().string(),
-               [&] { return nominal_graph(ModelState::of(model).network, options.picture.size); }),
+           within(model.path().string(),
+                  [&] {
+                    return nominal_graph(ModelState::of(model).network,
+                                         nominal_size(ModelState::of(model), options.picture));
+                  }),
            first_picture_alone(ModelState::of(model).network.info())) {}
 
 Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<bool>& pictures)
@@ -65,7 +77,6 @@ Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<b
         i, view.value, input_layout(info.inputs[i], *graph, view, pictures[i]), pictures[i]});
     if (prominence(i) > prominence(main_input_)) main_input_ = i;
     if (!input.is_picture) continue;
-    input.resize = options.picture.resize;
     input.preprocessing = within(name(), [&] {
       return choose_preprocessing(ModelState::of(model), graph, i, options.picture);
     });
@@ -74,6 +85,8 @@ Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<b
         input.preprocessing));
   }
   if (!inputs.empty()) batch = main_input().layout.batch;
+  if (std::ranges::count(pictures, true) > 0)
+    std::ranges::copy(ModelState::of(model).stated.notes, std::back_inserter(notes));
   for (const std::string& warning : graph->warnings) {
     notes.push_back({"warning: " + warning, Note::Kind::warning});
   }
@@ -137,7 +150,9 @@ const Layer& Feed::layer(const std::string& pattern) const {
 }
 
 Note preprocessing_note(std::string_view whose, const Preprocessing& preprocessing) {
-  return {fmt::format("preprocessing{}: {}", whose, preprocessing.describe()),
+  const std::string fit =
+      preprocessing.fit.size.empty() ? "" : ". The picture is " + preprocessing.fit.describe();
+  return {fmt::format("preprocessing{}: {}{}", whose, preprocessing.describe(), fit),
           preprocessing.guessed ? Note::Kind::guess : Note::Kind::info};
 }
 

@@ -15,7 +15,6 @@ struct InputFeed {
   bool is_picture = false;
   /// Its values are (pixel - mean) / std. Without a mean, it takes an array as it is.
   Preprocessing preprocessing = {};
-  std::string resize = {};
 
   /// A picture at this input's size, as (height, width, channels) pixels.
   Tensor resized(const Picture& picture) const;

@@ -31,7 +31,9 @@ Tensor with_red_and_blue(const Tensor& values, bool swapped) {
 }  // namespace
 
 Tensor InputFeed::resized(const Picture& picture) const {
-  return picture_values(picture, layout.channels, layout.extents[0], layout.extents[1], resize);
+  const Fit& fit = preprocessing.fit;
+  return picture_values(picture, layout.channels, fit.place(picture.height, picture.width),
+                        fit.resize, fit.fill);
 }
 
 Tensor InputFeed::fed(Tensor pixels) const {

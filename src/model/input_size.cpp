@@ -100,6 +100,10 @@ Axes spatial_axes(const InputSpec& input) {
   return axes;
 }
 
+bool leaves_size_open(const InputSpec& input) {
+  return std::ranges::count(permuted(input.shape, spatial_axes(input)), -1) > 0;
+}
+
 std::optional<PictureAxes> picture_axes(const InputSpec& input) {
   const Shape& shape = input.shape;
   const auto holds_colours = [&](int axis) { return shape[axis] <= 4 && shape[axis] != 0; };
@@ -162,7 +166,7 @@ GraphPtr nominal_graph(const Network& network, const Shape& size) {
   for (const InputSpec& input : inputs) {
     const size_t axes = spatial_axes(input).size();
     shapes.push_back(
-        filled_shape(input, size.size() == axes ? size : Shape(axes, axes > 2 ? 64 : 224)));
+        filled_shape(input, size.size() == axes ? size : Shape(axes, axes > 2 ? 64 : kUsualSide)));
   }
   return nearest_graph(network, shapes, std::vector<bool>(shapes.size(), size.empty()));
 }

@@ -7,8 +7,14 @@
 
 namespace cnnscope {
 
+/// The side of the pictures that most networks are trained on.
+inline constexpr int64_t kUsualSide = 224;
+
 /// The axes of an input that are neither its batch nor its channels.
 Axes spatial_axes(const InputSpec& input);
+
+/// Whether any of those has no fixed extent.
+bool leaves_size_open(const InputSpec& input);
 
 /// Where a picture's axes go in an input. `channels` is -1 for an input of grey values alone.
 struct PictureAxes {

@@ -37,7 +37,7 @@ ModelOrigin Model::origin() const {
 const std::string& Model::format() const { return state_->network.info().format; }
 
 const std::map<std::string, std::string>& Model::metadata() const {
-  return state_->network.info().metadata;
+  return state_->stated.metadata;
 }
 
 std::vector<LayerInfo> Model::inputs() const {

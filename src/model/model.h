@@ -4,6 +4,7 @@
 
 #include "cnnscope/model.h"
 #include "core/files.h"
+#include "model/stated.h"
 #include "runtime/network.h"
 
 namespace cnnscope {
@@ -24,11 +25,14 @@ struct ModelState {
              StandIns stand_ins, ModelFile from)
       : path(std::move(file)),
         network(std::move(source), std::move(stand_ins)),
-        origin(std::move(from)) {}
+        origin(std::move(from)),
+        stated(network.info(),
+               origin.options.name.empty() ? origin.path.lexically_normal().parent_path() : "") {}
 
   std::filesystem::path path;
   Network network;
   ModelFile origin;
+  Stated stated;
   /// What users are told of a graph's layers.
   struct Listing {
     std::vector<LayerInfo> layers;

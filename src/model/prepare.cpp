@@ -6,6 +6,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "core/threads.h"
+#include "model/head.h"
 #include "model/job.h"
 
 namespace cnnscope {
@@ -40,6 +41,30 @@ Tensor fitted_array(Tensor array, const InputSpec& spec, bool from_file) {
   return array.reshaped(shape);
 }
 
+/// Whether the model, at a usual size, ends in nothing but vectors, and one holds classes.
+bool is_classifier(const Model& model) {
+  try {
+    const Feed feed(model, {{.preprocess = "raw"}});
+    const Head head(feed, {});
+    return std::ranges::all_of(head.outputs,
+                               [](const Output& each) { return each.layout.positions == 1; }) &&
+           std::ranges::any_of(head.outputs, [](const Output& each) {
+             return each.task == Task::classes && !each.may_be_features;
+           });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// For an input that leaves its size open. A classifier has learnt how large things are, and knows
+/// none of them in a large photograph. A small picture may well be of the size that it learnt on.
+Shape wished_size(const Model& model, const InputSpec& spec, const Shape& own) {
+  if (const StatedInput* stated = ModelState::of(model).stated.of(spec)) {
+    if (Shape size = stated->size_for(own); !size.empty()) return size;
+  }
+  return std::ranges::max(own) > kUsualSide && is_classifier(model) ? Shape(2, kUsualSide) : own;
+}
+
 /// An input that has been read: an array that is ready, or a picture that is not yet resized.
 struct Loaded {
   Tensor array;
@@ -68,8 +93,9 @@ Loaded load_input(const Input& input, const InputSpec& spec, const PictureOption
            spec.name, to_string(spec.shape));
     }
     check_size(spec, options.size);
-    const Shape own = {loaded.picture->height, loaded.picture->width};
-    loaded.shape = filled_shape(spec, options.size.empty() ? own : options.size);
+    loaded.shape = filled_shape(spec, options.size.empty()
+                                          ? Shape{loaded.picture->height, loaded.picture->width}
+                                          : options.size);
   });
   return loaded;
 }
@@ -180,6 +206,13 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
   std::vector<bool> movable;
   for (size_t i = 0; i < matched.size(); ++i) {
     loaded.push_back(load_batch(matched[i], network.info().inputs[i], options.picture));
+    const InputSpec& spec = network.info().inputs[i];
+    if (loaded[i].picture && options.picture.size.empty() && leaves_size_open(spec)) {
+      const int64_t batch = loaded[i].shape[0];
+      loaded[i].shape = filled_shape(
+          spec, wished_size(*this, spec, {loaded[i].picture->height, loaded[i].picture->width}));
+      if (matched[i].size() > 1) loaded[i].shape[0] = batch;
+    }
     shapes.push_back(loaded[i].shape);
     pictures.push_back(loaded[i].picture.has_value());
     movable.push_back(loaded[i].picture && options.picture.size.empty());
@@ -195,8 +228,8 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
     note_changed_size(job.feed, input, shapes[i]);
   }
   const PictureOptions& asked = options.picture;
-  if (job.pictures.empty() && (asked.preprocess != "auto" || asked.bgr || !asked.mean.empty() ||
-                               !asked.std.empty() || !asked.size.empty())) {
+  if (job.pictures.empty() &&
+      (asked.sets_range() || asked.fit != "auto" || asked.crop_fraction || !asked.size.empty())) {
     fail<UsageError>(
         "an array is fed as it is, so preprocessing and size do not apply. Leave them "
         "out, or give a picture");

@@ -3,12 +3,51 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/shape.h"
 #include "core/text.h"
 #include "model/conventions.h"
 #include "model/pixel_range.h"
 
 namespace cnnscope {
 namespace {
+
+/// A quantiser puts its own name on the file, but leaves PyTorch's on the layers.
+bool is_from_pytorch(const ModelInfo& info, const Graph& graph) {
+  const auto has_its_name = [](const Layer& layer) {
+    return layer.name.starts_with('/') && layer.name.find("_output_") != std::string::npos;
+  };
+  return info.producer == "pytorch" || std::ranges::any_of(graph.layers, has_its_name);
+}
+
+Fit choose_fit(const ModelInfo& info, const Graph& graph, const StatedInput* stated,
+               const Shape& size, const PictureOptions& options) {
+  Fit fit = stated ? stated->fit
+                   : Fit{.resize = is_from_pytorch(info, graph) ? "pillow-bilinear" : "bilinear"};
+  if (options.resize != "auto") fit.resize = options.resize;
+  check_resize_method(fit.resize);
+  if (options.fit != "auto") {
+    if (options.fit != "stretch" && options.fit != "crop" && options.fit != "letterbox") {
+      fail<UsageError>("there is no fit '{}'. Use auto, stretch, crop or letterbox", options.fit);
+    }
+    // The stated margin belongs to the stated way of cropping.
+    if (options.fit != "crop" || fit.name != "crop")
+      fit = {.name = options.fit, .resize = fit.resize, .rounds_to_even = true};
+  } else if (options.crop_fraction && fit.name != "crop") {
+    fit = {.name = "crop", .resize = fit.resize, .rounds_to_even = true};
+  }
+  const double fraction = options.crop_fraction.value_or(1);
+  if (!(fraction >= 0.01 && fraction <= 1))
+    fail<UsageError>("{} is a share from 0.01 to 1, such as 0.875", option("crop_fraction"));
+  Shape scaled = size;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    scaled[axis] = options.crop_fraction || fit.size.empty()
+                       ? static_cast<int64_t>(size[axis] / fraction)
+                       : size[axis] * fit.scaled[axis] / fit.size[axis];
+  }
+  fit.size = size;
+  fit.scaled = scaled;
+  return fit;
+}
 
 std::string listed(const std::vector<float>& values) {
   const bool same = std::count(values.begin(), values.end(), values[0]) == std::ssize(values);
@@ -37,6 +76,12 @@ Preprocessing choose_preprocessing(const ModelState& model, const GraphPtr& grap
   const int channel_axis = picture_axes(info.inputs[input]).value().channels;
   const int64_t channels =
       channel_axis < 0 ? 1 : graph->shape(graph->inputs[input].view)[channel_axis];
+  const Shape size =
+      permuted(graph->shape(graph->inputs[input].view), spatial_axes(info.inputs[input]));
+  if (const auto& given = options.exactly;
+      given && std::ssize(given->mean) == channels && given->fit.size == size)
+    return *given;
+  const StatedInput* stated = model.stated.of(info.inputs[input]);
   const bool custom = !options.mean.empty() || !options.std.empty();
   Preprocessing chosen;
   if (options.preprocess != "auto") {
@@ -48,16 +93,28 @@ Preprocessing choose_preprocessing(const ModelState& model, const GraphPtr& grap
                    fmt::format("as asked, taking the mean and std to be for pixels from 0 to {}",
                                unit ? 1 : 255));
   } else {
-    chosen = inferred_preprocessing(model, graph, input, channels, {});
+    chosen = inferred_preprocessing(model, graph, input, channels,
+                                    stated ? stated->range(channels) : std::nullopt);
   }
-  if ((options.bgr || metadata_says_bgr(info)) && channels >= 3 && !chosen.bgr) {
-    chosen.bgr = true;
-    if (chosen.name == "torch") {
-      std::swap(chosen.mean[0], chosen.mean[2]);
-      std::swap(chosen.std[0], chosen.std[2]);
-    }
+  if (options.bgr && options.rgb)
+    fail<UsageError>("choose one of {} and {}", option("rgb"), option("bgr"));
+  if (options.bgr || options.rgb || metadata_says_bgr(info)) {
+    chosen = in_order(chosen, !options.rgb);
+    chosen.order_guessed = false;
   }
-  return custom ? further_normalized(chosen, options.mean, options.std) : chosen;
+  if (custom) chosen = further_normalized(chosen, options.mean, options.std);
+  chosen.fit = choose_fit(info, *graph, stated, size, options);
+  return chosen;
+}
+
+Preprocessing in_order(Preprocessing preprocessing, bool bgr) {
+  if (preprocessing.bgr == bgr || preprocessing.mean.size() < 3) return preprocessing;
+  preprocessing.bgr = bgr;
+  if (preprocessing.name == "torch" || preprocessing.name == "caffe") {
+    std::swap(preprocessing.mean[0], preprocessing.mean[2]);
+    std::swap(preprocessing.std[0], preprocessing.std[2]);
+  }
+  return preprocessing;
 }
 
 }  // namespace cnnscope

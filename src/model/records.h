@@ -20,6 +20,10 @@ inline void add_preprocessing(JsonRecord& record, const Preprocessing& scaling) 
                                   {"bgr", scaling.bgr},
                                   {"reason", scaling.reason},
                                   {"guessed", scaling.guessed}};
+  const Fit& fit = scaling.fit;
+  if (fit.size.empty()) return;
+  record["preprocess_details"].update(
+      {{"fit", fit.name}, {"size", fit.size}, {"scaled", fit.scaled}, {"resize", fit.resize}});
 }
 
 inline JsonRecord skipped_records(std::span<const Skipped> skipped) {

@@ -54,6 +54,17 @@ AxisMap AxisMap::transposed() const {
   return adjoint;
 }
 
+AxisMap AxisMap::window(int64_t first, int64_t count) const {
+  AxisMap part{axis, input_extent};
+  for (int64_t i = first; i < first + count; ++i) {
+    if (i >= 0 && i < output_extent()) {
+      for (const kernels::Tap& tap : table[i]) part.table.add(tap.index, tap.weight);
+    }
+    part.table.finish_output();
+  }
+  return part;
+}
+
 Interval AxisMap::reads(Interval outputs) const {
   return outputs.mapped([&](Interval wanted) {
     Interval read = reach ? reach(wanted.first).joined(reach(wanted.last)) : Interval{};

@@ -23,6 +23,8 @@ struct AxisMap {
 
   int64_t output_extent() const { return table.outputs(); }
   AxisMap transposed() const;
+  /// Only `count` outputs, from `first` on. Those that this map lacks have no taps.
+  AxisMap window(int64_t first, int64_t count) const;
   Interval reads(Interval outputs) const;
 };
 

@@ -84,18 +84,29 @@ Picture heat_picture(const Tensor& heat, const Palette& colours) {
                  [&](int64_t i) { return colour_at(colours, heat.data()[i]); });
 }
 
-Picture overlaid(const Picture& picture, const Tensor& heat, const Palette& colours) {
+Picture overlaid(const Picture& picture, const Tensor& heat, const Palette& colours,
+                 const Placement& placement) {
   const Tensor base = picture_values(picture, 3, picture.height, picture.width);
   const ResizeMethod smooth{.filter = Filter::cubic, .cubic_a = -0.5, .antialias = true};
-  const Tensor stretched =
-      evaluate(prim::Resample({resize_map({0, picture.height}, heat.shape()[0], smooth),
-                               resize_map({1, picture.width}, heat.shape()[1], smooth)}),
-               {&heat, 1});
+  const auto spread = [&](int axis, int64_t pixels) {
+    const double zoom = static_cast<double>(pixels) / placement.scaled[axis];
+    const int64_t first = std::llround(placement.first[axis] * zoom);
+    const int64_t end = std::llround((placement.first[axis] + placement.size[axis]) * zoom);
+    return resize_map({axis, std::max<int64_t>(end - first, 1)}, heat.shape()[axis], smooth)
+        .window(-first, pixels);
+  };
+  const AxisMap down = spread(0, picture.height);
+  const AxisMap across = spread(1, picture.width);
+  const Tensor stretched = evaluate(prim::Resample({down, across}), {&heat, 1});
   return painted(picture.height, picture.width, [&](int64_t i) -> Rgb {
     const Rgb tint = colour_at(colours, stretched.data()[i]);
     const float* x = base.data() + 3 * i;
     // Mostly the picture's brightness, so that its own colours are not mistaken for heat.
     const float grey = 0.3F * x[0] + 0.59F * x[1] + 0.11F * x[2];
+    if (down.table[i / picture.width].empty() || across.table[i % picture.width].empty()) {
+      const uint8_t unseen = to_byte(0.2F * grey);
+      return {unseen, unseen, unseen};
+    }
     const auto blend = [&](float own, uint8_t added) {
       return to_byte(0.2F * own + 0.35F * grey + 0.55F * added);
     };

@@ -18,8 +18,9 @@ Picture signed_picture(const Tensor& values);
 Tensor heat_of(const Tensor& values, double ignored);
 /// One channel from 0 to 1.
 Picture heat_picture(const Tensor& heat, const Palette& colours);
-/// The heat, smoothly stretched to the picture's size, laid over it.
-Picture overlaid(const Picture& picture, const Tensor& heat, const Palette& colours);
+/// The heat, smoothly stretched over the placement's window, on the picture. The rest is darkened.
+Picture overlaid(const Picture& picture, const Tensor& heat, const Palette& colours,
+                 const Placement& placement);
 /// A line for each of the first channels of (1, length, channels), over a stretched `background`.
 Picture line_plot(const Tensor& series, int64_t height, int64_t width,
                   const Picture& background = {});

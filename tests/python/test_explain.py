@@ -209,8 +209,9 @@ def test_blue_first_changes_nothing_that_is_drawn(tmp_path):
     model, weights = classifier(tmp_path)
     (tmp_path / "bgr").mkdir()
     swapped, _ = classifier(tmp_path / "bgr", k=weights["k"][:, ::-1].copy())
-    plain = picture_of(model.explain(CAT, "guided")).astype(int)
-    assert np.abs(picture_of(swapped.explain(CAT, "guided", bgr=True)) - plain).max() <= 2
+    plain = picture_of(model.explain(CAT, "guided", preprocess="unit")).astype(int)
+    blue_first = picture_of(swapped.explain(CAT, "guided", preprocess="unit", bgr=True))
+    assert np.abs(blue_first - plain).max() <= 2
 
 
 def test_filters_are_in_keras_order_whatever_the_file(tmp_path):
@@ -277,9 +278,8 @@ def test_the_commands_write_pictures_and_numbers(tmp_path):
     model, _ = classifier(tmp_path)
     names = tmp_path / "names.txt"
     names.write_text("ant\nbee\ncat\ndog\neel\n")
-    done = run_program(
-        "explain", model.path, CAT, "-o", tmp_path / "a.png", "--class", 2, "--labels", names
-    )
+    asked = ["--class", 2, "--labels", names, "--preprocess", "unit"]
+    done = run_program("explain", model.path, CAT, "-o", tmp_path / "a.png", *asked)
     assert "class 2 (cat)" in done.stderr
     assert "layer: 'pool'" in done.stderr
     assert Image.open(tmp_path / "a.png").size == Image.open(CAT).size

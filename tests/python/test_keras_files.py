@@ -68,7 +68,7 @@ def test_architecture_with_named_weights(saved, weights):
 @pytest.mark.parametrize("name", ["net_weights.h5", "net.weights.h5", "net.h5"])
 def test_weights_are_found_unasked(saved, name, tmp_path):
     shutil.copy(saved.folder / "architecture.json", tmp_path / "net.json")
-    with pytest.raises(cnnscope.Error, match=r"no net_weights\.h5.*--weights"):
+    with pytest.raises(cnnscope.Error, match=r"no net_weights\.h5.*`weights`"):
         cnnscope.load(tmp_path / "net.json")
     shutil.copy(saved.folder / "listed.h5", tmp_path / name)
     saved.check(tmp_path / "net.json")
@@ -250,7 +250,7 @@ def test_weights_of_another_model(saved, tmp_path):
 
 @pytest.mark.parametrize("name", ["tree.weights.h5", "listed.h5"])
 def test_weights_alone(saved, name):
-    with pytest.raises(cnnscope.Error, match=f"no architecture.*--weights {name}"):
+    with pytest.raises(cnnscope.Error, match=f"no architecture.*`weights='{name}'`"):
         cnnscope.load(saved.folder / name)
 
 

@@ -28,7 +28,7 @@ def test_a_damaged_scan_is_refused(tmp_path):
     for damaged, complaint in [
         (stored[:-9], "damaged"),
         (stored[:900] + b"?" + stored[901:], "damaged"),
-        (stored[:14] + b"\2" + stored[15:], "version 2"),
+        (stored[:14] + b"\3" + stored[15:], "version 3"),
         (b"\x89PNG", "not a scan"),
     ]:
         path.write_bytes(damaged)

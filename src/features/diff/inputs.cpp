@@ -18,9 +18,8 @@ const std::vector<InputSpec>& input_specs(const Model& model) {
 }
 
 bool leaves_size_open(const Model& model) {
-  return std::ranges::any_of(input_specs(model), [](const InputSpec& input) {
-    return std::ranges::count(permuted(input.shape, spatial_axes(input)), -1) > 0;
-  });
+  return std::ranges::any_of(input_specs(model),
+                             [](const InputSpec& input) { return leaves_size_open(input); });
 }
 
 /// Values for one input in the layout of another, or nothing if they cannot fit it.
@@ -87,11 +86,7 @@ Job following(const Job& lead, const Model& model, const RunOptions& options,
 
 /// The options that ask for exactly this preprocessing.
 RunOptions asking_for(const Preprocessing& preprocessing, RunOptions options) {
-  const bool custom = preprocessing.name == "custom";
-  options.picture.preprocess = custom ? "raw" : preprocessing.name;
-  if (custom) options.picture.mean = preprocessing.mean;
-  if (custom) options.picture.std = preprocessing.std;
-  options.picture.bgr = preprocessing.bgr;
+  options.picture.exactly = preprocessing;
   return options;
 }
 
@@ -111,10 +106,11 @@ JobPair led_by(const Job& lead, const Model& other, std::span<const Input> input
   const auto place = static_cast<int>(std::ranges::find(origins, input) - origins.begin());
   if (!picture_axes(input_specs(other)[place])) return jobs;
   const Preprocessing& ours = lead.preprocessing();
-  const Preprocessing theirs = within(other.path().string(), [&] {
+  Preprocessing theirs = within(other.path().string(), [&] {
     return choose_preprocessing(ModelState::of(other), feed_of(jobs.b).graph, place,
                                 options.picture);
   });
+  theirs.fit = ours.fit;
   if (ours.mean == theirs.mean && ours.std == theirs.std && ours.bgr == theirs.bgr) {
     if (ours.guessed) jobs.preprocessing = theirs;
     jobs.notes[0] = preprocessing_note(" of both", jobs.preprocessing);
@@ -149,7 +145,9 @@ JobPair each_in_its_range(const Model& a, const Model& b, std::span<const Input>
   RunOptions for_b = options.run;
   for_b.picture = {.preprocess = options.preprocess_b,
                    .size = for_a.picture.size,
-                   .resize = for_a.picture.resize};
+                   .resize = for_a.picture.resize,
+                   .fit = for_a.picture.fit,
+                   .crop_fraction = for_a.picture.crop_fraction};
   const Job lead = b_leads ? b.prepare(inputs, for_b) : a.prepare(inputs, for_a);
   if (!feed_of(lead).main_input().is_picture) {
     fail<UsageError>("an array is fed to both as it is. Leave out {}, or give a picture",
@@ -158,6 +156,12 @@ JobPair each_in_its_range(const Model& a, const Model& b, std::span<const Input>
   for_a.picture.size = for_b.picture.size = feed_of(lead).main_input().layout.extents;
   JobPair jobs{b_leads ? a.prepare(inputs, for_a) : lead,
                b_leads ? lead : b.prepare(inputs, for_b)};
+  Job& follower = b_leads ? jobs.a : jobs.b;
+  if (Preprocessing same_pixels = follower.preprocessing();
+      same_pixels.fit != lead.preprocessing().fit) {
+    same_pixels.fit = lead.preprocessing().fit;
+    follower = (b_leads ? a : b).prepare(inputs, asking_for(same_pixels, b_leads ? for_a : for_b));
+  }
   jobs.preprocessing = jobs.a.preprocessing();
   jobs.notes = {preprocessing_note(" of A", jobs.a.preprocessing()),
                 preprocessing_note(" of B", jobs.b.preprocessing())};

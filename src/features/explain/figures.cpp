@@ -96,9 +96,12 @@ Picture heat_over_input(const Explanation& explanation, const Scene& scene, doub
     return signal_picture(scene.input, scene.depth, heat_picture(dimmed, heat_colours()));
   }
   const Picture& own = explanation.backdrop.picture;
-  const bool at_own_size = is_cam(explanation) && own.samples;
-  return overlaid(at_own_size ? own : signal_picture(scene.input, scene.depth), heat,
-                  heat_colours());
+  if (is_cam(explanation) && own.samples) {
+    return overlaid(own, heat, heat_colours(),
+                    explanation.backdrop.preprocessing.fit.place(own.height, own.width));
+  }
+  const Picture input = signal_picture(scene.input, scene.depth);
+  return overlaid(input, heat, heat_colours(), {{input.height, input.width}});
 }
 
 int64_t longest_side(const std::vector<Panel>& panels) {
@@ -151,6 +154,24 @@ std::string title_of(const std::string& method) {
   return titles.at(method);
 }
 
+/// Empty unless the preprocessing is a guess.
+std::string guess_in_words(const Backdrop& backdrop) {
+  const Preprocessing& chosen = backdrop.preprocessing;
+  if (!chosen.guessed && !chosen.order_guessed) return {};
+  return fmt::format("preprocessing guessed: {}{}", chosen.name, chosen.bgr ? ", BGR" : "");
+}
+
+/// The picture, over a line of text if there is one.
+Figure captioned(const Picture& picture, const std::string& caption) {
+  if (caption.empty()) return Figure(picture);
+  const TextLine line(caption, Font::label);
+  Canvas canvas(picture.height + 24, std::max(picture.width, line.width + 12),
+                figure_palette(heat_colours()));
+  canvas.picture(0, 0, picture);
+  canvas.text(6, picture.height + 17, line, ink::kMuted);
+  return figure_of(std::move(canvas));
+}
+
 std::vector<Panel> unit_panels(const Explanation& explanation) {
   std::vector<Panel> panels;
   for (size_t i = 0; i < explanation.units.size(); ++i) {
@@ -188,12 +209,14 @@ Picture input_picture(const Explanation& explanation, size_t map) {
 
 Figure draw(const Explanation& explanation) {
   const Tensor& input = explanation.backdrop.pixels;
-  if (is_cam(explanation) && input.rank() == 3) return Figure(map_picture(explanation));
+  const std::string guess = guess_in_words(explanation.backdrop);
+  if (is_cam(explanation) && input.rank() == 3) return captioned(map_picture(explanation), guess);
   const bool is_field = explanation.method == "field";
   const bool is_made = explanation.method == "maximize";
   const bool names_layer = is_cam(explanation) || !explanation.units.empty();
   PageText text{title_of(explanation.method) + (names_layer ? ": " + explanation.layer : ""),
                 {explanation.target}};
+  if (!guess.empty()) text.notes.push_back(guess);
   if (explanation.all_zero) text.notes.emplace_back("the map is all zero");
 
   std::vector<Panel> panels;
@@ -239,6 +262,8 @@ Figure draw(const Inversion& inversion) {
   fit_panels(panels, input, panels.size() > 3 ? 224 : 448);
   PageText text{"What the network keeps", {"the input, rebuilt from one layer's values alone"}};
   if (input.rank() > 3) text.notes.emplace_back("the middle slice");
+  if (std::string guess = guess_in_words(inversion.backdrop); !guess.empty())
+    text.notes.push_back(guess);
   return figure_of(draw_gallery(text, panels, heat_colours()));
 }
 

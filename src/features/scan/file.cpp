@@ -16,7 +16,7 @@
 namespace cnnscope {
 namespace {
 
-constexpr uint16_t kScanVersion = 1;
+constexpr uint16_t kScanVersion = 2;
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -33,6 +33,9 @@ void transfer_record(File& file, Record& r) {
     fields(r.model, r.fingerprint, r.size, r.resize, r.preprocessing.name, r.preprocessing.mean,
            r.preprocessing.std, r.preprocessing.bgr, r.top, r.data.root, r.data.classes,
            r.data.pictures, r.layers, r.normalizations);
+    if (file.version == 1) return;
+    auto& fit = r.preprocessing.fit;
+    fields(r.preprocessing.guessed, fit.name, fit.scaled, fit.rounds_to_even, fit.fill);
   } else if constexpr (std::is_same_v<Kind, ScanPicture>) {
     fields(r.name, r.label, r.state, r.modified, r.checksum, r.failure);
   } else if constexpr (std::is_same_v<Kind, ScannedLayer>) {
@@ -56,6 +59,8 @@ concept StoredAsList = requires(T list) {
 
 class ScanWriter {
  public:
+  static constexpr uint16_t version = kScanVersion;
+
   explicit ScanWriter(const std::function<void(std::string_view)>& sink) : sink_(sink) {}
 
   template <class T>
@@ -125,6 +130,8 @@ class ScanReader {
   }
   bool at_end() const { return rest_.empty(); }
 
+  uint16_t version = 0;
+
  private:
   void bytes(void* to, size_t count) {
     require_sound(count <= rest_.size());
@@ -189,6 +196,13 @@ void check_scan(const Scan& scan) {
                 scan.preprocessing.mean.size() == scan.preprocessing.std.size() &&
                 (!scan.preprocessing.bgr || scan.preprocessing.mean.size() >= 3) &&
                 !scan.layers.empty());
+  const Fit& fit = scan.preprocessing.fit;
+  const auto is_extent = [](int64_t extent) {
+    return extent > 0 && extent <= limits::kSpatialExtent;
+  };
+  require_sound(fit.scaled.size() == 2 && std::ranges::all_of(fit.scaled, is_extent) &&
+                !fit.fill.empty() &&
+                (fit.name == "stretch" || fit.name == "crop" || fit.name == "letterbox"));
   check_data_set(scan.data);
   for (const ScannedLayer& layer : scan.layers) check_scanned_layer(scan, layer);
   for (const ScannedNormalization& layer : scan.normalizations) {
@@ -211,13 +225,19 @@ void Scan::encode(const std::function<void(std::string_view)>& sink) const {
 Scan Scan::decode(std::string_view bytes) {
   if (!bytes.starts_with(kScanMark)) fail("this is not a scan");
   ScanReader file(bytes.substr(kScanMark.size()));
-  if (const auto version = file.next<uint16_t>(); version != kScanVersion) {
-    fail("this scan is of version {}, and only {} is known here. Update cnnscope", version,
-         kScanVersion);
+  file.version = file.next<uint16_t>();
+  if (file.version < 1 || file.version > kScanVersion) {
+    fail("this scan is of version {}, and only those up to {} are known here. Update cnnscope",
+         file.version, kScanVersion);
   }
   Scan scan = file.next<Scan>();
   require_sound(file.next<uint32_t>() == continued_crc(0, bytes.substr(0, bytes.size() - 4)) &&
                 file.at_end());
+  Fit& fit = scan.preprocessing.fit;
+  fit.size = scan.size;
+  fit.resize = scan.resize;
+  // Version 1 stretched every picture.
+  if (file.version == 1) fit.scaled = scan.size;
   check_scan(scan);
   scan.preprocessing.reason = "as the scan was made";
   return scan;

@@ -48,6 +48,7 @@ void require_alike(const Scan& scan, const Scan& other) {
   require(scan.fingerprint == other.fingerprint, "another model");
   require(scan.size == other.size, fmt::format("the size {}x{}", other.size[0], other.size[1]));
   require(scan.resize == other.resize, fmt::format("{} resizing", other.resize));
+  require(ours.fit == theirs.fit, "pictures " + theirs.fit.describe());
   require(ours.mean == theirs.mean && ours.std == theirs.std && ours.bgr == theirs.bgr,
           fmt::format("other preprocessing ({})", theirs.name));
   require(scan.top == other.top, fmt::format("top lists of {}", other.top));

@@ -26,9 +26,10 @@ struct Scanner::State {
     std::vector<LayerTally> layers;
   };
 
-  State(const Model& model, DataSet data, const ScanOptions& asked)
+  State(const Model& model, DataSet data, const ScanOptions& asked,
+        const std::optional<Scan>& earlier)
       : options(asked),
-        feed(scan_feed(model, asked.run)),
+        feed(earlier ? resumed_feed(model, asked.run, *earlier) : scan_feed(model, asked.run)),
         input(feed.main_input()),
         notes(feed.notes) {
     const Shape& size = input.layout.extents;
@@ -38,7 +39,7 @@ struct Scanner::State {
                                    size[0], size[1], option("size"))});
     }
     notes.insert(notes.end(), data.notes.begin(), data.notes.end());
-    scan = {model.path().filename(), 0,           size,           input.resize,
+    scan = {model.path().filename(), 0,           size,           input.preprocessing.fit.resize,
             input.preprocessing,     options.top, std::move(data)};
     skipped = feed.skipped(options.layers);
     const std::vector<bool> scannable = scannable_layers(feed);
@@ -105,19 +106,10 @@ struct Scanner::State {
     return fresh;
   }
 
-  void resume() {
-    const std::filesystem::path& path = options.checkpoint;
-    Scan::check_replaceable(path);
-    std::error_code ignored;
-    if (options.restart || !exists(path, ignored)) return;
-    try {
-      const int64_t done = take_in(Scan::decode(MappedFile::open(path)->text()));
-      notes.push_back({fmt::format("resuming: {} of {} are scanned already", done,
-                                   counted(std::ssize(scan.data.pictures), "picture"))});
-    } catch (const Error& error) {
-      fail("{}: {}. Use {} to scan afresh, or write elsewhere", path.string(), error.what(),
-           option("restart"));
-    }
+  void resume(const Scan& earlier) {
+    const int64_t done = take_in(earlier);
+    notes.push_back({fmt::format("resuming: {} of {} are scanned already", done,
+                                 counted(std::ssize(scan.data.pictures), "picture"))});
   }
 
   ScannedFile read(const Plan& plan, std::vector<Tensor> inputs, ScanPicture picture) const {
@@ -208,8 +200,22 @@ Scanner::Scanner(const Model& model, DataSet data, const ScanOptions& options) {
     fail<UsageError>("the time between checkpoints must be 0 seconds or more");
   }
   const ThreadScope threads(options.run.threads);
-  state_ = std::make_unique<State>(model, std::move(data), options);
-  if (!options.checkpoint.empty()) state_->resume();
+  const std::filesystem::path& path = options.checkpoint;
+  const auto with_checkpoint = [&](const auto& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      fail("{}: {}. Use {} to scan afresh, or write elsewhere", path.string(), error.what(),
+           option("restart"));
+    }
+  };
+  Scan::check_replaceable(path);
+  std::error_code ignored;
+  std::optional<Scan> earlier;
+  if (!options.restart && exists(path, ignored))
+    with_checkpoint([&] { earlier = Scan::decode(MappedFile::open(path)->text()); });
+  state_ = std::make_unique<State>(model, std::move(data), options, earlier);
+  if (earlier) with_checkpoint([&] { state_->resume(*earlier); });
 }
 
 Scanner::~Scanner() = default;

@@ -57,17 +57,25 @@ Feed scan_feed(const Model& model, const RunOptions& options) {
     pictures[feed.main_input().number] = true;
     feed = {model, options, std::move(single), pictures};
   }
-  // A wrong method must not pass for a fault of each picture.
-  const Picture speck(1, 1, 1);
-  *speck.row(0) = 0;
-  picture_values(speck, 1, 2, 2, options.picture.resize);
   return feed;
 }
 
+Feed resumed_feed(const Model& model, RunOptions options, const Scan& earlier) {
+  PictureOptions& asked = options.picture;
+  const bool has_own_size = !asked.size.empty();
+  const std::vector<InputSpec>& inputs = ModelState::of(model).network.info().inputs;
+  if (!has_own_size && std::ranges::any_of(inputs, leaves_size_open)) asked.size = earlier.size;
+  const Feed afresh = scan_feed(model, options);
+  if (afresh.preprocessing().fit.size != earlier.size) return afresh;
+  asked.exactly = asked.sets_range() ? afresh.preprocessing() : earlier.preprocessing;
+  asked.exactly->fit = asked.sets_fit() ? afresh.preprocessing().fit : earlier.preprocessing.fit;
+  return scan_feed(model, options);
+}
+
 Feed scan_feed(const Model& model, const Scan& scan) {
-  Feed feed =
-      scan_feed(model, RunOptions{{.preprocess = "raw", .size = scan.size, .resize = scan.resize}});
-  Preprocessing& preprocessing = feed.inputs[feed.main_input().number].preprocessing;
+  Feed feed = scan_feed(
+      model, RunOptions{{.preprocess = "raw", .size = scan.size, .exactly = scan.preprocessing}});
+  const Preprocessing& preprocessing = feed.preprocessing();
   const std::vector<int> numbers = layer_numbers(feed, scan);
   const auto fits = [&](int number, const ScannedLayer& layer) {
     if (number == std::ssize(feed.graph->layers)) return false;
@@ -80,7 +88,6 @@ Feed scan_feed(const Model& model, const Scan& scan) {
     fail<UsageError>("{}: the scan was made with another model, named '{}'", model.path().string(),
                      scan.model);
   }
-  preprocessing = scan.preprocessing;
   return feed;
 }
 

@@ -12,6 +12,8 @@ namespace cnnscope {
 
 /// The model at the one size of a scan, for one picture at a time if it can be.
 Feed scan_feed(const Model& model, const RunOptions& options);
+/// As `earlier` was fed, in all that the options leave open, so that it resumes under any defaults.
+Feed resumed_feed(const Model& model, RunOptions options, const Scan& earlier);
 /// As `scan` was fed. Throws UsageError if it is of another model.
 Feed scan_feed(const Model& model, const Scan& scan);
 /// The numbers of a scan's layers, with one past the last for a layer that the model lacks.

@@ -43,11 +43,16 @@ nlohmann::json add_curves(Packet& packet, const Tensor& values, const Region& pa
 
 }  // namespace
 
-Picture shown_picture(const Picture& original, const Shape& fed) {
-  const int64_t side = std::max(fed[1], fed[2]);
+Picture shown_picture(const Picture& original, const InputFeed& input) {
+  const Fit& fit = input.preprocessing.fit;
+  const int64_t side = std::ranges::max(fit.size);
   const int64_t shown = std::min(kPictureSide, std::max({side, original.height, original.width}));
-  return pixel_picture(picture_values(original, fed[3] < 3 ? 1 : 3, ceil_div(fed[1] * shown, side),
-                                      ceil_div(fed[2] * shown, side)));
+  Placement placement = fit.place(original.height, original.width);
+  for (Shape* extents : {&placement.size, &placement.scaled, &placement.first}) {
+    for (int64_t& extent : *extents) extent = ceil_div(extent * shown, side);
+  }
+  return pixel_picture(
+      picture_values(original, input.layout.channels < 3 ? 1 : 3, placement, "bilinear", fit.fill));
 }
 
 nlohmann::json add_input(Packet& packet, const Backdrop& backdrop, int64_t slice) {

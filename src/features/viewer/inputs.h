@@ -2,13 +2,14 @@
 
 #include "cnnscope/explain.h"
 #include "features/viewer/packet.h"
+#include "model/feed.h"
 
 // What is shaped as an input, for the page: a picture, or with under two spatial axes, curves.
 namespace cnnscope {
 
-/// A picture as the model saw it at the shape `fed`, but from the original's pixels where it has
+/// A picture as the model saw it, but from the original's pixels where it has
 /// more.
-Picture shown_picture(const Picture& original, const Shape& fed);
+Picture shown_picture(const Picture& original, const InputFeed& input);
 /// The backdrop's picture, if it has one, is a shown_picture.
 nlohmann::json add_input(Packet& packet, const Backdrop& backdrop, int64_t slice);
 /// The `projection` of an explanation's first unit, and the `patch` of the input that it sees.

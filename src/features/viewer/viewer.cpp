@@ -169,7 +169,9 @@ std::string Viewer::open(const Query& query, std::string_view upload) {
       const PictureOptions& picture = origin.options.picture;
       origin.options.picture = {.preprocess = query_text(query, "preprocess"),
                                 .size = picture.size,
-                                .resize = picture.resize};
+                                .resize = picture.resize,
+                                .fit = picture.fit,
+                                .crop_fraction = picture.crop_fraction};
     } else {
       origin.names[earlier->input()] = query_text(query, "name");
       // An array has no preprocessing to pass on.
