@@ -8,7 +8,8 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-set(LINKED_MODULES fmt libexif libhwy libisal libjpeg libtiff-4 libwebp libwebpdemux libzip spng zlib)
+set(LINKED_MODULES fmt libexif libhwy libisal libjpeg libtiff-4 libwebp libwebpdemux libzip spng
+  yaml-0.1 zlib)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET eigen3 ${LINKED_MODULES})
 find_library(GIF_LIBRARY gif REQUIRED)
 pkg_check_modules(HTTP_SERVER REQUIRED IMPORTED_TARGET libmicrohttpd)

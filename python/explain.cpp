@@ -1,6 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
@@ -42,6 +43,7 @@ void bind_explanation(nb::module_& module) {
       .def_rw("count", &Options::count, nb::arg().none())
       .def_rw("at", &Options::at)
       .def_rw("class_index", &Options::class_index, nb::arg().none())
+      .def_rw("class_name", &Options::class_name, nb::arg().none())
       .def_rw("labels", &Options::labels)
       .def_rw("scores", &Options::scores)
       .def_rw("input", &Options::input)

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
@@ -17,7 +18,7 @@ void bind_viewer(nb::module_& module) {
   module.def(
       "report",
       [](const Model& model, const std::vector<Input>& inputs, const RunOptions& options,
-         const std::filesystem::path& labels, double megabytes) {
+         const LabelSource& labels, double megabytes) {
         return Viewer(model, inputs, {options, labels}).report(megabytes);
       },
       Unlocks());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cnnscope/model.h"
+#include "cnnscope/predictions.h"
 
 // The way back from a layer to pixels, as numbers. figure.h draws them.
 namespace cnnscope {
@@ -29,10 +30,9 @@ struct ExplainOptions {
   std::optional<int64_t> count = {};
   /// No position (each channel's strongest), one for all channels, or one for each.
   std::vector<Shape> at = {};
-  /// Without one, the predicted class.
+  /// Without this or `class_name`, the predicted class.
   std::optional<int64_t> class_index = {};
-  /// A text or JSON file of class names. Without one, the model's metadata is searched.
-  std::filesystem::path labels = {};
+  LabelSource labels = {};
   /// The layer that holds the prediction, and the input to go back to, where there are several.
   std::string scores = {};
   std::string input = {};
@@ -44,6 +44,8 @@ struct ExplainOptions {
   int64_t steps = 160;
   int64_t seed = 0;
   StepProgress progress = {};
+  /// A class's label, or one of its comma-separated synonyms, in either case.
+  std::optional<std::string> class_name = {};
 };
 
 /// Positions of the input, as the first and the count along each spatial axis.

@@ -20,8 +20,7 @@ struct MapsOptions {
   SheetOptions sheet = {};
   /// Names or globs; none means every layer.
   std::vector<std::string> layers = {};
-  /// A text or JSON file of class names. Without one, the model's metadata is searched.
-  std::filesystem::path labels = {};
+  LabelSource labels = {};
   /// Of several pictures, draw only this many, chosen at random.
   std::optional<int64_t> pick = {};
   uint64_t seed = 0;

@@ -9,13 +9,13 @@
 #include <string_view>
 
 #include "cnnscope/model.h"
+#include "cnnscope/predictions.h"
 
 namespace cnnscope {
 
 struct ViewerOptions {
   RunOptions run = {};
-  /// A text or JSON file of class names. Without one, the model's metadata is searched.
-  std::filesystem::path labels = {};
+  LabelSource labels = {};
 };
 
 /// The viewer as one page that works offline.

@@ -94,7 +94,7 @@ def report(
     model: Model,
     inputs: Sequence[Input],
     options: RunOptions,
-    labels: str | os.PathLike[str],
+    labels: str | os.PathLike[str] | Sequence[str],
     megabytes: float,
     /,
 ) -> Report: ...
@@ -185,7 +185,8 @@ class ExplainOptions:
     count: int | None
     at: Sequence[Sequence[int]]
     class_index: int | None
-    labels: str | os.PathLike[str]
+    class_name: str | None
+    labels: str | os.PathLike[str] | Sequence[str]
     scores: str
     input: str
     smooth: int

@@ -71,17 +71,17 @@ class Model:
         self,
         inputs: Inputs,
         *,
-        labels: FilePath | None = None,
+        labels: FilePath | Iterable[str] | None = None,
         megabytes: float = 8,
         **options: Unpack[RunOptions],
     ) -> Report:
         """The viewer for one input, as a page that works offline.
 
-        `labels` is a file of class names. `megabytes` is roughly what the maps may take: past
-        that, large ones are shrunk and weak channels left out. The options are those of `run`.
+        `labels` is a list or a file of class names. `megabytes` is roughly what the maps may take:
+        past that, large ones are shrunk and weak channels left out. The options are those of `run`.
         """
         given, chosen = core_inputs(inputs), core_options(options)
-        return Report(_core.report(self._core, given, chosen, labels or "", megabytes))
+        return Report(_core.report(self._core, given, chosen, _labels(labels), megabytes))
 
     def summary(
         self,
@@ -127,8 +127,8 @@ class Model:
         channel: int | Sequence[int] = (),
         count: int | None = None,
         at: Sequence[int] = (),
-        class_index: int | None = None,
-        labels: FilePath = "",
+        class_index: int | str | None = None,
+        labels: FilePath | Iterable[str] | None = None,
         scores: str = "",
         input: str = "",
         smooth: int = 0,
@@ -141,9 +141,10 @@ class Model:
         """Shows which pixels made a class or a channel fire.
 
         `method` is gradcam, hirescam, layercam, gradient, guided, deconvnet, field or maximize.
-        The target is the predicted class, or `class_index`. For a CAM, `layer` holds the maps to
-        weigh. The other methods start from `layer` where one is given: from `channel`, or else its
-        `count` strongest, each `at` a position or else at its strongest.
+        The target is the predicted class, or `class_index`: a number, or a name such as "tabby".
+        `labels` is a list or a file of class names. For a CAM, `layer` holds the maps to weigh. The
+        other methods start from `layer` where one is given: from `channel`, or else its `count`
+        strongest, each `at` a position or else at its strongest.
 
         `scores` and `input` choose among several outputs and inputs. `smooth` averages over that
         many copies with `noise`. `steps` is for maximize. `progress(done, total)` hears of each
@@ -153,7 +154,11 @@ class Model:
         asked.method, asked.layer, asked.scores, asked.input = method, layer, scores, input
         asked.channels, asked.count = np.ravel(channel).tolist(), count
         asked.at = [at] if len(at) else []
-        asked.class_index, asked.labels = class_index, labels
+        if isinstance(class_index, str):
+            asked.class_name = class_index
+        else:
+            asked.class_index = class_index
+        asked.labels = _labels(labels)
         asked.smooth, asked.noise, asked.steps, asked.seed = smooth, noise, steps, seed
         job = self._prepare(inputs, options)
         explanation = _core.explain(job, asked, progress)
@@ -230,6 +235,14 @@ def _patterns(layers: str | Sequence[str] | None) -> list[str]:
     if layers is not None and len(layers) == 0:
         raise _core.UsageError("`layers` is empty. Leave it out to get every layer")
     return [layers] if isinstance(layers, str) else list(layers or ())
+
+
+def _labels(labels: FilePath | Iterable[str] | None) -> FilePath | list[str]:
+    if labels is None or isinstance(labels, str | bytes | os.PathLike):
+        return labels or ""
+    if isinstance(labels, Mapping | set | frozenset):
+        raise _core.UsageError("`labels` takes a file, or a list of names in the classes' order")
+    return [str(label) for label in labels]
 
 
 def load(

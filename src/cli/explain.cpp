@@ -1,3 +1,4 @@
+#include <charconv>
 #include <memory>
 
 #include "cli/model_arguments.h"
@@ -41,6 +42,18 @@ struct ResultArguments {
   }
 };
 
+/// A whole number is a class's number, and other text is its name.
+void choose_class(const std::string& text, ExplainOptions& options) {
+  if (text.empty()) return;
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error == std::errc() && end == text.data() + text.size()) {
+    options.class_index = number;
+  } else {
+    options.class_name = text;
+  }
+}
+
 }  // namespace
 
 Command explain_command() {
@@ -48,6 +61,7 @@ Command explain_command() {
     ExplainOptions options;
     Shape at;
     std::string labels;
+    std::string chosen_class;
   };
   const auto arguments = std::make_shared<Arguments>();
   ExplainOptions& options = arguments->options;
@@ -60,8 +74,8 @@ Command explain_command() {
        {"--channel", &options.channels, "Of that layer. Default: its strongest", "N,..."},
        {"--count", &options.count, "How many of the strongest. Default: 16; maximize, 4", "N"},
        {"--at", &arguments->at, "A position. Default: the strongest", "Y,X"},
-       {"--class", &options.class_index, "Default: the predicted class", "N"},
-       {"--labels", &arguments->labels, "Class names, as text or JSON", "FILE"},
+       {"--class", &arguments->chosen_class, "Default: the predicted class", "N|NAME"},
+       {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
        {"--scores", &options.scores, "The output to explain, where there are several", "NAME"},
        {"--input", &options.input, "The input to go back to, where there are several", "NAME"},
        {"--smooth", &options.smooth, "SmoothGrad: average over this many noisy copies", "N"},
@@ -72,6 +86,7 @@ Command explain_command() {
     ExplainOptions asked = arguments->options;
     if (!arguments->at.empty()) asked.at = {arguments->at};
     asked.labels = arguments->labels;
+    choose_class(arguments->chosen_class, asked);
     return arguments->run(
         [&](const Job& job, const StepProgress& progress) {
           asked.progress = progress;

@@ -118,7 +118,7 @@ Command maps_command() {
       inputs,
       {"-o,--output", &arguments->output, "The folder to write into", "DIR", true},
       arguments->model.for_layers(),
-      {"--labels", &arguments->labels, "Class names, as text or JSON", "FILE"},
+      {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
       {"--layout", &sheet.layout, "grid, or strip for one row", "NAME"},
       {"--normalize", &sheet.normalize,
        "standard or minmax for each channel; layer or symmetric for one scale", "NAME"},

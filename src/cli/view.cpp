@@ -107,7 +107,7 @@ Command view_command() {
                 "Write one page that works offline, and start no server", "FILE.html"},
                {"--megabytes", &arguments->megabytes,
                 "Roughly what that page's maps may take. Default: 8", "N"},
-               {"--labels", &arguments->labels, "Class names, as text or JSON", "FILE"},
+               {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
                {"--port", &arguments->port, "Default: any free one", "N"},
                {"--no-browser", &arguments->no_browser, "Only print the address"}});
   command.add(arguments->model.for_running());

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/text.h"
 #include "graph/gradient.h"
 
 namespace cnnscope {
@@ -93,6 +94,16 @@ Output::Output(const Feed& feed, const Layer& named, const ClassNames& names)
   const bool is_activated = unary_function(last) && !unary_function(last, UnaryOp::log);
   may_be_features = activation.kind == Activation::none && labels.empty() &&
                     (feed.outputs().size() > 1 || is_pooled || is_activated);
+
+  // Last, as assumed names are no evidence of what the output is.
+  if (!labels.empty() || names.are_given || may_be_features) return;
+  if (std::optional<AssumedNames> assumed = assumed_names(task, classes())) {
+    labels = std::move(assumed->labels);
+    assumption = Note{fmt::format("class names: {}'s are assumed, as '{}' has {} classes. Give "
+                                  "others with {}",
+                                  assumed->data_set, layer->name, classes(), option("labels")),
+                      Note::Kind::guess};
+  }
 }
 
 std::optional<Predictions> Output::predict(const Tensor& stored, int64_t item) const {
@@ -119,7 +130,7 @@ std::optional<Predictions> Output::predict(const Tensor& stored, int64_t item) c
     for (double& score : scores) sum += score = std::exp(score - highest);
     for (double& score : scores) score /= sum;
   }
-  return Predictions{layer->name, logits, likeliest(scores, labels)};
+  return Predictions{layer->name, logits, likeliest(scores, labels), assumption};
 }
 
 Head::Head(const Feed& feed, const ClassNames& names) {
@@ -157,14 +168,14 @@ const Output* Head::main_output(const Graph& graph, ValueId input) const {
 void require_fit(const ClassNames& names, std::span<const Output> outputs) {
   std::string sizes;
   for (const Output& output : outputs) {
-    if (names.file.empty() || !output.labels.empty()) return;
+    if (!names.are_given || !output.labels.empty()) return;
     if (output.task == Task::values && output.layout.positions != 1) continue;
     sizes += fmt::format("{}'{}' has {}", sizes.empty() ? "" : " and ", output.layer->name,
                          std::max<int64_t>(output.layout.channels, 2));
   }
   if (sizes.empty()) return;
   fail("{}: holds {} class names, and output {} classes. Give one name for each, in order",
-       names.file.string(), names.names.size(), sizes);
+       names.file.empty() ? option("labels") : names.file.string(), names.names.size(), sizes);
 }
 
 }  // namespace cnnscope

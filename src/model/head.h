@@ -12,6 +12,8 @@ enum class Task {
   classes,
   /// The same at each position.
   mask,
+  /// The same for each of many boxes. No output is read so yet.
+  boxes,
   /// Quantities, or a picture.
   values,
 };
@@ -37,6 +39,8 @@ struct Output {
   Task task = Task::values;
   /// Empty where there are none.
   Labels labels;
+  /// Says so, where the labels are only assumed.
+  std::optional<Note> assumption;
   /// A raw vector without names could as well be features, a code or one of several heads.
   bool may_be_features = false;
 };
@@ -57,7 +61,7 @@ class Head {
   std::vector<Output> outputs;
 };
 
-/// Throws if the names are from a file, and fit none of these outputs.
+/// Throws if the user gave the names, and they fit none of these outputs.
 void require_fit(const ClassNames& names, std::span<const Output> outputs);
 
 }  // namespace cnnscope

@@ -3,16 +3,22 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
+#include <map>
 
-#include "cnnscope/predictions.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/input_limits.h"
 #include "core/mistaken_file.h"
+#include "core/text.h"
+#include "model/head.h"
+#include "model/parse_yaml.h"
 
 namespace cnnscope {
 namespace {
+
+#include "model/class_names.inc"
 
 using NumberedLabels = std::vector<std::pair<int64_t, std::string>>;
 
@@ -50,23 +56,45 @@ std::optional<Labels> in_numbered_order(NumberedLabels numbered) {
 
 constexpr std::string_view kColumnSeparators = "\t,;|";
 
-/// For lines such as "0 cat", "0: cat" and "0,cat", or with `name_first` "cat,0". There a space
-/// will not do, as "class 0" is a name.
+/// Without case, and with spaces for the underscores of names such as "tiger_cat".
+std::string folded_label(std::string_view label) {
+  std::string folded(without_edges(label));
+  for (char& letter : folded)
+    letter = letter == '_' ? ' ' : static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return folded;
+}
+
+/// In "1 star", "2 stars" and in "class 0", "class 1", only the numbers tell the names apart.
+bool mostly_one_word(const NumberedLabels& numbered) {
+  std::map<std::string, size_t> uses;
+  return std::ranges::any_of(numbered, [&](const auto& entry) {
+    std::string word = folded_label(entry.second);
+    if (word.ends_with('s')) word.pop_back();
+    const size_t count = ++uses[word];
+    return count > 1 && 2 * count >= numbered.size();
+  });
+}
+
+/// For lines such as "0 cat", "0: cat" and "0,cat", or with `name_first` "cat 0" and "cat,0".
 std::optional<Labels> from_numbered_lines(std::span<const std::string_view> lines,
                                           bool name_first) {
   constexpr std::string_view kSeparators = " \t,;:|";
   NumberedLabels numbered;
+  bool only_spaces = true;
   for (const std::string_view line : lines) {
     const size_t cut =
-        name_first ? line.find_last_of(kSeparators.substr(1)) : line.find_first_of(kSeparators);
+        name_first ? line.find_last_of(kSeparators) : line.find_first_of(kSeparators);
     if (cut == std::string_view::npos) return std::nullopt;
     const std::string_view before = line.substr(0, cut);
     const std::string_view after = line.substr(cut + 1);
     const std::optional<int64_t> number = class_number(unquoted_label(name_first ? after : before));
     if (!number) return std::nullopt;
-    numbered.emplace_back(*number,
-                          unquoted_label(without_edges(name_first ? before : after, kSeparators)));
+    const std::string_view rest = name_first ? before : after;
+    const std::string_view name = without_edges(rest, kSeparators);
+    only_spaces = only_spaces && line[cut] == ' ' && name == without_edges(rest);
+    numbered.emplace_back(*number, unquoted_label(name));
   }
+  if (only_spaces && mostly_one_word(numbered)) return std::nullopt;
   return in_numbered_order(std::move(numbered));
 }
 
@@ -157,50 +185,62 @@ std::string label_of(const nlohmann::json& entry) {
 constexpr const char* kLabelKeys[] = {"id2label",    "labels", "label_names",
                                       "class_names", "names",  "classes"};
 
-Labels from_json(std::string_view text) {
-  const nlohmann::json whole = nlohmann::json::parse(python_as_json(text), nullptr, false);
+std::optional<Labels> from_document(const nlohmann::json& whole) {
   const nlohmann::json* list = &whole;
   for (const char* key : kLabelKeys) {
     if (list == &whole && whole.contains(key) && whole[key].is_structured()) list = &whole[key];
   }
-  if (!list->is_structured()) fail_as_not_labels();
+  if (!list->is_structured()) return std::nullopt;
   NumberedLabels numbered;
   for (const auto& [key, value] : list->items()) {
     // Keras's class_indices go from name to number.
     const bool by_name = list->is_object() && value.is_number_unsigned();
     const std::optional<int64_t> number = class_number(by_name ? value.dump() : key);
-    if (!number) fail_as_not_labels();
+    if (!number) return std::nullopt;
     numbered.emplace_back(*number, by_name ? key : label_of(value));
   }
-  const std::optional<Labels> labels = in_numbered_order(std::move(numbered));
+  return in_numbered_order(std::move(numbered));
+}
+
+Labels parse_labels(std::string_view text, bool is_yaml = false) {
+  if (std::ssize(text) > limits::kConfigBytes || text.find('\0') != std::string_view::npos) {
+    fail("this is not UTF-8 text of at most {} MB. Save the class names as that",
+         limits::kConfigBytes >> 20);
+  }
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  const std::string_view body = without_edges(text);
+  if (body.empty()) fail_as_not_labels();
+  std::optional<Labels> labels;
+  if (!is_yaml && (body[0] == '[' || body[0] == '{')) {
+    labels = from_document(nlohmann::json::parse(python_as_json(body), nullptr, false));
+  } else if (is_yaml || body.starts_with("names:") || body.find("\nnames:") != body.npos) {
+    labels = from_document(parse_yaml(text));
+    if (!labels) labels = from_table(label_pieces(body, "\r\n"));
+  } else {
+    labels = from_lines(body);
+  }
   if (!labels) fail_as_not_labels();
   return *labels;
 }
 
 }  // namespace
 
-Labels parse_labels(std::string_view text) {
-  if (std::ssize(text) > limits::kConfigBytes || text.find('\0') != std::string_view::npos) {
-    fail("this is not UTF-8 text of at most {} MB. Save the class names as that",
-         limits::kConfigBytes >> 20);
-  }
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  text = without_edges(text);
-  if (text.empty()) fail_as_not_labels();
-  return text[0] == '[' || text[0] == '{' ? from_json(text) : from_lines(text);
-}
-
 Labels read_labels(const std::filesystem::path& path) {
   return within(path.string(), [&] {
     const auto file = MappedFile::open(path);
     refuse_mistaken_file(file->text());
-    return parse_labels(file->text());
+    return parse_labels(file->text(), path.extension() == ".yaml" || path.extension() == ".yml");
   });
 }
 
-ClassNames::ClassNames(const Model& model, const std::filesystem::path& labels_file)
-    : file(labels_file) {
-  if (!file.empty()) names = read_labels(file);
+ClassNames::ClassNames(const Model& model, const LabelSource& source)
+    : are_given(source != LabelSource()) {
+  if (are_given) {
+    const auto* path = std::get_if<std::filesystem::path>(&source);
+    if (path) file = *path;
+    names = path ? read_labels(file) : std::get<Labels>(source);
+    return;
+  }
   for (const char* key : kLabelKeys) {
     const auto entry = model.metadata().find(key);
     try {
@@ -218,6 +258,48 @@ std::optional<Labels> labels_for(Labels labels, int64_t classes) {
     labels.insert(labels.begin(), "background");
   if (std::ssize(labels) != classes) return std::nullopt;
   return labels;
+}
+
+std::optional<AssumedNames> assumed_names(Task task, int64_t classes) {
+  const bool detects = task == Task::boxes;
+  if (!detects && task != Task::classes) return std::nullopt;
+  const std::vector<std::string_view> names = label_pieces(!detects        ? kImageNetNames
+                                                           : classes == 80 ? kCoco80Names
+                                                                           : kCoco91Names,
+                                                           "|");
+  std::optional<Labels> labels = labels_for({names.begin(), names.end()}, classes);
+  if (!labels) return std::nullopt;
+  return AssumedNames{detects ? "COCO" : "ImageNet", std::move(*labels)};
+}
+
+int64_t class_named(const Labels& labels, std::string_view name) {
+  constexpr size_t kMostListed = 8;
+  if (labels.empty()) {
+    fail<UsageError>("no class is called '{}', as these have no names. Give a number, or {}", name,
+                     option("labels"));
+  }
+  const std::string wanted = folded_label(name);
+  int64_t found = 0;
+  std::vector<std::string> matching, containing, synonyms;
+  for (int64_t i = 0; i < std::ssize(labels); ++i) {
+    const std::string label = folded_label(labels[i]);
+    const std::vector<std::string_view> own = label_pieces(label, ",");
+    synonyms.insert(synonyms.end(), own.begin(), own.end());
+    const bool matches = label == wanted || std::ranges::count(own, wanted) > 0;
+    if (matches) found = i;
+    if (matches || std::ranges::count(label_pieces(label, " ,-"), wanted) > 0)
+      (matches ? matching : containing).push_back(fmt::format("{} ({})", i, labels[i]));
+  }
+  if (matching.size() == 1) return found;
+  if (!matching.empty()) {
+    fail<UsageError>("several classes are called '{}'. Give the number of one: {}", name,
+                     first_few(matching, kMostListed));
+  }
+  const std::string hint = containing.empty()
+                               ? suggestion(wanted, synonyms)
+                               : ". These have that word: " + first_few(containing, kMostListed);
+  fail<UsageError>("no class is called '{}'{}", name,
+                   hint.empty() ? ". The names are " + first_few(labels, kMostListed) : hint);
 }
 
 }  // namespace cnnscope

@@ -71,6 +71,7 @@ Tensor aim_at_prediction(const ExplainRequest& request, const Output& scores, co
       scores.activation.kind == FinalActivation::Kind::softmax   ? " before its softmax"
       : scores.activation.kind == FinalActivation::Kind::sigmoid ? " before its sigmoid"
                                                                  : "")});
+  if (scores.assumption) result.notes.push_back(*scores.assumption);
   return target.seed;
 }
 

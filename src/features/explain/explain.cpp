@@ -29,8 +29,9 @@ void check_options(const ExplainOptions& options) {
   require(from_layer || (!has_channels && !options.count),
           weighs_maps(options) ? "a CAM weighs all channels. Choose a class instead"
                                : "channels belong to a layer. Name it, or choose a class instead");
+  require(!options.class_index || !options.class_name, "give a class's number or name, not both");
   require(
-      !from_layer || !options.class_index,
+      !from_layer || (!options.class_index && !options.class_name),
       "this method starts from a layer or from a class, not both. Choose a channel of the layer");
   require(!from_layer || options.layer.empty() || options.scores.empty(),
           "this method starts from a layer or from the scores, not both");
@@ -52,7 +53,7 @@ void check_options(const ExplainOptions& options) {
           "only maximize takes steps");
   require(options.noise == usual.noise || options.smooth > 0,
           "the noise is SmoothGrad's. Give the number of noisy copies too");
-  require(options.labels.empty() || !from_layer || options.layer.empty(),
+  require(options.labels == LabelSource() || !from_layer || options.layer.empty(),
           "labels name classes, and this starts from a layer. Leave them out");
 }
 

@@ -125,7 +125,8 @@ const Layer& default_cam_layer(const ExplainContext& context, const Output& scor
 }
 
 Target choose_target(const Output& scores, const Tensor& values, const ExplainOptions& options) {
-  const std::optional<int64_t> class_index = options.class_index;
+  const std::optional<int64_t> class_index =
+      options.class_name ? class_named(scores.labels, *options.class_name) : options.class_index;
   const Layout& layout = scores.layout;
   const Tensor arranged = layout.arranged(values);
   const bool regresses = scores.task == Task::values;

@@ -39,6 +39,7 @@ JsonRecord describe_predictions(const MapsResult& result) {
       list.push_back({{"layer", predictions.layer},
                       {"class", each.index},
                       {"label", text_or_null(each.label)},
+                      {"label_assumed", predictions.assumption.has_value()},
                       {"probability", short_number(static_cast<float>(each.probability))},
                       {"from_logits", predictions.from_logits}});
     }

@@ -29,7 +29,7 @@ class MapsWriter {
   MapsWriter(const Model& model, const MapsOptions& options, const MapsListener& listener)
       : model_(model), options_(options), listener_(listener), names_(model, options.labels) {
     for (const fs::path& file : model.files()) protect(file);
-    protect(options.labels);
+    protect(names_.file);
   }
 
   void protect(const fs::path& input) { inputs_.insert(identity_of(input)); }
@@ -131,7 +131,7 @@ class MapsWriter {
     }
     // Naming the classes asks for predictions, even where the chosen layers stop short of them.
     for (const int output : head.class_layers()) {
-      if (!options_.labels.empty() && !drawn.contains(output)) wanted.push_back(output);
+      if (names_.are_given && !drawn.contains(output)) wanted.push_back(output);
     }
 
     files.insert(files.end(), {kIndexFile, kManifestFile});
@@ -187,7 +187,10 @@ class MapsWriter {
       result.notes.push_back({fmt::format("batch: item {} of {} is drawn; {} chooses another",
                                           sheet.item, sheet.batch, option("item"))});
     }
-    if (!options_.labels.empty() && result.predictions.empty()) {
+    for (const Predictions& predictions : result.predictions) {
+      if (predictions.assumption) result.notes.push_back(*predictions.assumption);
+    }
+    if (names_.are_given && result.predictions.empty()) {
       result.notes.push_back({"the class names were not used, as there are no predictions"});
     }
     if (const DrawnLayer* broken = result.first_non_finite()) {

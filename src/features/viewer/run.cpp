@@ -152,6 +152,9 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
   for (const NamedView& input : graph.inputs) inputs.push_back(input.name);
   Json notes = Json::array();
   for (const Note& note : job_.notes()) notes.push_back(note.text);
+  for (const Output& output : head_.outputs) {
+    if (output.assumption) notes.push_back(output.assumption->text);
+  }
   Json skipped = Json::array();
   for (const Skipped& layer : summary.skipped) {
     skipped.push_back({{"name", layer.name},
