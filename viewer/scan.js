@@ -60,7 +60,7 @@ function findingsView() {
       html(
         "details",
         { class: "finding" },
-        html("summary", {}, `${counted(lines.length, "unreadable picture")}, passed over`),
+        html("summary", {}, `${counted(lines.length, "unreadable picture")}, skipped`),
         html("ul", {}, ...lines),
       ),
     waiting > 0 && html("p", { class: "notice warning" }, `${counted(waiting, "picture")} not scanned yet.`),

@@ -258,7 +258,7 @@ def load(
     A PyTorch module needs an `example`: a tensor, or a tuple of them, of the size that you will
     use. Its layers go by their module names.
 
-    `weights` is for a .json architecture. `replace` stands known layers in for ones that cannot
+    `weights` is for a .json architecture. `replace` gives known layers for those that cannot
     run: `{"lambda_1": "Rescaling(scale=0.5, offset=-1)"}`.
     """
     if not isinstance(model, str | os.PathLike):

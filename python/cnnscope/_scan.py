@@ -98,7 +98,7 @@ class Scan(Mapping[str, ScannedLayer]):
 
     @cached_property
     def unreadable(self) -> dict[Path, str]:
-        """The pictures that were passed over, and why."""
+        """The pictures that were skipped, and why."""
         root = self._core.root
         return {root / name: why for name, _, _, why in self._core.pictures() if why}
 

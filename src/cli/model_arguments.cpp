@@ -13,7 +13,7 @@ std::vector<Argument> ModelArguments::for_loading() {
   return {
       {"MODEL", &model_, "A .keras, .h5, .json or .onnx file", "", true},
       {"--weights", &weights_, "The weights for a .json architecture", "FILE"},
-      {"--replace", &replacements_, "Stand a layer in for one that cannot run", "NAME=SPEC"},
+      {"--replace", &replacements_, "Replace a layer that cannot run", "NAME=SPEC"},
   };
 }
 

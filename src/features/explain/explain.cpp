@@ -14,7 +14,7 @@ namespace {
 
 bool weighs_maps(const ExplainOptions& options) { return options.method.ends_with("cam"); }
 
-/// No option is ever passed over in silence.
+/// No option is ever ignored.
 void check_options(const ExplainOptions& options) {
   const auto require = [](bool holds, std::string_view complaint) {
     if (!holds) fail<UsageError>("{}", complaint);
