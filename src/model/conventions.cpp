@@ -115,6 +115,24 @@ bool metadata_says_bgr(const ModelInfo& info) {
   return metadata_entry(info, "Image.BitmapPixelFormat").starts_with("Bgr");
 }
 
+// A quantiser puts its own name on the file, but leaves PyTorch's on the layers.
+bool is_from_pytorch(const ModelInfo& info, const Graph& graph) {
+  const auto has_its_name = [](const Layer& layer) {
+    return layer.name.starts_with('/') && layer.name.find("_output_") != std::string::npos;
+  };
+  return info.producer == "pytorch" || std::ranges::any_of(graph.layers, has_its_name);
+}
+
+Preprocessing in_order(Preprocessing preprocessing, bool bgr) {
+  if (preprocessing.bgr == bgr || preprocessing.mean.size() < 3) return preprocessing;
+  preprocessing.bgr = bgr;
+  if (preprocessing.name == "torch" || preprocessing.name == "caffe") {
+    std::swap(preprocessing.mean[0], preprocessing.mean[2]);
+    std::swap(preprocessing.std[0], preprocessing.std[2]);
+  }
+  return preprocessing;
+}
+
 Preprocessing further_normalized(Preprocessing base, const std::vector<float>& mean,
                                  const std::vector<float>& std) {
   const size_t channels = base.mean.size();

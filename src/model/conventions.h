@@ -18,6 +18,11 @@ std::optional<Preprocessing> convention_of_architecture(const Graph& graph, int6
 std::optional<Preprocessing> convention_in_metadata(const ModelInfo& info, int64_t channels);
 bool metadata_says_bgr(const ModelInfo& info);
 
+bool is_from_pytorch(const ModelInfo& info, const Graph& graph);
+
+/// With blue first, or red. ImageNet's means and deviations follow their colours.
+Preprocessing in_order(Preprocessing preprocessing, bool bgr);
+
 /// Applies a further (x - mean) / std, with one value or one for each channel.
 Preprocessing further_normalized(Preprocessing base, const std::vector<float>& mean,
                                  const std::vector<float>& std);

@@ -152,8 +152,9 @@ const Layer& Feed::layer(const std::string& pattern) const {
 Note preprocessing_note(std::string_view whose, const Preprocessing& preprocessing) {
   const std::string fit =
       preprocessing.fit.size.empty() ? "" : ". The picture is " + preprocessing.fit.describe();
-  return {fmt::format("preprocessing{}: {}{}", whose, preprocessing.describe(), fit),
-          preprocessing.guessed ? Note::Kind::guess : Note::Kind::info};
+  return {
+      fmt::format("preprocessing{}: {}{}", whose, preprocessing.describe(), fit),
+      preprocessing.guessed || preprocessing.order_guessed ? Note::Kind::guess : Note::Kind::info};
 }
 
 }  // namespace cnnscope

@@ -39,33 +39,6 @@ std::optional<OwnScaling> scaling_at(const Graph& graph, const Node& node,
   return {};
 }
 
-/// The moving statistics of a BatchNormalization, and the node that it normalises.
-struct Recorded {
-  ValueId source;
-  Tensor mean;
-  Tensor variance;
-};
-
-/// The first BatchNormalization of a node that `suits`.
-std::optional<Recorded> find_recorded(const Graph& graph,
-                                      const std::function<bool(ValueId)>& suits) {
-  for (const Layer& layer : graph.layers) {
-    const Weight* mean = weight_with_role(layer, WeightRole::moving_mean);
-    const Weight* variance = weight_with_role(layer, WeightRole::moving_variance);
-    if (!mean || !variance || mean->values->shape() != variance->values->shape()) continue;
-    ValueId first = layer.first_node;
-    while (first < layer.end_node && !graph[first].primitive) ++first;
-    if (first == layer.end_node || !suits(graph[first].inputs[0])) continue;
-    return Recorded{graph[first].inputs[0], mean->values->tensor(), variance->values->tensor()};
-  }
-  return {};
-}
-
-bool was_trained(const Recorded& recorded) {
-  return std::ranges::any_of(recorded.variance.values(), [](float v) { return v != 1; }) &&
-         std::ranges::any_of(recorded.mean.values(), [](float v) { return v != 0; });
-}
-
 /// The kernel as (taps..., inputs, outputs), with one column for each output.
 struct FilterMatrix {
   Shape taps;
@@ -154,10 +127,6 @@ std::optional<TrainingStatistics> fit_statistics(const FilterMatrix& filters,
   return statistics;
 }
 
-Eigen::ArrayXd as_array(const Tensor& tensor) {
-  return Eigen::Map<const Eigen::ArrayXf>(tensor.data(), tensor.size()).cast<double>();
-}
-
 std::optional<TrainingStatistics> statistics_after(const Graph& graph, ValueId convolution) {
   const Node& node = graph[convolution];
   const auto& p = *convolution_of(node);
@@ -184,6 +153,29 @@ std::optional<TrainingStatistics> statistics_after(const Graph& graph, ValueId c
 }
 
 }  // namespace
+
+std::optional<Recorded> find_recorded(const Graph& graph,
+                                      const std::function<bool(ValueId)>& suits) {
+  for (const Layer& layer : graph.layers) {
+    const Weight* mean = weight_with_role(layer, WeightRole::moving_mean);
+    const Weight* variance = weight_with_role(layer, WeightRole::moving_variance);
+    if (!mean || !variance || mean->values->shape() != variance->values->shape()) continue;
+    ValueId first = layer.first_node;
+    while (first < layer.end_node && !graph[first].primitive) ++first;
+    if (first == layer.end_node || !suits(graph[first].inputs[0])) continue;
+    return Recorded{graph[first].inputs[0], mean->values->tensor(), variance->values->tensor()};
+  }
+  return {};
+}
+
+bool was_trained(const Recorded& recorded) {
+  return std::ranges::any_of(recorded.variance.values(), [](float v) { return v != 1; }) &&
+         std::ranges::any_of(recorded.mean.values(), [](float v) { return v != 0; });
+}
+
+Eigen::ArrayXd as_array(const Tensor& tensor) {
+  return Eigen::Map<const Eigen::ArrayXf>(tensor.data(), tensor.size()).cast<double>();
+}
 
 InputEvidence examine_input(const Graph& graph, int input) {
   std::vector<std::optional<OwnScaling>> scalings(graph.size());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <Eigen/Core>
+#include <functional>
 #include <optional>
 
 #include "model/input_size.h"
@@ -33,6 +35,19 @@ struct InputEvidence {
   /// What a quantised model's 8 bits span at its input.
   std::optional<InputRange> quantised = {};
 };
+
+/// The moving statistics of a BatchNormalization, and the node that it normalises.
+struct Recorded {
+  ValueId source;
+  Tensor mean;
+  Tensor variance;
+};
+
+/// The first BatchNormalization of a node that `suits`.
+std::optional<Recorded> find_recorded(const Graph& graph,
+                                      const std::function<bool(ValueId)>& suits);
+bool was_trained(const Recorded& recorded);
+Eigen::ArrayXd as_array(const Tensor& tensor);
 
 /// Reads no weights beyond the first convolution and its normalisation.
 InputEvidence examine_input(const Graph& graph, int input);

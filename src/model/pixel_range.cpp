@@ -5,8 +5,10 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "core/shape.h"
 #include "model/conventions.h"
 #include "model/input_evidence.h"
+#include "model/probe.h"
 
 namespace cnnscope {
 namespace {
@@ -75,31 +77,117 @@ std::optional<Preprocessing> from_statistics(const TrainingStatistics& recorded,
   return best;
 }
 
+Preprocessing guess(std::string_view name, int64_t channels, std::string reason) {
+  Preprocessing guessed = convention(name, channels, std::move(reason));
+  guessed.guessed = true;
+  return guessed;
+}
+
+bool has_imagenet_classes(const Graph& graph) {
+  return std::ranges::any_of(graph.outputs, [&](const NamedView& output) {
+    const Shape shape = graph.shape(output.view);
+    return shape.size() > 1 && element_count(shape, 1, rank_of(shape)) == 1000;
+  });
+}
+
+/// The range under which the probe gives an early BatchNormalization what it saw in training.
+std::optional<Preprocessing> from_mismatch(const Probe& probe, int64_t channels) {
+  std::optional<Preprocessing> best;
+  double least = 1;
+  for (const std::string_view name : kConventions) {
+    // Grey data sets, such as digits and X-rays, are too unlike the probe to tell more than scale.
+    if (channels < 3 && name != "unit" && name != "raw") continue;
+    const Preprocessing candidate =
+        guess(name, channels, "sample photographs best match an early BatchNormalization this way");
+    const double mismatch = probe.mismatch(candidate).value_or(least);
+    if (mismatch >= least) continue;
+    least = mismatch;
+    best = candidate;
+  }
+  return best;
+}
+
+/// A trained filter's bias is about as large as its response to the pictures that it learned from.
+/// A range that is too narrow leaves the biases dominant, so the narrowest that does not is taken.
+/// Under the right range Probe::offset is near 1. Each halving of the range adds about 0.9.
+std::optional<Preprocessing> from_biases(const Probe& probe, const ModelInfo& info,
+                                         const Graph& graph, int input, int64_t channels) {
+  const auto offset = [&](std::string_view name) {
+    return probe.offset(convention(name, channels)).value_or(0);
+  };
+  const double under_unit = offset("unit");
+  if (under_unit > 5.5) {
+    return guess("raw", channels, "its first layer's biases would drown a smaller range");
+  }
+  if (channels != 3) return {};
+  const InputSpec& spec = info.inputs[input];
+  // Networks without BatchNormalization have small biases under any range, so convention decides.
+  const bool has_imagenet_size = permuted(spec.shape, spatial_axes(spec)) == Shape{224, 224};
+  if (is_from_pytorch(info, graph) && (has_imagenet_size || has_imagenet_classes(graph))) {
+    return guess("torch", channels, "it looks like a PyTorch model for ImageNet");
+  }
+  if (under_unit < 1.6) return {};
+  // TensorFlow's models, with their channels last, seldom use ImageNet's deviations.
+  const bool is_wider = spec.channel_axis == 1 && offset("signed") > 1.25;
+  return guess(is_wider ? "torch" : "signed", channels, "its first layer's biases suit this range");
+}
+
+/// What the model's own handling of its input proves.
+std::optional<Preprocessing> proven_range(const InputSpec& spec, const InputEvidence& evidence,
+                                          int64_t channels) {
+  if (spec.integer) return convention("raw", channels, "the model takes whole numbers");
+  return evidence.scaling ? from_own_scaling(*evidence.scaling, channels) : std::nullopt;
+}
+
+/// For a model that has recorded nothing about its input.
+Preprocessing probed_range(const Network& network, const GraphPtr& graph, int input,
+                           int64_t channels) {
+  const bool starts_with_lambda =
+      !graph->skipped.empty() && graph->skipped[0].type == "Lambda" &&
+      std::ranges::all_of(graph->layers, [](const Layer& layer) { return layer.weights.empty(); });
+  if (starts_with_lambda) {
+    return guess("raw", channels, "it starts with a Lambda, which usually rescales the pixels");
+  }
+  const Probe probe(network, graph, input);
+  if (auto matched = from_mismatch(probe, channels)) return *matched;
+  if (auto suited = from_biases(probe, network.info(), *graph, input, channels)) return *suited;
+  return guess("unit", channels, "nothing in the model shows its pixel range");
+}
+
+Preprocessing shown_by_model(const Network& network, const GraphPtr& graph, int input,
+                             int64_t channels) {
+  const ModelInfo& info = network.info();
+  const InputEvidence evidence = examine_input(*graph, input);
+  const auto recorded =
+      evidence.statistics ? from_statistics(*evidence.statistics, channels) : std::nullopt;
+  const auto written = convention_in_metadata(info, channels);
+  std::optional<Preprocessing> range = proven_range(info.inputs[input], evidence, channels);
+  if (!range && evidence.quantised) range = from_quantisation(*evidence.quantised, channels);
+  if (!range && recorded && !recorded->guessed) range = recorded;
+  if (written) return range.value_or(*written);
+  if (auto known = convention_of_architecture(*graph, channels)) {
+    // With a new head it may have been trained again, on any range.
+    known->guessed = !has_imagenet_classes(*graph) && !(recorded && recorded->name == known->name);
+    return range.value_or(*known);
+  }
+  if (!range) range = recorded ? *recorded : probed_range(network, graph, input, channels);
+
+  if (channels != 3 || info.metadata.contains("Image.BitmapPixelFormat")) return *range;
+  // Caffe's range comes with BGR, which the evidence for that range does not show.
+  range->order_guessed = range->bgr || filters_suggest_bgr(graph, input, info.inputs[input]);
+  return in_order(*range, range->order_guessed);
+}
+
 }  // namespace
 
 Preprocessing inferred_preprocessing(const ModelState& model, const GraphPtr& graph, int input,
                                      int64_t channels, const std::optional<Preprocessing>& stated) {
-  const ModelInfo& info = model.network.info();
-  if (info.inputs[input].integer) {
-    return convention("raw", channels, "the model takes whole numbers");
+  if (stated) {
+    const InputSpec& spec = model.network.info().inputs[input];
+    return proven_range(spec, examine_input(*graph, input), channels).value_or(*stated);
   }
-  const InputEvidence evidence = examine_input(*graph, input);
-  if (evidence.scaling) {
-    if (auto own = from_own_scaling(*evidence.scaling, channels)) return *own;
-  }
-  if (stated) return *stated;
-  if (evidence.quantised) {
-    if (auto spanned = from_quantisation(*evidence.quantised, channels)) return *spanned;
-  }
-  const auto recorded =
-      evidence.statistics ? from_statistics(*evidence.statistics, channels) : std::nullopt;
-  if (recorded && !recorded->guessed) return *recorded;
-  if (auto written = convention_in_metadata(info, channels)) return *written;
-  if (auto known = convention_of_architecture(*graph, channels)) return *known;
-  if (recorded) return *recorded;
-  Preprocessing guess = convention("unit", channels, "nothing in the model shows its pixel range");
-  guess.guessed = true;
-  return guess;
+  return model.pixel_ranges.get(
+      {input, channels}, [&] { return shown_by_model(model.network, graph, input, channels); });
 }
 
 }  // namespace cnnscope

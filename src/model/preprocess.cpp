@@ -11,14 +11,6 @@
 namespace cnnscope {
 namespace {
 
-/// A quantiser puts its own name on the file, but leaves PyTorch's on the layers.
-bool is_from_pytorch(const ModelInfo& info, const Graph& graph) {
-  const auto has_its_name = [](const Layer& layer) {
-    return layer.name.starts_with('/') && layer.name.find("_output_") != std::string::npos;
-  };
-  return info.producer == "pytorch" || std::ranges::any_of(graph.layers, has_its_name);
-}
-
 Fit choose_fit(const ModelInfo& info, const Graph& graph, const StatedInput* stated,
                const Shape& size, const PictureOptions& options) {
   Fit fit = stated ? stated->fit
@@ -65,9 +57,10 @@ std::string Preprocessing::describe() const {
                               : name == "signed"
                                   ? "-1 to 1"
                                   : fmt::format("(x - {}) / {}", listed(mean), listed(std));
-  return fmt::format("{} ({}{}){}: {}{}", name, formula, bgr ? ", BGR" : "",
-                     guessed ? ", only a guess" : "", reason,
-                     guessed ? ". If you know better, set " + option("preprocess") : "");
+  return fmt::format(
+      "{} ({}{}){}: {}{}{}", name, formula, bgr ? ", BGR" : "", guessed ? ", only a guess" : "",
+      reason, guessed ? ". If you know better, set " + option("preprocess") : "",
+      order_guessed ? ". BGR is only a guess, which " + option("rgb") + " overrides" : "");
 }
 
 Preprocessing choose_preprocessing(const ModelState& model, const GraphPtr& graph, int input,
@@ -105,16 +98,6 @@ Preprocessing choose_preprocessing(const ModelState& model, const GraphPtr& grap
   if (custom) chosen = further_normalized(chosen, options.mean, options.std);
   chosen.fit = choose_fit(info, *graph, stated, size, options);
   return chosen;
-}
-
-Preprocessing in_order(Preprocessing preprocessing, bool bgr) {
-  if (preprocessing.bgr == bgr || preprocessing.mean.size() < 3) return preprocessing;
-  preprocessing.bgr = bgr;
-  if (preprocessing.name == "torch" || preprocessing.name == "caffe") {
-    std::swap(preprocessing.mean[0], preprocessing.mean[2]);
-    std::swap(preprocessing.std[0], preprocessing.std[2]);
-  }
-  return preprocessing;
 }
 
 }  // namespace cnnscope

@@ -6,9 +6,6 @@
 
 namespace cnnscope {
 
-/// With blue first, or red. ImageNet's means and deviations follow their colours.
-Preprocessing in_order(Preprocessing preprocessing, bool bgr);
-
 /// For one picture input: what `options` ask for, or else what the model's makers state, or else
 /// what the model itself shows.
 Preprocessing choose_preprocessing(const ModelState& model, const GraphPtr& graph, int input,

@@ -19,7 +19,8 @@ inline void add_preprocessing(JsonRecord& record, const Preprocessing& scaling) 
                                   {"std", short_numbers(scaling.std)},
                                   {"bgr", scaling.bgr},
                                   {"reason", scaling.reason},
-                                  {"guessed", scaling.guessed}};
+                                  {"guessed", scaling.guessed},
+                                  {"order_guessed", scaling.order_guessed}};
   const Fit& fit = scaling.fit;
   if (fit.size.empty()) return;
   record["preprocess_details"].update(

@@ -98,8 +98,11 @@ def test_statistics_that_were_not_trained_are_not_trusted(tmp_path, state):
 def test_a_known_architecture_gets_its_convention_even_when_nested(tmp_path, name, expected):
     base = application(keras, name, 32, include_top=False)
     stem = keras.Model(base.input, base.layers[8].output)
-    _, path = saved(tmp_path, stem, shape=(32, 32, 3))
-    assert cnnscope.load(path).run(PHOTO).preprocessing.name == expected
+    for classes, guessed in [(2, True), (1000, False)]:
+        head = [layers.GlobalAveragePooling2D(), layers.Dense(classes)]
+        _, path = saved(tmp_path, stem, *head, shape=(32, 32, 3))
+        chosen = cnnscope.load(path).run(PHOTO).preprocessing
+        assert (chosen.name, chosen.guessed) == (expected, guessed)
 
 
 def test_a_channels_first_model_gets_its_own_axis_order(tmp_path):
