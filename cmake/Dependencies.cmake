@@ -17,7 +17,7 @@ pkg_check_modules(HDF5 REQUIRED hdf5)
 
 add_library(cnnscope_dependencies INTERFACE)
 target_link_libraries(cnnscope_dependencies INTERFACE
-  PkgConfig::LIBRARIES ${GIF_LIBRARY} Threads::Threads)
+  PkgConfig::LIBRARIES ${GIF_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(cnnscope_dependencies SYSTEM INTERFACE ${HDF5_INCLUDE_DIRS})
 # SSSE3 and AVX3_DL add nothing that the kernels use, and register tiles need vectors of known size.
 target_compile_definitions(cnnscope_dependencies INTERFACE

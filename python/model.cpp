@@ -20,10 +20,12 @@ namespace {
 using Pixels = nb::ndarray<nb::ro, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 
 /// `pixels` are 8-bit, 16-bit or float32, which their size tells apart.
-Input picture_input(const Pixels& pixels, const std::string& name) {
-  const Picture picture(pixels.shape_ptr()[0], pixels.shape_ptr()[1], pixels.shape_ptr()[2],
-                        static_cast<SampleType>(pixels.itemsize()));
+Input picture_input(const Pixels& pixels, const std::string& name,
+                    const std::vector<std::string>& changes) {
+  Picture picture(pixels.shape_ptr()[0], pixels.shape_ptr()[1], pixels.shape_ptr()[2],
+                  static_cast<SampleType>(pixels.itemsize()));
   std::memcpy(picture.row(0), pixels.data(), pixels.nbytes());
+  picture.changes = changes;
   return {picture, name};
 }
 
@@ -40,10 +42,22 @@ void bind_options(nb::module_& module) {
                     return Input{path, name};
                   })
       .def_static("picture", picture_input)
-      .def_static("array", [](nb::handle array, const std::string& name) {
-        return Input{to_tensor(array), name};
+      .def_static("array", [](nb::handle array, const std::string& name, bool was_uint8) {
+        return Input{to_tensor(array), name, was_uint8};
       });
 
+  using PixelState = std::tuple<std::vector<float>, bool, float, float, float, float>;
+  nb::class_<PixelOptions>(module, "PixelOptions")
+      .def("__getstate__",
+           [](const PixelOptions& self) {
+             const auto& [whole, real] = self.shared;
+             return PixelState(self.window, self.as_stored, whole.black, whole.white, real.black,
+                               real.white);
+           })
+      .def("__setstate__", [](PixelOptions& self, const PixelState& state) {
+        const auto& [window, as_stored, a, b, c, d] = state;
+        new (&self) PixelOptions{window, as_stored, {{a, b}, {c, d}}};
+      });
   nb::class_<PictureOptions>(module, "PictureOptions")
       .def(nb::init())
       .def_rw("preprocess", &PictureOptions::preprocess)
@@ -55,6 +69,13 @@ void bind_options(nb::module_& module) {
       .def_rw("fit", &PictureOptions::fit)
       .def_rw("crop_fraction", &PictureOptions::crop_fraction, nb::arg().none())
       .def_rw("resize", &PictureOptions::resize)
+      .def_prop_rw(
+          "window", [](const PictureOptions& self) { return self.pixels.window; },
+          [](PictureOptions& self, const std::vector<float>& ends) { self.pixels.window = ends; })
+      .def_prop_rw(
+          "as_stored", [](const PictureOptions& self) { return self.pixels.as_stored; },
+          [](PictureOptions& self, bool as_stored) { self.pixels.as_stored = as_stored; })
+      .def_rw("pixels", &PictureOptions::pixels)
       .def_rw("exactly", &PictureOptions::exactly, nb::arg().none());
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<PictureOptions, int>())

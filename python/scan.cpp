@@ -91,6 +91,8 @@ void bind_scan_result(nb::module_& module) {
   using Self = const Scan&;
   nb::class_<Scan>(module, "Scan")
       .def_static("load", &Scan::load, Unlocks())
+      .def_ro("pixels", &Scan::pixels)
+      .def("pixel_notes", &Scan::pixel_notes)
       .def_static("decode",
                   [](const nb::bytes& bytes) {
                     return Scan::decode({bytes.c_str(), bytes.size()});

@@ -49,7 +49,7 @@ export function runAgain(change) {
 
 /** @param {Place} place */
 export function chooseFile(place) {
-  const input = html("input", { type: "file", accept: "image/*,.npy" });
+  const input = html("input", { type: "file", accept: "image/*,.heic,.ppm,.pgm,.nii,.gz,.npy" });
   input.addEventListener("change", () => openFiles([...(input.files ?? [])], place));
   input.click();
 }

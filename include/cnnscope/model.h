@@ -31,6 +31,8 @@ struct Input {
   std::variant<std::filesystem::path, Picture, Tensor> source;
   /// Which input it is. Those without a name fill the rest in order. Several for one make a batch.
   std::string name = {};
+  /// The array's values were uint8, which makes it a picture if it has the shape of one.
+  bool was_uint8 = false;
 };
 
 struct RunOptions {

@@ -70,6 +70,7 @@ struct PictureOptions {
   std::optional<double> crop_fraction = {};
   /// Stands in for all the above, to repeat what an earlier run did.
   std::optional<Preprocessing> exactly = {};
+  PixelOptions pixels = {};
 
   /// Whether any option speaks of the pixels' range or order, or of the picture's geometry.
   bool sets_range() const {

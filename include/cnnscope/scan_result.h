@@ -39,6 +39,8 @@ struct DataSet {
   std::vector<ScanPicture> pictures;
   /// Which of the folder's files were skipped. It is not stored.
   std::vector<Note> notes = {};
+  /// For a part, the names of the other parts' pictures, which share its depth. It is not stored.
+  std::vector<std::string> other_parts = {};
 
   std::filesystem::path path(int64_t picture) const { return root / pictures[picture].name; }
   int64_t count(ScanPicture::State state) const;
@@ -133,6 +135,12 @@ struct Scan {
   DataSet data;
   std::vector<ScannedLayer> layers;
   std::vector<ScannedNormalization> normalizations;
+  /// How samples became pixels, and all that this did to any picture, in order of its words.
+  PixelOptions pixels = {};
+  std::vector<std::string> pixel_changes = {};
+
+  /// One that tells of those changes, if there were any.
+  std::vector<Note> pixel_notes() const;
 
   /// Throws UsageError where there is none of that name.
   const ScannedLayer& layer(const std::string& name) const;

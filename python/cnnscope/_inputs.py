@@ -35,12 +35,14 @@ class RunOptions(TypedDict, total=False):
     fit: str
     crop_fraction: float
     resize: str
+    window: Sequence[float]
+    as_stored: bool
     threads: int
 
 
 def core_inputs(inputs: Inputs) -> list[_core.Input]:
     if isinstance(inputs, np.ndarray):  # Asking the abstract classes takes microseconds.
-        return [_core.Input.array(inputs, "")]
+        return [_core.Input.array(inputs, "", inputs.dtype == np.uint8)]
     if isinstance(inputs, Mapping):
         return [_core_input(item, name) for name, batch in inputs.items() for item in _items(batch)]
     return [_core_input(item, "") for item in _items(inputs)]
@@ -63,14 +65,15 @@ def _core_input(value: Any, name: str) -> _core.Input:
     if is_pillow_image(value):
         value = Picture(value)
     if isinstance(value, Picture):
-        return _core.Input.picture(value.pixels, name)
+        return _core.Input.picture(value.pixels, name, value._changes)
     if isinstance(value, Sequence) and any(map(_is_path_or_picture, value)):
         raise _core.UsageError(
             "a list inside a list is ambiguous. Give batches by input: {'name': [a, b], ...}"
         )
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-    return _core.Input.array(value, name)
+    # NumPy, PyTorch, TensorFlow and JAX each have a type of this name.
+    return _core.Input.array(value, name, "uint8" in str(getattr(value, "dtype", "")))
 
 
 def core_options(options: RunOptions) -> _core.RunOptions:
@@ -79,7 +82,7 @@ def core_options(options: RunOptions) -> _core.RunOptions:
     picture = _core.PictureOptions()
     for name, value in options.items():
         if name != "threads":
-            setattr(picture, name, _numbers(value) if name in ("mean", "std") else value)
+            setattr(picture, name, _numbers(value) if name in ("mean", "std", "window") else value)
     return _core.RunOptions(picture, options.get("threads", 0))
 
 

@@ -60,8 +60,8 @@ class Model:
         give a list in their order, or a dictionary of inputs or batches.
 
         `layers` are names or globs: only what they need is computed. The options are the command
-        line's: `preprocess`, `mean`, `std`, `rgb`, `bgr`, `size`, `fit`, `crop_fraction`, `resize`
-        and `threads`.
+        line's: `preprocess`, `mean`, `std`, `rgb`, `bgr`, `size`, `fit`, `crop_fraction`, `resize`,
+        `window`, `as_stored` and `threads`.
         """
         patterns = _patterns(layers)
         job = self._prepare(inputs, options)

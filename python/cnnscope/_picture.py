@@ -13,16 +13,21 @@ from ._core import UsageError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_ORIENTATION = 0x0112
+
 
 class Picture:
-    """Pixels to be resized and scaled as a picture file's are, where a bare array is fed as it is.
+    """Pixels to be resized and scaled as a picture file's are, where a float array is fed as it is.
 
     `pixels` is a Pillow image, or an array of (height, width) or (height, width, channels): grey,
-    grey and alpha, RGB or RGBA. Values run from 0 to 255, or to 65535 in a uint16 array.
+    grey and alpha, RGB or RGBA. Their scale is the smallest that holds them: 0 to 1 for floats, or
+    8 to 16 bits. The option `window` sets another.
     """
 
     def __init__(self, pixels: ArrayLike | Image) -> None:
         array = _pillow_pixels(pixels) if is_pillow_image(pixels) else np.asarray(pixels)
+        turned = is_pillow_image(pixels) and pixels.getexif().get(_ORIENTATION) in range(2, 9)
+        self._changes = ["turned upright"] if turned else []
         if array.ndim == 2:
             array = array[..., np.newaxis]
         if array.ndim != 3 or not 1 <= array.shape[2] <= 4:
@@ -31,7 +36,7 @@ class Picture:
                 "(height, width, 1 to 4 channels), and a list of pictures for a batch"
             )
         if array.dtype.kind not in "iuf":
-            raise UsageError(f"a picture holds numbers from 0 to 255, not {array.dtype}")
+            raise UsageError(f"a picture holds numbers, not {array.dtype}")
         kept = array.dtype.type in (np.uint8, np.uint16)
         self._pixels = np.ascontiguousarray(array, array.dtype.type if kept else np.float32)
 

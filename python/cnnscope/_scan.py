@@ -228,7 +228,8 @@ def finish_scan(
         scan_on_dask(client, model, scanner, request, progress)
     scanner.result().require_pictures()
     scan = Scan(scanner.result(), model)
-    scan.skipped, scan.notes = scanner.skipped(), texts(scanner.notes)
+    scan.skipped = scanner.skipped()
+    scan.notes = texts([*scanner.notes, *scanner.result().pixel_notes()])
     if output is not None:
         scan.notes += scan.write(output, threads=request.options.get("threads", 0))
     return scan

@@ -78,7 +78,9 @@ def scan_on_dask(
     ]
     # A worker runs a task on each of its own threads.
     options: RunOptions = {"threads": 1, **request.options, "size": scan.size}
-    request = replace(request, options=options, preprocessing=scan.preprocessing)
+    request = replace(
+        request, options=options, preprocessing=scan.preprocessing, pixels=scan.pixels
+    )
     # A task, unlike scattered data, is run again when its worker dies.
     origin = _core.model_origin(model)
     recipe = client.submit(_Recipe, *origin, scan.fingerprint, uuid.uuid4().hex, pure=False)

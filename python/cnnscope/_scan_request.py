@@ -15,14 +15,17 @@ class ScanRequest:
     layers: list[str]
     top: int
     options: RunOptions
-    # That of the scan which this one is a part of.
+    # Those of the scan which this one is a part of.
     preprocessing: _core.Preprocessing | None = None
+    pixels: _core.PixelOptions | None = None
 
     def core_options(
         self, checkpoint: FilePath = "", seconds: float = 0, restart: bool = False
     ) -> _core.ScanOptions:
         run = core_options(self.options)
         run.picture.exactly = self.preprocessing
+        if self.pixels is not None:
+            run.picture.pixels = self.pixels
         return _core.ScanOptions(run, self.layers, self.top, checkpoint, seconds, restart)
 
 

@@ -1,6 +1,7 @@
 #include "cli/model_arguments.h"
 
 #include <fmt/format.h>
+#include <charconv>
 #include <sstream>
 
 #include "cli/terminal.h"
@@ -18,8 +19,8 @@ std::vector<Argument> ModelArguments::for_loading() {
 }
 
 Argument ModelArguments::for_inputs() {
-  return {"INPUT", &inputs_, "A picture or a .npy array; NAME=FILE for one of several inputs", "",
-          true};
+  return {"INPUT", &inputs_,
+          "A picture or a .npy array; NAME=FILE or NAME=NUMBER for one of several", "", true};
 }
 
 std::vector<Argument> ModelArguments::for_running() {
@@ -46,6 +47,10 @@ std::vector<Argument> ModelArguments::for_running() {
        "X"},
       {"--resize", &picture.resize, "A method of tf.image.resize, or of Pillow, as pillow-bicubic",
        "METHOD"},
+      {"--window", &picture.pixels.window, "Black and white, in samples of more than 8 bits",
+       "LOW,HIGH"},
+      {"--as-stored", &picture.pixels.as_stored,
+       "Choose no depth, and drop alpha rather than blend it"},
       {"--threads", &options_.threads, "Default: the cores that the process may use", "N"},
   };
 }
@@ -78,8 +83,15 @@ std::vector<Input> ModelArguments::inputs(const std::vector<LayerInfo>& declared
     }
     if (equals == std::string::npos || std::filesystem::exists(typed, ignored)) {
       inputs.push_back({std::filesystem::path(typed)});
-    } else {
-      inputs.push_back({std::filesystem::path(typed.substr(equals + 1)), typed.substr(0, equals)});
+      continue;
+    }
+    const std::string value = typed.substr(equals + 1);
+    Input& input =
+        inputs.emplace_back(Input{std::filesystem::path(value), typed.substr(0, equals)});
+    float number = 0;
+    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+    if (error == std::errc() && *end == '\0' && !std::filesystem::exists(value, ignored)) {
+      input.source = Tensor::filled({}, number);
     }
   }
   return inputs;
@@ -110,7 +122,9 @@ Job ModelArguments::prepare(const Model& model) const {
 
 void ModelArguments::protect_inputs(const Model& model, const std::filesystem::path& output) const {
   std::vector<std::filesystem::path> read = model.files();
-  for (const Input& input : inputs(model)) read.push_back(std::get<0>(input.source));
+  for (const Input& input : inputs(model)) {
+    if (const auto* path = std::get_if<std::filesystem::path>(&input.source)) read.push_back(*path);
+  }
   for (const std::filesystem::path& path : read) protect_input(path, output);
 }
 

@@ -119,6 +119,7 @@ int run_scan(const ScanArguments& arguments) {
     Progress bar("pictures");
     scanner.run(std::bind_front(&Progress::show, &bar));
   }
+  report_notes(scan.pixel_notes());
   scan.require_pictures();
   if (report_unreadable(scan.data)) status = kDoneInPart;
   if (!arguments.part.empty()) {

@@ -82,6 +82,8 @@ struct NamedView {
 class Graph {
  public:
   ValueId add_input(Shape shape, DType type = DType::float32);
+  /// For an input that is only ever reshaped, and so can come in any shape of as many values.
+  void reshape_input(ValueId input, Shape shape) { nodes_[input].shape = std::move(shape); }
   ValueId add_constant(ConstantPtr constant, DType type = DType::float32);
   /// Infers the shape, or throws. On constants alone it gives a constant, computed when first read.
   /// Operands of the wrong type are cast.

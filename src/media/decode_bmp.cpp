@@ -37,7 +37,7 @@ struct BmpSource {
 
 }  // namespace
 
-Picture decode_bmp(FileBytes file) {
+Picture decode_bmp(FileBytes file, DecodeOptions /*options*/) {
   constexpr stbi_io_callbacks kCallbacks{BmpSource::read, BmpSource::skip, BmpSource::at_end};
   int width = 0;
   int height = 0;

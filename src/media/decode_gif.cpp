@@ -48,7 +48,7 @@ int find_first_gif_frame(GifFileType* gif) {
 
 }  // namespace
 
-Picture decode_gif(FileBytes file) {
+Picture decode_gif(FileBytes file, DecodeOptions /*options*/) {
   int error = 0;
   const std::unique_ptr<GifFileType, void (*)(GifFileType*)> gif(
       DGifOpen(&file, read_gif_bytes, &error),

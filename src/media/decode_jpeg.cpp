@@ -14,7 +14,7 @@
 namespace cnnscope {
 namespace {
 
-constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr int kMetadataMarker = JPEG_APP0 + 1;
 
 class JpegReader {
  public:
@@ -51,13 +51,12 @@ class JpegReader {
     fail_to_decode("JPEG", message);
   }
 
-  int orientation() const {
+  FileBytes metadata(std::string_view prefix) const {
     for (jpeg_saved_marker_ptr marker = info.marker_list; marker; marker = marker->next) {
-      if (marker->data_length > 6 && std::memcmp(marker->data, "Exif\0", 6) == 0) {
-        return exif_orientation({marker->data, marker->data_length});
-      }
+      const FileBytes block(marker->data, marker->data_length);
+      if (text_of(block).starts_with(prefix)) return block;
     }
-    return 1;
+    return {};
   }
 
   jpeg_decompress_struct info{};
@@ -74,12 +73,12 @@ class JpegReader {
 
 }  // namespace
 
-Picture decode_jpeg(FileBytes file) {
+Picture decode_jpeg(FileBytes file, DecodeOptions options) {
   JpegReader reader;
   jpeg_decompress_struct& info = reader.info;
   reader.guarded([&] {
     jpeg_mem_src(&info, file.data(), file.size());
-    jpeg_save_markers(&info, kExifMarker, 0xffff);
+    jpeg_save_markers(&info, kMetadataMarker, 0xffff);
     jpeg_read_header(&info, TRUE);
     jpeg_calc_output_dimensions(&info);
   });
@@ -92,7 +91,10 @@ Picture decode_jpeg(FileBytes file) {
     }
   });
   const bool inks = info.out_color_space == JCS_CMYK;
-  return upright(inks ? rgb_from_cmyk(picture, true) : picture, reader.orientation());
+  const FileBytes xmp =
+      options.as_stored ? FileBytes() : reader.metadata("http://ns.adobe.com/xap/");
+  return upright(inks ? rgb_from_cmyk(picture, true) : picture,
+                 recorded_orientation(reader.metadata("Exif"), text_of(xmp)));
 }
 
 }  // namespace cnnscope

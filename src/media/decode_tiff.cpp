@@ -1,14 +1,17 @@
 #include <tiffio.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
 #include <string>
+#include <vector>
 
 #include "core/error.h"
 #include "core/input_limits.h"
 #include "core/memory.h"
+#include "core/shape.h"
 #include "media/decoders.h"
 
 namespace cnnscope {
@@ -30,12 +33,14 @@ class TiffFile {
         nullptr, nullptr, options);
     TIFFOpenOptionsFree(options);
     check(tiff_ != nullptr);
+    description = field<const char*>(TIFFTAG_IMAGEDESCRIPTION, "");
   }
   ~TiffFile() { TIFFClose(tiff_); }
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
 
   TIFF* get() const { return tiff_; }
+  bool has_failed() const { return !error_.empty(); }
   void check(bool succeeded) const {
     if (!succeeded) fail_to_decode("TIFF", error_.empty() ? "the file is damaged" : error_);
   }
@@ -44,6 +49,22 @@ class TiffFile {
     TIFFGetFieldDefaulted(tiff_, tag, &absent);
     return absent;
   }
+  /// The values of a tag that holds a list.
+  template <class Count, class Value>
+  std::span<const Value> list(uint32_t tag) const {
+    Count count = 0;
+    Value* values = nullptr;
+    TIFFGetField(tiff_, tag, &count, &values);
+    return {values, count};
+  }
+  /// The number after `key` in the description that ImageJ, OME-TIFF and tifffile write; else 0.
+  int64_t described(std::string_view key) const {
+    const size_t at = description.find(key);
+    return at == std::string::npos ? 0 : std::strtol(&description[at + key.size()], nullptr, 10);
+  }
+
+  /// That of the first page.
+  std::string description;
 
  private:
   static TiffFile& of(void* file) { return *static_cast<TiffFile*>(file); }
@@ -74,6 +95,17 @@ class TiffFile {
   TIFF* tiff_ = nullptr;
 };
 
+/// Spreads a row of samples of 9 to 15 bits, which are packed from the high bit down.
+void unpack_tiff_row(const uint8_t* packed, int bits, std::vector<uint16_t>& samples) {
+  uint32_t waiting = 0;
+  int count = 0;
+  for (uint16_t& sample : samples) {
+    for (; count < bits; count += 8) waiting = waiting << 8U | *packed++;
+    count -= bits;
+    sample = waiting >> count & ((1U << bits) - 1);
+  }
+}
+
 /// Copies the first `picture.channels` samples of each pixel out of strips or tiles, as stored.
 void read_tiff_samples(const TiffFile& file, const Picture& picture) {
   TIFF* tiff = file.get();
@@ -87,6 +119,9 @@ void read_tiff_samples(const TiffFile& file, const Picture& picture) {
   const auto sample = static_cast<int64_t>(picture.type);
   const int64_t step = planar ? sample : sample * file.field(TIFFTAG_SAMPLESPERPIXEL);
   const int64_t taken = planar ? sample : picture.pixel_bytes();
+  const int bits = file.field(TIFFTAG_BITSPERSAMPLE);
+  const int64_t stored_row = ceil_div(width * step / sample * bits, 8);
+  std::vector<uint16_t> unpacked(bits % 8 == 0 ? 0 : width * step / sample);
 
   for (int plane = 0; plane < (planar ? picture.channels : 1); ++plane) {
     for (int64_t top = 0; top < picture.height; top += height) {
@@ -95,9 +130,13 @@ void read_tiff_samples(const TiffFile& file, const Picture& picture) {
         const tmsize_t got = tiled ? TIFFReadTile(tiff, block.get(), left, top, 0, plane)
                                    : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane),
                                                           block.get(), size);
-        file.check(got >= rows * width * step);
+        file.check(got >= rows * stored_row);
         for (int64_t y = 0; y < rows; ++y) {
-          const uint8_t* from = static_cast<const uint8_t*>(block.get()) + y * width * step;
+          const uint8_t* from = static_cast<const uint8_t*>(block.get()) + y * stored_row;
+          if (!unpacked.empty()) {
+            unpack_tiff_row(from, bits, unpacked);
+            from = reinterpret_cast<const uint8_t*>(unpacked.data());
+          }
           uint8_t* to = picture.row(top + y) + left * picture.pixel_bytes() + plane * sample;
           for (int64_t x = 0; x < std::min(width, picture.width - left); ++x) {
             std::memcpy(to + x * picture.pixel_bytes(), from + x * step, taken);
@@ -131,6 +170,7 @@ Picture read_tiff_as_rgba(const TiffFile& file, int64_t height, int64_t width, i
     fail("this kind of TIFF is not read ({}). Convert it to PNG or .npy", cause);
   }
   Picture picture(height, width, 4);
+  picture.last_channel = Picture::LastChannel::premultiplied_alpha;
   // Asking for the file's own orientation leaves the rows as they are stored.
   file.check(TIFFReadRGBAImageOriented(file.get(), width, height,
                                        static_cast<uint32_t*>(picture.samples.get()), orientation,
@@ -138,7 +178,23 @@ Picture read_tiff_as_rgba(const TiffFile& file, int64_t height, int64_t width, i
   return picture;
 }
 
-Picture read_tiff_page(const TiffFile& file, int orientation) {
+/// Packed samples state their depth by themselves, and those in 16 bits may in a tag.
+int stated_tiff_depth(const TiffFile& file) {
+  const int bits = file.field(TIFFTAG_BITSPERSAMPLE);
+  if (bits < 16) return bits;
+  const unsigned levels = file.field(TIFFTAG_MAXSAMPLEVALUE) + 1U;
+  if (levels < 65536 && std::has_single_bit(levels)) return std::countr_zero(levels);
+  return static_cast<int>(file.described("SignificantBits=\""));
+}
+
+Picture::LastChannel last_tiff_channel(const TiffFile& file) {
+  const auto extra = file.list<uint16_t, uint16_t>(TIFFTAG_EXTRASAMPLES);
+  if (extra.empty() || extra[0] == EXTRASAMPLE_UNASSALPHA) return Picture::LastChannel::alpha;
+  return extra[0] == EXTRASAMPLE_ASSOCALPHA ? Picture::LastChannel::premultiplied_alpha
+                                            : Picture::LastChannel::band;
+}
+
+Picture read_stored_tiff_page(const TiffFile& file, DecodeOptions options) {
   const int64_t height = file.field<uint32_t>(TIFFTAG_IMAGELENGTH);
   const int64_t width = file.field<uint32_t>(TIFFTAG_IMAGEWIDTH);
   check_picture_size(height, width);
@@ -147,16 +203,27 @@ Picture read_tiff_page(const TiffFile& file, int orientation) {
   const int samples = file.field(TIFFTAG_SAMPLESPERPIXEL);
   const int colours = file.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
   const bool inks = colours == PHOTOMETRIC_SEPARATED && samples >= 4;
+  // libtiff's own inversion keeps only the top 8 bits.
+  const bool negative =
+      colours == PHOTOMETRIC_MINISWHITE && samples == 1 && bits > 8 && !options.as_stored;
   const bool direct =
-      colours == PHOTOMETRIC_MINISBLACK || (colours == PHOTOMETRIC_RGB && samples >= 3);
+      negative || colours == PHOTOMETRIC_MINISBLACK || (colours == PHOTOMETRIC_RGB && samples >= 3);
+  const auto described = [&](Picture picture) {
+    picture.is_negative = negative;
+    picture.last_channel = last_tiff_channel(file);
+    state_depth(picture, stated_tiff_depth(file));
+    return picture;
+  };
   if (colours == PHOTOMETRIC_MINISBLACK && samples > 2) {
     fail("this TIFF has {} bands that are not colours. Save them as a .npy array", samples);
   }
   const int channels = std::min(samples, 4);
-  if ((direct || inks) && format == SAMPLEFORMAT_UINT && (bits == 8 || bits == 16)) {
-    const Picture picture(height, width, channels, static_cast<SampleType>(bits / 8));
+  if ((direct || inks) && format == SAMPLEFORMAT_UINT &&
+      (bits == 8 || bits == 16 || (direct && bits > 8 && bits < 16))) {
+    const Picture picture(height, width, channels,
+                          bits == 8 ? SampleType::uint8 : SampleType::uint16);
     read_tiff_samples(file, picture);
-    return inks ? rgb_from_cmyk(picture, false) : picture;
+    return inks ? rgb_from_cmyk(picture, false) : described(picture);
   }
   constexpr struct {
     int format;
@@ -170,18 +237,113 @@ Picture read_tiff_page(const TiffFile& file, int orientation) {
                   {SAMPLEFORMAT_IEEEFP, 64, read_tiff_numbers<double>}};
   for (const auto& kind : kNumbers) {
     if (direct && kind.format == format && kind.bits == bits) {
-      return kind.read(file, height, width, channels);
+      return described(kind.read(file, height, width, channels));
     }
   }
-  return read_tiff_as_rgba(file, height, width, orientation);
+  return read_tiff_as_rgba(file, height, width, file.field(TIFFTAG_ORIENTATION));
+}
+
+Picture read_tiff_page(const TiffFile& file, int64_t page, DecodeOptions options) {
+  // Going to a page by its number reads all those before it.
+  const bool is_next = page == TIFFCurrentDirectory(file.get()) + 1;
+  if (page != TIFFCurrentDirectory(file.get())) {
+    file.check((is_next ? TIFFReadDirectory(file.get()) : TIFFSetDirectory(file.get(), page)) != 0);
+  }
+  uint16_t orientation = 0;
+  if (TIFFGetField(file.get(), TIFFTAG_ORIENTATION, &orientation) == 0 && !options.as_stored) {
+    orientation =
+        recorded_orientation({}, text_of(file.list<uint32_t, uint8_t>(TIFFTAG_XMLPACKET)));
+  }
+  return upright(read_stored_tiff_page(file, options), orientation);
+}
+
+/// How a stack's pages divide into slices, and into channels with a page each.
+struct TiffStack {
+  TiffStack(const TiffFile& file, int64_t pages) {
+    const auto says = [&](const char* text) {
+      return file.description.find(text) != std::string::npos;
+    };
+    if (says("ImageJ=")) channels = file.described("\nchannels=");
+    if (says("<OME")) channels = file.described(" SizeC=\"");
+    if (says(R"("axes": "CYX")")) channels = pages;
+    if (channels < 1 || pages % channels != 0 || file.field(TIFFTAG_SAMPLESPERPIXEL) > 1)
+      channels = 1;
+    slices = pages / channels;
+    if (says("<OME") && !says("DimensionOrder=\"XYC")) {
+      channel_step =
+          std::clamp<int64_t>(says("XYZTC") || says("XYTZC")
+                                  ? slices
+                                  : file.described(says("XYZCT") ? " SizeZ=\"" : " SizeT=\""),
+                              1, slices);
+    }
+  }
+
+  int64_t page(int64_t slice, int64_t channel) const {
+    return (slice / channel_step * channels + channel) * channel_step + slice % channel_step;
+  }
+
+  int64_t channels = 1;
+  int64_t slices = 1;
+  /// How many pages on a slice's next channel is.
+  int64_t channel_step = 1;
+};
+
+Picture join_tiff_pages(const TiffFile& file, const TiffStack& stack, const Picture& first,
+                        int64_t slices, DecodeOptions options) {
+  Picture joined(first.height * slices, first.width, first.channels * stack.channels, first.type);
+  joined.last_channel = stack.channels > 1 ? Picture::LastChannel::band : first.last_channel;
+  joined.white = first.white;
+  joined.is_negative = first.is_negative;
+  joined.slices = slices;
+  joined.changes = first.changes;
+  if (stack.channels > 1)
+    joined.changes.push_back(fmt::format("{} pages joined as channels", stack.channels));
+  const int64_t bytes = first.pixel_bytes();
+  for (int64_t i = 0; i < slices * stack.channels; ++i) {
+    const int64_t slice = i / stack.channels, channel = i % stack.channels;
+    const Picture page = i == 0 ? first : read_tiff_page(file, stack.page(slice, channel), options);
+    if (page.height != first.height || page.width != first.width ||
+        page.channels != first.channels || page.type != first.type) {
+      fail("the pages of this TIFF differ in size or type. Save only those of one stack");
+    }
+    if (page.white != first.white) joined.white = 0;
+    uint8_t* to = joined.row(slice * first.height) + channel * bytes;
+    for (int64_t pixel = 0; pixel < page.height * page.width; ++pixel) {
+      std::memcpy(to + pixel * joined.pixel_bytes(), page.row(0) + pixel * bytes, bytes);
+    }
+  }
+  return joined;
 }
 
 }  // namespace
 
-Picture decode_tiff(FileBytes file) {
+bool is_deep_tiff(FileBytes file) {
   const TiffFile tiff(file);
-  const int orientation = tiff.field(TIFFTAG_ORIENTATION);
-  return upright(read_tiff_page(tiff, orientation), orientation);
+  return tiff.field(TIFFTAG_BITSPERSAMPLE) > 8 ||
+         tiff.field(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_INT;
+}
+
+Picture decode_tiff(FileBytes file, DecodeOptions options) {
+  const TiffFile tiff(file);
+  Picture picture = read_tiff_page(tiff, 0, options);
+  if (options.as_stored && !options.as_volume) return picture;
+  const int64_t pages = std::max<int64_t>(TIFFNumberOfDirectories(tiff.get()), 1);
+  const TiffStack stack(tiff, pages);
+  const bool fits = stack.channels == 1 || (stack.channels <= 4 && picture.channels == 1);
+  if (options.as_volume) {
+    if (!fits)
+      fail("the {} channels of this TIFF are not colours. Save them as a .npy array",
+           stack.channels);
+    if (tiff.described("\nimages=") > pages || tiff.has_failed())
+      fail_to_decode("TIFF", "some of its pages are missing");
+    return join_tiff_pages(tiff, stack, picture, stack.slices, options);
+  }
+  const bool joins = fits && stack.channels > 1;
+  if (joins) picture = join_tiff_pages(tiff, stack, picture, 1, options);
+  if (const int64_t count = joins ? stack.slices : pages; count > 1) {
+    picture.changes.push_back(fmt::format("the first of {} {}", count, joins ? "slices" : "pages"));
+  }
+  return picture;
 }
 
 }  // namespace cnnscope

@@ -7,7 +7,7 @@
 
 namespace cnnscope {
 
-Picture decode_webp(FileBytes file) {
+Picture decode_webp(FileBytes file, DecodeOptions options) {
   const WebPData data{file.data(), file.size()};
   const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> parts(WebPDemux(&data),
                                                                    WebPDemuxDelete);
@@ -24,9 +24,13 @@ Picture decode_webp(FileBytes file) {
                           picture.row(picture.height) - corner, picture.row_bytes())) {
     fail_to_decode("WebP", "its pixels are damaged");
   }
-  WebPChunkIterator exif{};
-  if (!WebPDemuxGetChunk(parts.get(), "EXIF", 1, &exif)) return picture;
-  return upright(picture, exif_orientation({exif.chunk.bytes, exif.chunk.size}));
+  const auto chunk = [&](const char* name) {
+    WebPChunkIterator found{};
+    WebPDemuxGetChunk(parts.get(), name, 1, &found);
+    return FileBytes(found.chunk.bytes, found.chunk.size);
+  };
+  return upright(picture, recorded_orientation(chunk("EXIF"),
+                                               options.as_stored ? "" : text_of(chunk("XMP "))));
 }
 
 }  // namespace cnnscope

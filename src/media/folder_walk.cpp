@@ -10,7 +10,9 @@
 #include "core/error.h"
 #include "core/folder_lock.h"
 #include "core/text.h"
+#include "media/decoders.h"
 #include "media/own_files.h"
+#include "media/signature.h"
 
 namespace cnnscope {
 namespace {
@@ -19,9 +21,11 @@ namespace fs = std::filesystem;
 
 /// A file that is named as a picture but is damaged or empty should be reported, not skipped.
 bool is_meant_as_picture(const fs::path& file) {
-  static const std::set<std::string> endings = {".png", ".jpg",  ".jpeg", ".bmp",
-                                                ".gif", ".webp", ".tif",  ".tiff"};
-  return endings.contains(in_lower_case(file.extension())) || is_picture(file);
+  static const std::set<std::string> endings = {".png",  ".jpg", ".jpeg", ".bmp",  ".gif",
+                                                ".webp", ".tif", ".tiff", ".heic", ".heif",
+                                                ".avif", ".ppm", ".pgm",  ".nii"};
+  return endings.contains(in_lower_case(file.extension())) ||
+         in_lower_case(file).ends_with(".nii.gz") || is_picture(file);
 }
 
 /// A link to nothing, or a file that may not be read. Either could be a picture.
@@ -91,6 +95,10 @@ FolderListing list_pictures(const fs::path& root, bool or_arrays) {
     walk.others.erase(arrays.begin(), arrays.end());
   }
   if (listing.files.empty() && walk.unreadable.empty()) {
+    for (const auto& file : walk.others) {
+      within(file.path.string(),
+             [&] { refuse_dicom(file_signature(file.path, kPictureSignatureBytes)); });
+    }
     fail("{}: this folder holds no pictures{}{}. Check the path", root.string(),
          or_arrays ? " or .npy arrays" : "",
          walk.own.empty() ? "" : ", but for what cnnscope drew there");

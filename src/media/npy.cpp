@@ -179,16 +179,27 @@ size_t npy_item_bytes(std::string_view start) {
   }
 }
 
+bool is_uint8_npy(std::string_view start) {
+  return start.starts_with(kNpyMagic) &&
+         start.substr(0, start.find('\n', 12)).find("u1'") != std::string_view::npos;
+}
+
 Tensor decode_npy(std::string_view file) {
   const NpyLayout layout = take_npy_header(file);
+  return decode_numbers(file, layout.type, layout.shape, layout.fortran_order);
+}
+
+Tensor decode_numbers(std::string_view data, std::string_view type_name, const Shape& shape,
+                      bool fortran_order) {
+  const NpyLayout layout{type_name, fortran_order, shape};
   const NpyType& type = find_npy_type(layout.type);
   const size_t needed = element_count(layout.shape) * type.bytes();
-  if (needed > file.size()) {
+  if (needed > data.size()) {
     fail("is cut short: shape {} needs {} bytes and {} are there. Save or copy it again",
-         to_string(layout.shape), needed, file.size());
+         to_string(layout.shape), needed, data.size());
   }
   Tensor result(layout.shape);
-  if (needed > 0) type.convert(file, layout, result);
+  if (needed > 0) type.convert(data, layout, result);
   return result;
 }
 

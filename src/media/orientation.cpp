@@ -4,11 +4,13 @@
 #include <cstring>
 #include <string>
 
+#include "core/memory.h"
 #include "core/shape.h"
 #include "core/threads.h"
 #include "media/decoders.h"
 
 namespace cnnscope {
+namespace {
 
 int exif_orientation(FileBytes exif) {
   // libexif wants the prefix that JPEG has and that PNG and WebP mostly leave out.
@@ -20,12 +22,24 @@ int exif_orientation(FileBytes exif) {
   exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
   exif_data_load_data(data.get(), reinterpret_cast<const uint8_t*>(block.data()), block.size());
   const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (!entry || entry->size < 2) return 1;
+  if (!entry || entry->size < 2) return 0;
   const ExifByteOrder order = exif_data_get_byte_order(data.get());
   const bool wide = entry->format == EXIF_FORMAT_LONG && entry->size >= 4;
   const uint32_t value =
       wide ? exif_get_long(entry->data, order) : exif_get_short(entry->data, order);
   return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+}
+
+}  // namespace
+
+int recorded_orientation(FileBytes exif, std::string_view xmp) {
+  if (const int orientation = exif.empty() ? 0 : exif_orientation(exif)) return orientation;
+  // The property is written as an attribute or as an element.
+  constexpr std::string_view kName = "tiff:Orientation";
+  const size_t name = xmp.find(kName);
+  if (name == std::string_view::npos) return 0;
+  const size_t value = xmp.find_first_not_of("=\"'> \t\r\n", name + kName.size());
+  return value < xmp.size() && xmp[value] >= '1' && xmp[value] <= '8' ? xmp[value] - '0' : 0;
 }
 
 Picture upright(const Picture& stored, int orientation) {
@@ -41,8 +55,10 @@ Picture upright(const Picture& stored, int orientation) {
   int64_t down = from_bottom ? -stored.row_bytes() : stored.row_bytes();
   if (transposed) std::swap(across, down);
 
-  Picture result(transposed ? stored.width : stored.height,
-                 transposed ? stored.height : stored.width, stored.channels, stored.type);
+  Picture result = stored;
+  if (transposed) std::swap(result.height, result.width);
+  result.samples = allocate(result.height * result.row_bytes());
+  result.changes.emplace_back("turned upright");
   // Several rows at a time, so that a quarter turn uses all of each cache line that it reads.
   constexpr int64_t kRows = 16;
   const int64_t row_bytes = result.row_bytes();

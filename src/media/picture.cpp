@@ -10,12 +10,13 @@
 #include "core/mistaken_file.h"
 #include "core/text.h"
 #include "media/decoders.h"
+#include "media/pixels.h"
 #include "media/signature.h"
 
 namespace cnnscope {
 namespace {
 
-using Decoder = Picture (*)(FileBytes);
+using Decoder = Picture (*)(FileBytes, DecodeOptions);
 
 Decoder decoder_for(std::string_view start) {
   using namespace std::string_view_literals;
@@ -31,7 +32,9 @@ Decoder decoder_for(std::string_view start) {
   for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
     if (has(0, mark)) return decode_tiff;
   }
-  return nullptr;
+  if (starts_as_heif(start)) return decode_heif;
+  if (starts_as_netpbm(start)) return decode_netpbm;
+  return starts_as_nifti(start) ? decode_nifti : nullptr;
 }
 
 template <class Sample>
@@ -72,26 +75,60 @@ Picture rgb_from_cmyk(const Picture& inks, bool inverted) {
     convert_inks<uint8_t>(inks, inverted, rgb);
   } else {
     convert_inks<uint16_t>(inks, inverted, rgb);
+    rgb.white = 65535;
   }
+  rgb.changes.emplace_back("CMYK converted to RGB");
   return rgb;
 }
 
+void state_depth(Picture& picture, int bits) {
+  if (picture.type != SampleType::uint16 || bits < 8 || bits >= 16) return;
+  const auto white = static_cast<float>((1 << bits) - 1);
+  if (value_range(picture).white <= white) picture.white = white;
+}
+
+void refuse_dicom(std::string_view start) {
+  constexpr size_t kPreamble = 128;
+  if (start.size() < kPreamble || !start.substr(kPreamble).starts_with("DICM")) return;
+  fail(
+      "is a DICOM file, which is not read. Convert its folder to NIfTI with 'dcm2niix FOLDER', "
+      "or the file to PNG with DCMTK's 'dcmj2pnm +Wm +on FILE picture.png'");
+}
+
 bool is_picture(const std::filesystem::path& path) {
-  return decoder_for(file_signature(path)) != nullptr;
+  return decoder_for(file_signature(path, kPictureSignatureBytes)) != nullptr;
 }
 
-Picture decode_picture(std::span<const std::byte> file) {
-  const std::string_view contents(reinterpret_cast<const char*>(file.data()), file.size());
-  const Decoder decode = decoder_for(contents);
+Picture decode_picture(std::span<const std::byte> file, DecodeOptions options) {
+  const FileBytes bytes(reinterpret_cast<const uint8_t*>(file.data()), file.size());
+  const Decoder decode = decoder_for(text_of(bytes).substr(0, kPictureSignatureBytes));
   if (!decode) {
-    refuse_mistaken_file(contents);
-    fail("is not a PNG, JPEG, BMP, GIF, WebP or TIFF picture. Convert it to one");
+    refuse_mistaken_file(text_of(bytes));
+    refuse_dicom(text_of(bytes));
+    fail(
+        "is not a PNG, JPEG, BMP, GIF, WebP, TIFF, HEIC, AVIF, PPM, PGM or NIfTI picture. Convert "
+        "it to one");
   }
-  return decode({reinterpret_cast<const uint8_t*>(file.data()), file.size()});
+  return decode(bytes, options);
 }
 
-Picture read_picture(const std::filesystem::path& path) {
-  return within(path.string(), [&] { return decode_picture(MappedFile::open(path)->bytes()); });
+Picture read_picture(const std::filesystem::path& path, DecodeOptions options) {
+  return within(path.string(),
+                [&] { return decode_picture(MappedFile::open(path)->bytes(), options); });
+}
+
+Picture read_if_deep(const std::filesystem::path& path, bool as_volume) {
+  constexpr size_t kPngDepthAt = 24;
+  const std::string start = file_signature(path, kPictureSignatureBytes);
+  const Decoder decode = decoder_for(start);
+  const bool is_deep_png =
+      decode == decode_png && start.size() > kPngDepthAt && start[kPngDepthAt] == 16;
+  if (!is_deep_png && decode != decode_tiff && decode != decode_netpbm && decode != decode_nifti)
+    return {};
+  const auto file = MappedFile::open(path);
+  const FileBytes bytes(reinterpret_cast<const uint8_t*>(file->text().data()), file->text().size());
+  if (decode == decode_tiff && !is_deep_tiff(bytes)) return {};
+  return decode(bytes, {.as_volume = as_volume});
 }
 
 }  // namespace cnnscope

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/text.h"
+#include "media/pixels.h"
 #include "model/preprocess.h"
 
 namespace cnnscope {
@@ -67,6 +68,7 @@ Feed::Feed(const Model& model, const RunOptions& options)
 Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<bool>& pictures)
     : model(std::move(loaded)), options(std::move(asked)), graph(std::move(lowered)) {
   listing_ = ModelState::of(model).listings.get(graph, [&] { return list_layers(*graph); });
+  check_pixel_options(options.picture.pixels);
   const ModelInfo& info = network().info();
   const auto prominence = [&](int i) {
     return pictures[i] ? SIZE_MAX : info.inputs[i].shape.size();

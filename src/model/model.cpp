@@ -18,10 +18,8 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
     return open_model(path, options.weights);
   });
   origin.file = std::move(file);
-  Model model;
-  model.state_ = std::make_shared<const ModelState>(name, std::move(source), std::move(stand_ins),
-                                                    std::move(origin));
-  return model;
+  return ModelState::model_of(std::make_shared<const ModelState>(
+      name, std::move(source), std::move(stand_ins), std::move(origin)));
 }
 
 const std::filesystem::path& Model::path() const { return state_->path; }

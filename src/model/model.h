@@ -20,6 +20,11 @@ struct ModelFile {
 /// What a Model holds.
 struct ModelState {
   static const ModelState& of(const Model& model) { return *model.state_; }
+  static Model model_of(std::shared_ptr<const ModelState> state) {
+    Model model;
+    model.state_ = std::move(state);
+    return model;
+  }
 
   ModelState(std::filesystem::path file, std::shared_ptr<const ModelSource> source,
              StandIns stand_ins, ModelFile from)
@@ -41,6 +46,8 @@ struct ModelState {
   mutable Recent<GraphPtr, std::shared_ptr<const Listing>> listings{8};
   /// What the weights show, by an input's number and its channels.
   mutable Recent<std::pair<int, int64_t>, Preprocessing> pixel_ranges{8};
+  /// By an input's number, what with_picture_input() makes; null where it makes nothing.
+  mutable Recent<int, std::shared_ptr<const ModelState>> unflattened{8};
 };
 
 }  // namespace cnnscope

@@ -66,7 +66,8 @@ std::string Preprocessing::describe() const {
 Preprocessing choose_preprocessing(const ModelState& model, const GraphPtr& graph, int input,
                                    const PictureOptions& options) {
   const ModelInfo& info = model.network.info();
-  const int channel_axis = picture_axes(info.inputs[input]).value().channels;
+  const std::optional<PictureAxes> axes = picture_axes(info.inputs[input]);
+  const int channel_axis = axes ? axes->channels : info.inputs[input].channel_axis;
   const int64_t channels =
       channel_axis < 0 ? 1 : graph->shape(graph->inputs[input].view)[channel_axis];
   const Shape size =

@@ -35,11 +35,14 @@ def photograph():
     return picture
 
 
-def by_pillow(path, channels=3):
+def by_pillow(path, channels=3, blends=True):
     picture = ImageOps.exif_transpose(Image.open(path))
     if picture.mode == "I;16":  # Pillow clips these, where it shifts 16-bit colour.
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    return np.atleast_3d(picture.convert("RGBA").convert(MODES[channels])).astype(float)
+    picture = picture.convert("RGBA")
+    if channels in (1, 3) and blends:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
+    return np.atleast_3d(picture.convert(MODES[channels])).astype(float)
 
 
 def test_pngsuite_and_orientations(shared, decode):
@@ -47,7 +50,10 @@ def test_pngsuite_and_orientations(shared, decode):
     assert len(paths) > 170
     for path in paths:
         deep = path.stem.endswith("16")
-        assert np.abs(decode(path) - by_pillow(path)).max() <= (0.997 if deep else 0), path.name
+        stored = decode(path, as_stored=True) - by_pillow(path, blends=False)
+        assert np.abs(stored).max() <= (0.997 if deep else 0), path.name
+        # Pillow ignores the transparent colour of a 16-bit file.
+        assert deep or np.array_equal(decode(path), by_pillow(path)), path.name
 
 
 FORMATS = [
@@ -101,7 +107,8 @@ def test_orientation_outside_jpeg(tmp_path, decode, photograph, kind, mode, orie
 def test_depth_is_kept(tmp_path, decode, kind, dtype, scale):
     values = np.arange(1000, 1060).reshape(6, 10).astype(dtype)
     Image.fromarray(values).save(tmp_path / "deep", kind)
-    np.testing.assert_allclose(decode(tmp_path / "deep", 1)[..., 0], values / scale, rtol=1e-6)
+    stored = decode(tmp_path / "deep", 1, as_stored=True)
+    np.testing.assert_allclose(stored[..., 0], values / scale, rtol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["bilinear", "nearest", "bicubic", "area", "lanczos3"])
@@ -138,7 +145,8 @@ def test_npy_of_every_type_and_order(tmp_path, array_model):
                 ending + code, order=order
             )
             np.save(tmp_path / "x.npy", values)
-            assert np.array_equal(model.run(tmp_path / "x.npy")["a/b"][0], values.astype("f4"))
+            layers = model.run(tmp_path / "x.npy", as_stored=code == "u1")
+            assert np.array_equal(layers["a/b"][0], values.astype("f4"))
 
 
 def test_npy_that_is_not_numbers_or_is_cut_short(tmp_path, array_model):

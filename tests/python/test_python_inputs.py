@@ -73,7 +73,10 @@ def test_every_pillow_mode_is_converted_as_pillow_converts_it(by_channels, mode)
         return np.testing.assert_array_equal(fed(by_channels[1], image)[0, ..., 0], image)
     plain = image.convert({"La": "LA", "RGBa": "RGBA", "HSV": "RGB", "LAB": "RGB"}.get(mode, mode))
     for channels, target in ((3, "RGB"), (4, "RGBA")):
-        np.testing.assert_array_equal(fed(by_channels[channels], image)[0], plain.convert(target))
+        want = plain.convert("RGBA")
+        if channels == 3:
+            want = Image.alpha_composite(Image.new("RGBA", want.size, "white"), want)
+        np.testing.assert_array_equal(fed(by_channels[channels], image)[0], want.convert(target))
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -88,7 +91,7 @@ def test_a_pillow_image_is_turned_upright_as_its_file_is(model, tmp_path, orient
 def test_an_array_becomes_a_picture_on_request(model):
     pixels = np.asarray(Image.open(CAT))
     with pytest.raises(cnnscope.Error, match=r"cnnscope\.Picture\(array\)"):
-        model.run(pixels)
+        model.run(np.float32(pixels))
     for same in (pixels, pixels.astype(float), np.asfortranarray(pixels), pixels * np.uint16(257)):
         assert_close(fed(model, cnnscope.Picture(same)), fed(model, CAT), 1e-6)
     with pytest.raises(cnnscope.UsageError, match=r"\(3, 300, 448\) is not a picture"):

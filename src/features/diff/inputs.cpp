@@ -147,7 +147,8 @@ JobPair each_in_its_range(const Model& a, const Model& b, std::span<const Input>
                    .size = for_a.picture.size,
                    .resize = for_a.picture.resize,
                    .fit = for_a.picture.fit,
-                   .crop_fraction = for_a.picture.crop_fraction};
+                   .crop_fraction = for_a.picture.crop_fraction,
+                   .pixels = for_a.picture.pixels};
   const Job lead = b_leads ? b.prepare(inputs, for_b) : a.prepare(inputs, for_a);
   if (!feed_of(lead).main_input().is_picture) {
     fail<UsageError>("an array is fed to both as it is. Leave out {}, or give a picture",

@@ -11,6 +11,7 @@
 #include "media/output_folder.h"
 #include "model/head.h"
 #include "model/job.h"
+#include "model/read_input.h"
 
 namespace cnnscope {
 namespace {
@@ -43,9 +44,11 @@ class MapsWriter {
 
   /// Runs the model with each picture in turn as inputs[varying].
   void write_each(std::vector<Input> inputs, size_t varying, std::span<const FoundPicture> pictures,
-                  const fs::path& path, std::vector<Note> skipped_files) const {
+                  const fs::path& path, std::vector<Note> skipped_files,
+                  const PixelOptions& pixels) const {
     OutputFolder folder(path, Writer::maps, {kIndexFile, kManifestFile}, inputs_);
     RunOptions run = options_.run;
+    run.picture.pixels = pixels;
     run.once = run.once && pictures.size() == 1;
     std::vector<MapsResult> results;
     std::set<std::string> written;
@@ -247,8 +250,13 @@ void write_maps(const Model& model, std::span<const Input> inputs, const fs::pat
   std::vector<Note> skipped_files;
   std::vector<FoundPicture> pictures = find_pictures(paths, skipped_files);
   for (const FoundPicture& picture : pictures) writer.protect(picture.path);
+  // The depth is that of them all, whichever are picked.
+  const PixelOptions pixels = with_shared_windows(
+      options.run.picture.pixels, std::ssize(pictures), [&](int64_t i) { return pictures[i].path; },
+      std::ranges::any_of(ModelState::of(model).network.info().inputs, takes_volume));
   if (options.pick) pick_pictures(pictures, *options.pick, options.seed);
-  writer.write_each({inputs.begin(), inputs.end()}, varying, pictures, folder, skipped_files);
+  writer.write_each({inputs.begin(), inputs.end()}, varying, pictures, folder, skipped_files,
+                    pixels);
 }
 
 }  // namespace cnnscope

@@ -14,7 +14,9 @@
 #include "core/threads.h"
 #include "features/sampling/named_filters.h"
 #include "formats/keras/keras.h"
+#include "media/pixels.h"
 #include "model/costs.h"
+#include "model/read_input.h"
 #include "runtime/function.h"
 
 namespace cnnscope {
@@ -28,7 +30,8 @@ struct LoneInput {
   bool is_volume = false;
 };
 
-LoneInput read_lone_input(const std::string& source, const keras::LayerSpec& layer) {
+LoneInput read_lone_input(const std::string& source, const keras::LayerSpec& layer,
+                          std::vector<Note>& notes) {
   constexpr std::string_view kCounting = "arange:";
   if (source.starts_with(kCounting)) {
     Tensor values(parse_extents(source.substr(kCounting.size())));
@@ -36,8 +39,10 @@ LoneInput read_lone_input(const std::string& source, const keras::LayerSpec& lay
     return {values};
   }
   if (is_npy(source)) return {read_npy(source)};
-  const Picture picture = read_picture(source);
-  const int64_t channels = picture.channels < 3 ? 1 : 3;
+  const Picture stored = read_picture(source);
+  const int64_t channels = stored.channels < 3 ? 1 : 3;
+  const Picture picture = as_pixels(stored, {}, channels);
+  if (!picture.changes.empty()) notes.push_back(pixels_note("", picture.changes));
   const Tensor values = picture_values(picture, channels, picture.height, picture.width)
                             .reshaped({1, picture.height, picture.width, channels});
   return {layer.channels_first ? transposed(values, {0, 3, 1, 2}) : values, true};
@@ -138,7 +143,7 @@ SingleLayerRun run_single_layer(std::string_view spec, const std::vector<std::st
   std::vector<Shape> shapes;
   LoneInput first;
   for (const std::string& source : inputs) {
-    LoneInput input = read_lone_input(source, layer);
+    LoneInput input = read_lone_input(source, layer, run.notes);
     if (values.empty()) run.input_shape = input.values.shape();
     complete_axes(input, layer, run.notes);
     if (values.empty()) first = input;

@@ -99,9 +99,10 @@ Tensor LayerEvidence::pixels_of(int32_t picture) const {
   const DataSet& data = context_.scan.data;
   return within(data.path(picture).string(), [&] {
     ScanPicture now = data.pictures[picture];
-    Tensor pixels = read_pixels(context_.feed.main_input(), data.root, now);
+    const InputFeed& input = context_.feed.main_input();
+    const Picture pixels = read_pixels(input, context_.scan, now);
     if (now.checksum != data.pictures[picture].checksum) fail("it has changed since the scan");
-    return pixels;
+    return input.resized(pixels);
   });
 }
 

@@ -36,6 +36,10 @@ void transfer_record(File& file, Record& r) {
     if (file.version == 1) return;
     auto& fit = r.preprocessing.fit;
     fields(r.preprocessing.guessed, fit.name, fit.scaled, fit.rounds_to_even, fit.fill);
+    fields(r.pixels.window, r.pixels.as_stored, r.pixels.shared.uint16, r.pixels.shared.float32,
+           r.pixel_changes);
+  } else if constexpr (std::is_same_v<Kind, ValueRange>) {
+    fields(r.black, r.white);
   } else if constexpr (std::is_same_v<Kind, ScanPicture>) {
     fields(r.name, r.label, r.state, r.modified, r.checksum, r.failure);
   } else if constexpr (std::is_same_v<Kind, ScannedLayer>) {
@@ -203,6 +207,7 @@ void check_scan(const Scan& scan) {
   require_sound(fit.scaled.size() == 2 && std::ranges::all_of(fit.scaled, is_extent) &&
                 !fit.fill.empty() &&
                 (fit.name == "stretch" || fit.name == "crop" || fit.name == "letterbox"));
+  require_sound(scan.pixels.window.empty() || scan.pixels.window.size() == 2);
   check_data_set(scan.data);
   for (const ScannedLayer& layer : scan.layers) check_scanned_layer(scan, layer);
   for (const ScannedNormalization& layer : scan.normalizations) {
@@ -236,8 +241,9 @@ Scan Scan::decode(std::string_view bytes) {
   Fit& fit = scan.preprocessing.fit;
   fit.size = scan.size;
   fit.resize = scan.resize;
-  // Version 1 stretched every picture.
+  // Version 1 stretched every picture, and took its samples as they were stored.
   if (file.version == 1) fit.scaled = scan.size;
+  if (file.version == 1) scan.pixels.as_stored = true;
   check_scan(scan);
   scan.preprocessing.reason = "as the scan was made";
   return scan;

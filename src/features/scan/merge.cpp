@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "features/scan/tally.h"
+#include "model/read_input.h"
 
 namespace cnnscope {
 namespace {
@@ -51,6 +53,15 @@ void require_alike(const Scan& scan, const Scan& other) {
   require(ours.fit == theirs.fit, "pictures " + theirs.fit.describe());
   require(ours.mean == theirs.mean && ours.std == theirs.std && ours.bgr == theirs.bgr,
           fmt::format("other preprocessing ({})", theirs.name));
+  const auto agree = [](ValueRange a, ValueRange b) {
+    return a == b || a == ValueRange() || b == ValueRange();
+  };
+  require(
+      scan.pixels.as_stored == other.pixels.as_stored && scan.pixels.window == other.pixels.window,
+      fmt::format("another setting of {} or {}", option("window"), option("as_stored")));
+  require(agree(scan.pixels.shared.uint16, other.pixels.shared.uint16) &&
+              agree(scan.pixels.shared.float32, other.pixels.shared.float32),
+          fmt::format("another bit depth, which {} can make the same for all", option("window")));
   require(scan.top == other.top, fmt::format("top lists of {}", other.top));
   require(std::ranges::equal(scan.layers, other.layers, same_layer) &&
               std::ranges::equal(scan.normalizations, other.normalizations, same_normalization),
@@ -70,6 +81,11 @@ std::vector<int32_t> match_pictures(const DataSet& data, const DataSet& part) {
     places.push_back(matches ? static_cast<int32_t>(found - data.pictures.begin()) : -1);
   }
   return places;
+}
+
+void add_pixel_changes(Scan& scan, std::span<const std::string> changes) {
+  add_changes(scan.pixel_changes, changes);
+  std::ranges::sort(scan.pixel_changes);
 }
 
 void add_part(Scan& scan, const Scan& part, std::span<const int32_t> places) {
@@ -94,6 +110,8 @@ void add_part(Scan& scan, const Scan& part, std::span<const int32_t> places) {
     if (ours.state == State::scanned) continue;
     ours = {ours.name, ours.label, theirs.state, theirs.modified, theirs.checksum, theirs.failure};
   }
+  scan.pixels.shared.fill_from(part.pixels.shared);
+  add_pixel_changes(scan, part.pixel_changes);
   for (size_t i = 0; i < scan.layers.size(); ++i) {
     add_layer(scan.layers[i], part.layers[i], scan.top, places, labels);
   }

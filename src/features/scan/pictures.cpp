@@ -60,6 +60,10 @@ DataSet part_of(DataSet data, int64_t number, int64_t count) {
     fail<UsageError>("there is no part {} of {} in {} pictures. Parts count from 1", number, count,
                      total);
   }
+  for (int64_t i = 0; i < total; ++i) {
+    if (i < total * (number - 1) / count || i >= total * number / count)
+      data.other_parts.push_back(data.pictures[i].name);
+  }
   data.pictures.resize(total * number / count);
   data.pictures.erase(data.pictures.begin(), data.pictures.begin() + total * (number - 1) / count);
   return data;

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "model/layout.h"
+#include "model/read_input.h"
 #include "model/statistics.h"
 
 namespace cnnscope {
@@ -68,6 +69,11 @@ const ScannedLayer& Scan::layer(const std::string& name) const {
     names.push_back(known.name);
   }
   fail<UsageError>("the scan has no layer '{}'{}", name, suggestion(name, names));
+}
+
+std::vector<Note> Scan::pixel_notes() const {
+  if (pixel_changes.empty()) return {};
+  return {pixels_note("", pixel_changes)};
 }
 
 void Scan::require_pictures() const {

@@ -24,6 +24,7 @@ struct Scanner::State {
   struct ScannedFile {
     ScanPicture picture;
     std::vector<LayerTally> layers;
+    std::vector<std::string> changes;
   };
 
   State(const Model& model, DataSet data, const ScanOptions& asked,
@@ -33,7 +34,7 @@ struct Scanner::State {
         input(feed.main_input()),
         notes(feed.notes) {
     const Shape& size = input.layout.extents;
-    const Shape declared = permuted(model.inputs()[input.number].shape, input.layout.axes);
+    const Shape declared = permuted(feed.model.inputs()[input.number].shape, input.layout.axes);
     if (options.run.picture.size.empty() && declared != size) {
       notes.push_back({fmt::format("size: {}x{}, as the model leaves it open. Set another with {}",
                                    size[0], size[1], option("size"))});
@@ -41,6 +42,7 @@ struct Scanner::State {
     notes.insert(notes.end(), data.notes.begin(), data.notes.end());
     scan = {model.path().filename(), 0,           size,           input.preprocessing.fit.resize,
             input.preprocessing,     options.top, std::move(data)};
+    scan.pixels = scan_pixels(options.run.picture.pixels, scan.data, earlier ? &*earlier : nullptr);
     skipped = feed.skipped(options.layers);
     const std::vector<bool> scannable = scannable_layers(feed);
     const std::vector<int> layers = choose_layers(scannable);
@@ -116,7 +118,9 @@ struct Scanner::State {
     ScannedFile measured{std::move(picture)};
     Tensor pixels;
     try {
-      pixels = read_pixels(input, scan.data.root, measured.picture);
+      const Picture whole = read_pixels(input, scan, measured.picture);
+      pixels = input.resized(whole);
+      measured.changes = whole.changes;
     } catch (const Error& error) {
       measured.picture = {measured.picture.name, measured.picture.label, Stage::unreadable, 0, 0,
                           error.what()};
@@ -156,6 +160,7 @@ struct Scanner::State {
       ScannedFile measured = work.next();
       scan.data.pictures[left[i]] = std::move(measured.picture);
       if (!measured.layers.empty()) add_picture(scan, left[i], measured.layers);
+      add_pixel_changes(scan, measured.changes);
       note_change();
       if (progress) progress(i + 1, std::ssize(left));
     }

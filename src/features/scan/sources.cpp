@@ -8,7 +8,11 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "features/scan/tally.h"
 #include "formats/keras/keras.h"
+#include "media/pixels.h"
+#include "model/flat_input.h"
+#include "model/read_input.h"
 
 namespace cnnscope {
 namespace {
@@ -47,7 +51,8 @@ GraphPtr graph_for_one(const Feed& feed) {
 
 }  // namespace
 
-Feed scan_feed(const Model& model, const RunOptions& options) {
+Feed scan_feed(const Model& given, const RunOptions& options) {
+  const Model model = given.inputs().size() == 1 ? with_picture_input(given, 0) : given;
   Feed feed(model, options);
   if (!feed.main_input().is_picture) {
     fail("{}: a scan feeds pictures, and no input of this model takes one", feed.name());
@@ -91,13 +96,28 @@ Feed scan_feed(const Model& model, const Scan& scan) {
   return feed;
 }
 
-Tensor read_pixels(const InputFeed& input, const std::filesystem::path& root,
-                   ScanPicture& picture) {
-  const std::filesystem::path path = root / picture.name;
+PixelOptions scan_pixels(const PixelOptions& asked, const DataSet& data, const Scan* earlier) {
+  if (!asked.needs_choice()) return asked;
+  PixelOptions pixels = earlier ? earlier->pixels : asked;
+  const bool has_seen_all =
+      earlier && std::ranges::count(match_pictures(earlier->data, data), -1) == 0;
+  if (has_seen_all || pixels.as_stored || !pixels.window.empty()) return pixels;
+  const int64_t own = std::ssize(data.pictures);
+  const auto path = [&](int64_t i) {
+    return i < own ? data.path(i) : data.root / data.other_parts[i - own];
+  };
+  pixels.shared.fill_from(
+      with_shared_windows(asked, own + std::ssize(data.other_parts), path).shared);
+  return pixels;
+}
+
+Picture read_pixels(const InputFeed& input, const Scan& scan, ScanPicture& picture) {
+  const std::filesystem::path path = scan.data.root / picture.name;
   picture.modified = modification_time(path);
   const auto file = MappedFile::open(path);
   picture.checksum = checksum_of(file->text());
-  return input.resized(decode_picture(file->bytes()));
+  return as_pixels(decode_picture(file->bytes(), {scan.pixels.as_stored}), scan.pixels,
+                   input.layout.channels);
 }
 
 std::vector<int> layer_numbers(const Feed& feed, const Scan& scan) {

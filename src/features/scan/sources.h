@@ -22,9 +22,10 @@ std::vector<int> layer_numbers(const Feed& feed, const Scan& scan);
 /// may lie in other files.
 uint64_t fingerprint(const Feed& feed, int last_layer);
 
-/// (height, width, channels) from 0 to 255. Notes the file's time and checksum in `picture`. Errors
-/// leave out the path.
-Tensor read_pixels(const InputFeed& input, const std::filesystem::path& root, ScanPicture& picture);
+/// What `asked` sets, and otherwise as `earlier` did if there is one, with one depth for all.
+PixelOptions scan_pixels(const PixelOptions& asked, const DataSet& data, const Scan* earlier);
+/// At its own size. Notes the file's time and checksum in `picture`. Errors leave out the path.
+Picture read_pixels(const InputFeed& input, const Scan& scan, ScanPicture& picture);
 
 /// Whether the file holds what the picture under `root` did when it was scanned.
 bool is_unchanged(const std::filesystem::path& file, const std::filesystem::path& root,

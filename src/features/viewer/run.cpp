@@ -11,8 +11,8 @@
 #include "features/viewer/slices.h"
 #include "graph/gradient.h"
 #include "graph/layer_sources.h"
-#include "media/npy.h"
 #include "model/explain_context.h"
+#include "model/read_input.h"
 
 namespace cnnscope {
 namespace {
@@ -77,15 +77,12 @@ Job prepared(const Model& model, const ViewerRun::Origin& origin) {
   std::vector<Input> inputs = origin.inputs;
   const std::vector<LayerInfo> places = model.inputs();
   for (const auto& [name, upload] : origin.uploads) {
-    Input& input = inputs.emplace_back(Input{{}, name});
     const std::string_view file = *upload;
-    within(origin.names[std::ranges::find(places, name, &LayerInfo::name) - places.begin()], [&] {
-      if (file.starts_with(kNpyMagic)) {
-        input.source = decode_npy(file);
-      } else {
-        input.source = decode_picture(std::as_bytes(std::span(file)));
-      }
-    });
+    const auto place = std::ranges::find(places, name, &LayerInfo::name) - places.begin();
+    const InputSpec& spec = ModelState::of(model).network.info().inputs[place];
+    inputs.push_back(within(origin.names[place], [&] {
+      return decoded_input(file, spec, origin.options.picture.pixels);
+    }));
   }
   JobState job = JobState::of(model.prepare(inputs, origin.options));
   for (auto& [input, picture] : job.pictures)

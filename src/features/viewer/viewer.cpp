@@ -66,7 +66,7 @@ void name_inputs(const Model& model, std::span<const Input> given, ViewerRun::Or
   const auto matched = within(model.path().string(), [&] { return match_inputs(model, given); });
   for (size_t place = 0; place < matched.size(); ++place) {
     for (const Input* input : matched[place])
-      origin.inputs.push_back({input->source, model.inputs()[place].name});
+      origin.inputs.push_back({input->source, model.inputs()[place].name, input->was_uint8});
     const auto* path = std::get_if<std::filesystem::path>(&matched[place][0]->source);
     origin.names[place] = path ? path->filename().string() : "input";
   }
@@ -79,10 +79,13 @@ void replace_input(const ViewerRun& run, std::string_view upload, ViewerRun::Ori
   origin.uploads[name] = std::make_shared<const std::string>(upload);
   origin.shown = name;
   const bool has_picture = !upload.starts_with(kNpyMagic) ||
+                           (is_uint8_npy(upload) && run.feed().inputs[run.input()].is_picture &&
+                            !origin.options.picture.pixels.as_stored) ||
                            std::ranges::any_of(run.feed().inputs, [&](const InputFeed& other) {
                              return other.is_picture && other.number != run.input();
                            });
-  if (!has_picture) origin.options.picture = {};
+  if (!has_picture)
+    origin.options.picture = {.pixels = {.as_stored = origin.options.picture.pixels.as_stored}};
 }
 
 }  // namespace
@@ -171,7 +174,8 @@ std::string Viewer::open(const Query& query, std::string_view upload) {
                                 .size = picture.size,
                                 .resize = picture.resize,
                                 .fit = picture.fit,
-                                .crop_fraction = picture.crop_fraction};
+                                .crop_fraction = picture.crop_fraction,
+                                .pixels = picture.pixels};
     } else {
       origin.names[earlier->input()] = query_text(query, "name");
       // An array has no preprocessing to pass on.
