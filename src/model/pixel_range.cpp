@@ -93,14 +93,15 @@ bool has_imagenet_classes(const Graph& graph) {
 /// The range under which the probe gives an early BatchNormalization what it saw in training.
 std::optional<Preprocessing> from_mismatch(const Probe& probe, int64_t channels) {
   std::optional<Preprocessing> best;
-  double least = 1;
+  // A poor match, as pictures unlike the probe give, still counts if that of `unit` is far worse.
+  double least = std::max(1.0, probe.mismatch(convention("unit", channels)).value_or(0) - 2.5);
   for (const std::string_view name : kConventions) {
     // Grey data sets, such as digits and X-rays, are too unlike the probe to tell more than scale.
     if (channels < 3 && name != "unit" && name != "raw") continue;
     const Preprocessing candidate =
         guess(name, channels, "sample photographs best match an early BatchNormalization this way");
     const double mismatch = probe.mismatch(candidate).value_or(least);
-    if (mismatch >= least) continue;
+    if (!(mismatch < least)) continue;
     least = mismatch;
     best = candidate;
   }

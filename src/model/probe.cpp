@@ -161,8 +161,9 @@ std::optional<double> Probe::mismatch(const Preprocessing& range) const {
   const std::vector<Eigen::Index> live = live_channels(deviation.min(seen->deviation));
   if (live.size() < 4) return {};
   const Eigen::ArrayXd ratios = (seen->deviation / deviation).log()(live);
-  // Statistics that belong to these filters tell the strong channels from the weak.
-  if (!(variance_of(ratios) < 0.5 * variance_of(seen->deviation(live).log()))) return {};
+  // Statistics that were trained tell the strong channels from the weak, or have left 1 far behind.
+  const bool fits = variance_of(ratios) < 0.5 * variance_of(seen->deviation(live).log());
+  if (!fits && !(deviation.mean() > 4)) return {};
   const Eigen::ArrayXd shifts = ((seen->mean - as_array(recorded->mean)) / deviation)(live);
   return (shifts.square().log1p() + ratios.abs()).mean();
 }

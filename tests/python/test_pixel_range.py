@@ -78,10 +78,12 @@ def test_a_folded_normalization_gives_the_range_away(tmp_path, name, seed):
     assert (found.name, found.guessed, found.bgr) == (name, True, False)
 
 
-@pytest.mark.parametrize("name", RANGES)
-def test_a_normalization_after_an_activation_gives_the_range_away(tmp_path, name):
+@pytest.mark.parametrize(("name", "unlikeness"), [*((name, 0) for name in RANGES), ("raw", 2)])
+def test_a_normalization_after_an_activation_gives_the_range_away(tmp_path, name, unlikeness):
     kernel = filters()
     seen = np.tensordot(training_patches(name), kernel, [(1, 2, 3), (1, 2, 3)]).clip(0)
+    # Other pictures excite other channels.
+    seen *= np.exp(np.linspace(-unlikeness, unlikeness, 32))
     weights = {"w": kernel, "g": np.ones(32), "b": np.zeros(32), "m": seen.mean(0)}
     nodes = [
         helper.make_node("Conv", ["x", "w"], ["c"]),
