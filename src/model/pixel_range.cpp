@@ -149,9 +149,12 @@ Preprocessing probed_range(const Network& network, const GraphPtr& graph, int in
   if (starts_with_lambda) {
     return guess("raw", channels, "it starts with a Lambda, which usually rescales the pixels");
   }
-  const Probe probe(network, graph, input);
-  if (auto matched = from_mismatch(probe, channels)) return *matched;
-  if (auto suited = from_biases(probe, network.info(), *graph, input, channels)) return *suited;
+  // Photographs say nothing about a model of volumes.
+  if (picture_axes(network.info().inputs[input])) {
+    const Probe probe(network, graph, input);
+    if (auto matched = from_mismatch(probe, channels)) return *matched;
+    if (auto suited = from_biases(probe, network.info(), *graph, input, channels)) return *suited;
+  }
   return guess("unit", channels, "nothing in the model shows its pixel range");
 }
 
@@ -173,7 +176,10 @@ Preprocessing shown_by_model(const Network& network, const GraphPtr& graph, int 
   }
   if (!range) range = recorded ? *recorded : probed_range(network, graph, input, channels);
 
-  if (channels != 3 || info.metadata.contains("Image.BitmapPixelFormat")) return *range;
+  if (channels != 3 || !picture_axes(info.inputs[input]) ||
+      info.metadata.contains("Image.BitmapPixelFormat")) {
+    return *range;
+  }
   // Caffe's range comes with BGR, which the evidence for that range does not show.
   range->order_guessed = range->bgr || filters_suggest_bgr(graph, input, info.inputs[input]);
   return in_order(*range, range->order_guessed);

@@ -193,9 +193,11 @@ void prepare_for_volume(Feed& feed, InputFeed& input, const Picture& first, Pixe
   chosen.fit = {.resize = chosen.fit.resize};
   // Raw scans reach hundreds. Small floats have been scaled for the model, as standard scores are.
   constexpr float kMostScaled = 32;
-  if (chosen.guessed && pixels.window.empty() && first.type == SampleType::float32) {
+  if (!asked.sets_range() && pixels.window.empty() && first.type == SampleType::float32) {
     const ValueRange values = value_range(first).joined(pixels.shared.float32);
-    if (std::max(-values.black, values.white) <= kMostScaled) {
+    // Those from 0 to 1 are pixels, where the model is known to take another range.
+    if (std::max(-values.black, values.white) <= kMostScaled &&
+        (chosen.guessed || values.black < 0 || values.white > 1)) {
       chosen = {.fit = chosen.fit};
       chosen.reason = "a volume of small floats is fed as it is";
       pixels.as_stored = true;

@@ -314,6 +314,19 @@ def test_nifti_is_nibabels_array(tmp_path, fed, model_file, kind, ending, order)
     assert np.array_equal(model.run(saved(path, scores, kind=kind))["same"][0], scores)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_volume_needs_no_options(tmp_path, channels):
+    kernel = RANDOM.normal(size=(8, channels, 3, 3, 3))
+    weights = {"k": kernel, "b": RANDOM.normal(size=8)}
+    nodes = [node("Conv", ["x", "k", "b"], ["y"])]
+    path = save_model(tmp_path / "a.onnx", nodes, weights, [1, channels, 6, 10, 16])
+    stack = saved(tmp_path / "a.tif", VOLUME)
+    layers = cnnscope.load(path).run(stack)
+    assert layers.preprocessing.guessed
+    assert_close(layers.inputs[0][0], [VOLUME / 255] * channels, 1e-6)
+    run_program("maps", path, stack, "-o", tmp_path / "maps")
+
+
 def heif_bytes(array, mode, **options):
     file = io.BytesIO()
     picture = pillow_heif.from_bytes(mode, array.shape[1::-1], array.tobytes())
