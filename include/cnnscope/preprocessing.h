@@ -45,6 +45,7 @@ struct Preprocessing {
 
   Fit fit = {};
 
+  bool has_guess() const { return guessed || order_guessed; }
   /// What was chosen and why, in one line.
   std::string describe() const;
 };

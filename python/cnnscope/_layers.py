@@ -41,7 +41,9 @@ class Layers(Mapping[str, NDArray[Any]]):
 
     def __repr__(self) -> str:
         skipped = f", {len(self.skipped)} skipped" if self.skipped else ""
-        return f"<cnnscope.Layers: {len(self)} layers{skipped}>"
+        chosen = self.preprocessing
+        guess = f"; preprocessing: {chosen}" if chosen.guessed or chosen.order_guessed else ""
+        return f"<cnnscope.Layers: {len(self)} layers{skipped}{guess}>"
 
     def _ipython_key_completions_(self) -> list[str]:
         return list(self)

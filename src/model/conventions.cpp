@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "core/error.h"
+#include "model/input_size.h"
 
 namespace cnnscope {
 namespace {
@@ -15,6 +16,7 @@ struct Architecture {
   std::string_view convention;
   /// Layer names that it has, and that together no other has.
   std::array<std::string_view, 2> marks;
+  int64_t side = kUsualSide;
 };
 
 // Those that rescale their own input by default are here for when that was switched off.
@@ -27,9 +29,9 @@ constexpr Architecture kArchitectures[] = {
     {"MobileNet", "signed", {"conv_dw_1", "conv_pw_1"}},
     {"MobileNetV2", "signed", {"expanded_conv_depthwise", "block_1_expand"}},
     {"MobileNetV3", "signed", {"expanded_conv_depthwise", "expanded_conv_1_expand"}},
-    {"InceptionV3", "signed", {"mixed0", "mixed1"}},
-    {"InceptionResNetV2", "signed", {"mixed_5b", "block35_1_conv"}},
-    {"Xception", "signed", {"block1_conv1_act", "block2_sepconv1"}},
+    {"InceptionV3", "signed", {"mixed0", "mixed1"}, 299},
+    {"InceptionResNetV2", "signed", {"mixed_5b", "block35_1_conv"}, 299},
+    {"Xception", "signed", {"block1_conv1_act", "block2_sepconv1"}, 299},
     {"NASNet", "signed", {"stem_bn1", "reduction_concat_stem_1"}},
     {"EfficientNetV2", "signed", {"stem_activation", "block1a_project_activation"}},
 };
@@ -40,6 +42,13 @@ bool has_layer(const Graph& graph, std::string_view mark) {
     if (layer.name.find(mark) == std::string::npos) return false;
     return ("/" + layer.name + "/").find(fmt::format("/{}/", mark)) != std::string::npos;
   });
+}
+
+const Architecture* architecture_of(const Graph& graph) {
+  const auto* found = std::ranges::find_if(kArchitectures, [&](const Architecture& known) {
+    return has_layer(graph, known.marks[0]) && has_layer(graph, known.marks[1]);
+  });
+  return found == std::end(kArchitectures) ? nullptr : found;
 }
 
 std::string metadata_entry(const ModelInfo& info, const std::string& key) {
@@ -81,13 +90,15 @@ Preprocessing convention(std::string_view name, int64_t channels, std::string re
 }
 
 std::optional<Preprocessing> convention_of_architecture(const Graph& graph, int64_t channels) {
-  for (const Architecture& known : kArchitectures) {
-    if (has_layer(graph, known.marks[0]) && has_layer(graph, known.marks[1])) {
-      return convention(known.convention, channels,
-                        fmt::format("its layers are those of Keras's {}", known.name));
-    }
-  }
-  return {};
+  const Architecture* known = architecture_of(graph);
+  if (!known) return {};
+  return convention(known->convention, channels,
+                    fmt::format("its layers are those of Keras's {}", known->name));
+}
+
+int64_t usual_side(const Graph& graph) {
+  const Architecture* known = architecture_of(graph);
+  return known ? known->side : kUsualSide;
 }
 
 std::optional<Preprocessing> convention_in_metadata(const ModelInfo& info, int64_t channels) {

@@ -14,6 +14,9 @@ Preprocessing convention(std::string_view name, int64_t channels, std::string re
 /// The convention of the Keras application whose layers the graph has.
 std::optional<Preprocessing> convention_of_architecture(const Graph& graph, int64_t channels);
 
+/// The side of the pictures that such a network is usually trained on.
+int64_t usual_side(const Graph& graph);
+
 /// The pixel range that the file's metadata states.
 std::optional<Preprocessing> convention_in_metadata(const ModelInfo& info, int64_t channels);
 bool metadata_says_bgr(const ModelInfo& info);

@@ -8,6 +8,8 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "media/pixels.h"
+#include "model/conventions.h"
+#include "model/head.h"
 #include "model/preprocess.h"
 
 namespace cnnscope {
@@ -44,14 +46,34 @@ std::vector<bool> first_picture_alone(const ModelInfo& info) {
   return pictures;
 }
 
-/// Empty unless it is asked for or stated.
-Shape nominal_size(const ModelState& model, const PictureOptions& options) {
-  if (!options.size.empty()) return options.size;
-  for (const InputSpec& input : model.network.info().inputs) {
-    if (const StatedInput* stated = model.stated.of(input); stated && leaves_size_open(input))
-      return stated->size_for({1, 1});
+/// Nothing unless the model ends in vectors alone, and one of them holds classes.
+std::optional<int64_t> classifier_side(const Model& model) {
+  const Network& network = ModelState::of(model).network;
+  try {
+    const Feed feed(model, {{.preprocess = "raw"}}, nominal_graph(network),
+                    first_picture_alone(network.info()));
+    bool classifies = false;
+    const Head head(feed, {});
+    for (const Output& output : head.outputs) {
+      if (output.layout.positions != 1) return {};
+      classifies |= output.task == Task::classes && !output.may_be_features;
+    }
+    return classifies ? std::optional(usual_side(*feed.graph)) : std::nullopt;
+  } catch (const Error&) {
+    return {};
   }
-  return {};
+}
+
+/// Empty where the model's own size, or any near the usual one, will do.
+Shape nominal_size(const Model& model, const PictureOptions& options) {
+  const ModelState& state = ModelState::of(model);
+  for (const InputSpec& input : state.network.info().inputs) {
+    if (!options.size.empty() || !picture_axes(input) || !leaves_size_open(input)) continue;
+    if (const StatedInput* stated = state.stated.of(input)) return stated->size_for({1, 1});
+    if (const int64_t side = classifier_side(model).value_or(kUsualSide); side != kUsualSide)
+      return {side, side};
+  }
+  return options.size;
 }
 
 }  // namespace
@@ -61,7 +83,7 @@ Feed::Feed(const Model& model, const RunOptions& options)
            within(model.path().string(),
                   [&] {
                     return nominal_graph(ModelState::of(model).network,
-                                         nominal_size(ModelState::of(model), options.picture));
+                                         nominal_size(model, options.picture));
                   }),
            first_picture_alone(ModelState::of(model).network.info())) {}
 
@@ -151,12 +173,22 @@ const Layer& Feed::layer(const std::string& pattern) const {
                    matches.size(), graph->layers[matches[0]].name);
 }
 
+Shape open_size(const Model& model, const InputSpec& input, const Shape& own) {
+  if (const StatedInput* stated = ModelState::of(model).stated.of(input)) {
+    if (Shape size = stated->size_for(own); !size.empty()) return size;
+  }
+  // A classifier has learnt how large things are, and knows none of them in a large photograph. A
+  // small picture may well be of the size that it learnt on.
+  const std::optional<int64_t> side =
+      std::ranges::max(own) > kUsualSide ? classifier_side(model) : std::nullopt;
+  return side ? Shape(2, *side) : own;
+}
+
 Note preprocessing_note(std::string_view whose, const Preprocessing& preprocessing) {
   const std::string fit =
       preprocessing.fit.size.empty() ? "" : ". The picture is " + preprocessing.fit.describe();
-  return {
-      fmt::format("preprocessing{}: {}{}", whose, preprocessing.describe(), fit),
-      preprocessing.guessed || preprocessing.order_guessed ? Note::Kind::guess : Note::Kind::info};
+  return {fmt::format("preprocessing{}: {}{}", whose, preprocessing.describe(), fit),
+          preprocessing.has_guess() ? Note::Kind::guess : Note::Kind::info};
 }
 
 }  // namespace cnnscope

@@ -75,6 +75,10 @@ class Feed {
   int main_input_ = 0;
 };
 
+/// The size for a picture of size `own` at an input that leaves it open: the stated one, or a
+/// classifier's usual one, or else `own`.
+Shape open_size(const Model& model, const InputSpec& input, const Shape& own);
+
 /// `whose` follows the word "preprocessing".
 Note preprocessing_note(std::string_view whose, const Preprocessing& preprocessing);
 

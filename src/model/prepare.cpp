@@ -9,7 +9,6 @@
 #include "media/pixels.h"
 #include "media/signature.h"
 #include "model/flat_input.h"
-#include "model/head.h"
 #include "model/job.h"
 #include "model/preprocess.h"
 #include "model/read_input.h"
@@ -49,30 +48,6 @@ Tensor fitted_array(const Tensor& array, const InputSpec& spec, bool from_file) 
                   : "pass cnnscope.Picture(array) to have it resized and scaled");
   }
   return array.reshaped(*shape);
-}
-
-/// Whether the model, at a usual size, ends in nothing but vectors, and one holds classes.
-bool is_classifier(const Model& model) {
-  try {
-    const Feed feed(model, {{.preprocess = "raw"}});
-    const Head head(feed, {});
-    return std::ranges::all_of(head.outputs,
-                               [](const Output& each) { return each.layout.positions == 1; }) &&
-           std::ranges::any_of(head.outputs, [](const Output& each) {
-             return each.task == Task::classes && !each.may_be_features;
-           });
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-/// For an input that leaves its size open. A classifier has learnt how large things are, and knows
-/// none of them in a large photograph. A small picture may well be of the size that it learnt on.
-Shape wished_size(const Model& model, const InputSpec& spec, const Shape& own) {
-  if (const StatedInput* stated = ModelState::of(model).stated.of(spec)) {
-    if (Shape size = stated->size_for(own); !size.empty()) return size;
-  }
-  return std::ranges::max(own) > kUsualSide && is_classifier(model) ? Shape(2, kUsualSide) : own;
 }
 
 /// An input that has been read: an array that is ready, or a picture that is not yet resized.
@@ -308,7 +283,7 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
     if (pictures[i] && options.picture.size.empty() && leaves_size_open(spec)) {
       const int64_t batch = loaded[i].shape[0];
       loaded[i].shape = filled_shape(
-          spec, wished_size(*this, spec, {loaded[i].picture->height, loaded[i].picture->width}));
+          spec, open_size(*this, spec, {loaded[i].picture->height, loaded[i].picture->width}));
       if (matched[i].size() > 1) loaded[i].shape[0] = batch;
     }
     shapes.push_back(loaded[i].shape);

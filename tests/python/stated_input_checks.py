@@ -84,7 +84,9 @@ def through(processor):
 
 def check_defaults(folder):
     """A file that names only its class gets all of that class's defaults."""
-    x, y = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [1, 3, "h", "w"]) for n in "xy")
+    x, y = (
+        helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [1, 3, "h", "w"]) for n in "xy"
+    )
     graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "copy", [x], [y])
     onnx.save(helper.make_model(graph), folder / "copy.onnx")
     for kind in PROCESSORS.split():

@@ -208,6 +208,19 @@ def test_a_classifier_with_an_open_size_gets_the_usual_one(tmp_path):
     )
 
 
+def test_inception_gets_its_own_usual_size_in_every_command(tmp_path):
+    nodes = [
+        node("Conv", "x k", "mixed0"),
+        node("ReduceMean", "mixed0", "mixed1", axes=[2, 3], keepdims=0),
+        node("Softmax", "mixed1"),
+    ]
+    model = cnnscope.load(
+        saved(model_of(nodes, [1, 3, None, None], 13, k=noise((4, 3, 1, 1))), tmp_path)
+    )
+    assert model.run(CAT).inputs[0].shape[2:] == model.scan([CAT]).size == (299, 299)
+    assert model.summary().layers["mixed0"]["shape"][2:] == [299, 299]
+
+
 @pytest.mark.parametrize("fit", [{"fit": "stretch"}, {"fit": "letterbox"}, {"crop_fraction": 0.8}])
 def test_heat_goes_back_through_the_fit(fit, tmp_path):
     pixels = np.zeros((80, 160, 3), np.uint8)

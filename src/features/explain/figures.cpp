@@ -157,7 +157,7 @@ std::string title_of(const std::string& method) {
 /// Empty unless the preprocessing is a guess.
 std::string guess_in_words(const Backdrop& backdrop) {
   const Preprocessing& chosen = backdrop.preprocessing;
-  if (!chosen.guessed && !chosen.order_guessed) return {};
+  if (!chosen.has_guess()) return {};
   return fmt::format("preprocessing guessed: {}{}", chosen.name, chosen.bgr ? ", BGR" : "");
 }
 

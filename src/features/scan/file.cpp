@@ -35,7 +35,8 @@ void transfer_record(File& file, Record& r) {
            r.data.pictures, r.layers, r.normalizations);
     if (file.version == 1) return;
     auto& fit = r.preprocessing.fit;
-    fields(r.preprocessing.guessed, fit.name, fit.scaled, fit.rounds_to_even, fit.fill);
+    fields(r.preprocessing.guessed, r.preprocessing.order_guessed, fit.name, fit.scaled,
+           fit.rounds_to_even, fit.fill);
     fields(r.pixels.window, r.pixels.as_stored, r.pixels.shared.uint16, r.pixels.shared.float32,
            r.pixel_changes);
   } else if constexpr (std::is_same_v<Kind, ValueRange>) {

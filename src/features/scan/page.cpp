@@ -48,8 +48,9 @@ class ScanPageData {
         {"scanned", scan_.data.count(ScanPicture::State::scanned)},
         {"waiting", scan_.data.count(ScanPicture::State::waiting)},
         {"size", scan_.size},
-        {"preprocessing",
-         printable(scan_.preprocessing.name) + (scan_.preprocessing.guessed ? " (a guess)" : "")},
+        {"preprocessing", printable(scan_.preprocessing.name) +
+                              (scan_.preprocessing.bgr ? ", BGR" : "") +
+                              (scan_.preprocessing.has_guess() ? " (a guess)" : "")},
         {"fit", scan_.preprocessing.fit.name},
         {"scaled", scan_.preprocessing.fit.scaled},
         {"method", page_.method},

@@ -161,26 +161,25 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
   }
   const Shape& pixels = backdrop_.pixels.shape();
   const Json picture = add_input(packet, backdrop_, Slices(backdrop_.pixels).count / 2);
-  return packet.finish(
-      {{"id", origin_.id},
-       {"name", origin_.names[input_]},
-       {"model", summary.model},
-       {"format", summary.format},
-       {"params", summary.params},
-       {"macs", summary.macs},
-       {"hasThumbnails", !only},
-       {"inputs", std::move(inputs)},
-       {"input", input_},
-       {"batch", job_.batch()},
-       {"extents", Shape(pixels.begin(), pixels.end() - 1)},
-       {"channels", pixels.back()},
-       {"picture", picture},
-       {"preprocess", job_.preprocessing().name},
-       {"guessed", job_.preprocessing().guessed || job_.preprocessing().order_guessed},
-       {"notes", std::move(notes)},
-       {"layers", std::move(layers)},
-       {"predictions", std::move(predictions)},
-       {"skipped", std::move(skipped)}});
+  return packet.finish({{"id", origin_.id},
+                        {"name", origin_.names[input_]},
+                        {"model", summary.model},
+                        {"format", summary.format},
+                        {"params", summary.params},
+                        {"macs", summary.macs},
+                        {"hasThumbnails", !only},
+                        {"inputs", std::move(inputs)},
+                        {"input", input_},
+                        {"batch", job_.batch()},
+                        {"extents", Shape(pixels.begin(), pixels.end() - 1)},
+                        {"channels", pixels.back()},
+                        {"picture", picture},
+                        {"preprocess", job_.preprocessing().name},
+                        {"guessed", job_.preprocessing().has_guess()},
+                        {"notes", std::move(notes)},
+                        {"layers", std::move(layers)},
+                        {"predictions", std::move(predictions)},
+                        {"skipped", std::move(skipped)}});
 }
 
 std::string ViewerRun::picture(int64_t slice) const {
