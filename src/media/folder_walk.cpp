@@ -44,7 +44,7 @@ struct FolderWalk {
     while (entered.insert(identity_of(above)).second) above = above.parent_path();
     visit({root, ""});
     // Links come last, so that a folder that is there in its own right keeps its name.
-    while (!links.empty()) enter(std::move(links.extract(links.begin()).mapped()));
+    while (!links.empty()) enter(links.extract(links.begin()).mapped());
   }
 
   void enter(const FolderListing::File& folder) {
@@ -89,10 +89,10 @@ FolderListing list_pictures(const fs::path& root, bool or_arrays) {
   FolderWalk walk(root);
   FolderListing listing{std::move(walk.pictures)};
   if (listing.files.empty() && or_arrays) {
-    const auto arrays =
-        std::ranges::partition(walk.others, [](const auto& file) { return !is_npy(file.path); });
-    listing.files.assign(arrays.begin(), arrays.end());
-    walk.others.erase(arrays.begin(), arrays.end());
+    const auto arrays = std::partition(walk.others.begin(), walk.others.end(),
+                                       [](const auto& file) { return !is_npy(file.path); });
+    listing.files.assign(arrays, walk.others.end());
+    walk.others.erase(arrays, walk.others.end());
   }
   if (listing.files.empty() && walk.unreadable.empty()) {
     for (const auto& file : walk.others) {
