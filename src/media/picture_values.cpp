@@ -127,8 +127,9 @@ struct Resizer {
     const int64_t row = across.table.outputs() * channels;
     const auto to_bytes = [&](float* values) {
       if (picture.type != SampleType::uint8) return;
+      // Rounds halves up, without the call that std::round would be.
       for (float& value : std::span(values, row))
-        value = static_cast<float>(std::clamp(static_cast<int>(value + 0.5F), 0, 255));
+        value = static_cast<float>(std::clamp((static_cast<int>(2 * value) + 1) >> 1, 0, 255));
     };
     Tensor narrowed({std::ssize(down.used), row});
     parallel_ranges(std::ssize(down.used), 4 * line + row, [&](int64_t begin, int64_t end) {

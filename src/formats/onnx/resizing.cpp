@@ -91,11 +91,11 @@ Results upsample(Call& call) {
   ResizeMethod method{resize_filter(call), Coordinates::asymmetric, Rounding::floor};
   if (method.filter != Filter::nearest) return resized(call, x, targets, method);
   // Along an axis that shrinks, ONNX Runtime rounds up.
-  const auto shrinking =
-      std::ranges::partition(targets, [](const ResizeAxis& target) { return target.scale >= 1; });
-  const Expr grown = resized(call, x, {targets.begin(), shrinking.begin()}, method);
+  const auto shrinking = std::partition(targets.begin(), targets.end(),
+                                        [](const ResizeAxis& target) { return target.scale >= 1; });
+  const Expr grown = resized(call, x, {targets.begin(), shrinking}, method);
   method.rounding = Rounding::ceil;
-  return resized(call, grown, shrinking, method);
+  return resized(call, grown, {shrinking, targets.end()}, method);
 }
 
 ResizeMethod resize_method(const Call& call) {
