@@ -22,8 +22,18 @@ class Input:
 class PixelOptions: ...
 
 class PictureOptions:
-    pixels: PixelOptions
+    preprocess: str
+    mean: Sequence[float]
+    std: Sequence[float]
+    rgb: bool
+    bgr: bool
     size: Sequence[int]
+    fit: str
+    crop_fraction: float | None
+    resize: str
+    window: Sequence[float]
+    as_stored: bool
+    pixels: PixelOptions
     exactly: Preprocessing | None
 
 class RunOptions:
