@@ -154,7 +154,7 @@ bool Setup::channels_first() {
 
 Forward Setup::inner_layer(std::string_view key) {
   if (!get(key).has("class_name")) reject(key);
-  return tally_layer(get(key), dialect, recipe_, fmt::format("{}{}/", folder_, key));
+  return read_layer(get(key), dialect, recipe_, fmt::format("{}{}/", folder_, key));
 }
 
 Forward Setup::activation() {

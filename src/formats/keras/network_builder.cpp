@@ -47,7 +47,7 @@ void NetworkBuilder::understand(const Json& serialized, LayerEntry& entry) const
     return;
   }
   try {
-    entry.recipe.forward = tally_layer(serialized, dialect, entry.recipe);
+    entry.recipe.forward = read_layer(serialized, dialect, entry.recipe);
   } catch (const Unsupported& reason) {
     entry.problem = reason.what();
     // An .h5 file names no modules, so there any unknown class may be the user's.

@@ -196,7 +196,7 @@ LayerSpec read_spec(std::string_view text) {
   } else {
     const Json layer = serialized_layer(std::move(call));
     type = layer["class_name"].text;
-    recipe.forward = tally_layer(layer, kCurrentKeras, recipe);
+    recipe.forward = read_layer(layer, kCurrentKeras, recipe);
   }
   return {type, !recipe.slots.empty(),
           [recipe, type, arguments](std::span<const Expr> inputs, const WeightSupplier& supplier) {

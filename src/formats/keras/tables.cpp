@@ -124,8 +124,8 @@ bool is_keras_own(const Json& serialized) {
   return is_one_of(module.substr(0, module.find('.')), "keras tf_keras keras_core tensorflow");
 }
 
-Forward tally_layer(const Json& serialized, const Dialect& dialect, Recipe& recipe,
-                    std::string folder) {
+Forward read_layer(const Json& serialized, const Dialect& dialect, Recipe& recipe,
+                   std::string folder) {
   const std::string& written = serialized["class_name"].text;
   if (!is_keras_own(serialized)) {
     fail<Unsupported>("is a custom class ({}), whose Python code is not in the file", written);

@@ -57,8 +57,8 @@ int spatial_axes_in_name(std::string_view type);
 bool is_keras_own(const Json& serialized);
 
 /// Reads {"class_name": ..., "config": ...}, and adds its weights to `recipe`. Throws Unsupported.
-Forward tally_layer(const Json& serialized, const Dialect& dialect, Recipe& recipe,
-                    std::string folder = "");
+Forward read_layer(const Json& serialized, const Dialect& dialect, Recipe& recipe,
+                   std::string folder = "");
 
 /// Rewrites a Keras 1 layer's class and settings as Keras 2 has them.
 void upgrade_keras1(std::string& type, Json& config);
