@@ -1,9 +1,7 @@
 #include "model/explain_context.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "core/error.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 
@@ -14,7 +12,7 @@ ExplainContext::ExplainContext(const Job& prepared, const std::string& input_nam
       input(feed.input(input_name)) {
   if (values().size() == 0) fail("the input has no values");
   if (input.is_picture) return;
-  const auto [lowest, highest] = finite_range(values().values());
+  const auto [lowest, highest] = finite_range(values());
   const float step = highest > lowest ? 255 / (highest - lowest) : 255;
   input.preprocessing.mean.assign(input.layout.channels, -lowest * step);
   input.preprocessing.std.assign(input.layout.channels, step);
@@ -55,17 +53,6 @@ Tensor unit_seed(const Layout& layout, std::span<const Unit> units) {
     item += layout.positions * layout.channels;
   }
   return layout.stored(seed);
-}
-
-std::pair<float, float> finite_range(std::span<const float> values) {
-  float lowest = INFINITY;
-  float highest = -INFINITY;
-  for (const float value : values) {
-    if (!std::isfinite(value)) continue;
-    lowest = std::min(lowest, value);
-    highest = std::max(highest, value);
-  }
-  return lowest <= highest ? std::pair(lowest, highest) : std::pair(0.F, 0.F);
 }
 
 }  // namespace cnnscope

@@ -37,7 +37,4 @@ struct ExplainContext {
 /// its whole channel.
 Tensor unit_seed(const Layout& layout, std::span<const Unit> units);
 
-/// The lowest and the highest finite value; zeros where there are none.
-std::pair<float, float> finite_range(std::span<const float> values);
-
 }  // namespace cnnscope

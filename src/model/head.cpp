@@ -10,6 +10,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "graph/gradient.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 namespace {
@@ -57,10 +58,8 @@ Layout output_layout(const Feed& feed, View view) {
 }
 
 std::vector<Prediction> likeliest(const std::vector<double>& probabilities, const Labels& labels) {
-  std::vector<int64_t> order(probabilities.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return probabilities[i]; });
-  order.resize(std::min(kTopClasses, std::ssize(order)));
+  const std::vector<int64_t> order = strongest_first(std::ssize(probabilities), kTopClasses,
+                                                     [&](int64_t i) { return probabilities[i]; });
   std::vector<Prediction> top;
   top.reserve(order.size());
   for (const int64_t i : order)

@@ -150,6 +150,19 @@ bool is_rounding_noise(float lowest, float highest) {
          std::max(kSmallestRange, kNoiseOfOwnMagnitude * magnitude_of(lowest, highest));
 }
 
+std::pair<float, float> finite_range(const Tensor& values, const Tensor& more) {
+  float lowest = INFINITY;
+  float highest = -INFINITY;
+  for (const Tensor* part : {&values, &more}) {
+    for (const float value : part->values()) {
+      if (!std::isfinite(value)) continue;
+      lowest = std::min(lowest, value);
+      highest = std::max(highest, value);
+    }
+  }
+  return lowest <= highest ? std::pair(lowest, highest) : std::pair(0.F, 0.F);
+}
+
 LayerStatistics measure_channels(const Tensor& values) {
   const int64_t channels = values.shape().back();
   std::vector<ChannelTally> tallies =

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <vector>
 
 #include "cnnscope/tally.h"
@@ -55,5 +58,22 @@ LayerStatistics measure_channels(const Tensor& values);
 
 /// Whether values from `lowest` to `highest` differ only as float32 arithmetic makes equal ones do.
 bool is_rounding_noise(float lowest, float highest);
+
+/// The lowest and the highest finite value of both; zeros where there are none.
+std::pair<float, float> finite_range(const Tensor& values, const Tensor& more = {});
+
+/// The `most` indices below `count` with the highest strength(index), strongest first. Of equal
+/// ones the earlier leads, and NaN comes last.
+template <class Strength>
+std::vector<int64_t> strongest_first(int64_t count, int64_t most, const Strength& strength) {
+  std::vector<int64_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  const auto end = order.begin() + std::min(most, count);
+  std::ranges::partial_sort(order, end, {}, [&](int64_t i) {
+    const double value = strength(i);
+    return std::pair(std::isnan(value) ? INFINITY : -value, i);
+  });
+  return {order.begin(), end};
+}
 
 }  // namespace cnnscope

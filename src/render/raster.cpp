@@ -62,18 +62,23 @@ Picture signed_picture(const Tensor& values) {
   return pixel_picture(pixels);
 }
 
-Tensor heat_of(const Tensor& values, double ignored) {
+Tensor channel_norms(const Tensor& values) {
   const int64_t channels = values.shape().back();
   Shape shape = values.shape();
   shape.back() = 1;
-  Tensor heat(shape);
-  for (int64_t i = 0; i < heat.size(); ++i) {
+  Tensor norms(shape);
+  for (int64_t i = 0; i < norms.size(); ++i) {
     double sum = 0;
-    for (const float value : values.values().subspan(i * channels, channels)) {
-      sum += std::pow<double>(finite_or_zero(value), 2);
-    }
-    heat.data()[i] = static_cast<float>(std::sqrt(sum));
+    for (const double value : values.values().subspan(i * channels, channels)) sum += value * value;
+    norms.data()[i] = static_cast<float>(std::sqrt(sum));
   }
+  return norms;
+}
+
+Tensor heat_of(const Tensor& values, double ignored) {
+  Tensor finite(values.shape());
+  std::ranges::transform(values.values(), finite.data(), finite_or_zero);
+  Tensor heat = channel_norms(finite);
   const float peak = robust_peak(heat.values(), ignored);
   for (float& value : heat.values()) value = std::min(value / peak, 1.F);
   return heat;

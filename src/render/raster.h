@@ -13,8 +13,9 @@ float robust_peak(std::span<const float> values, double ignored);
 Picture pixel_picture(const Tensor& pixels);
 /// Signed values around middle grey, at a contrast that a few outliers do not spoil.
 Picture signed_picture(const Tensor& values);
-/// Each position's norm over channels, as one channel from 0 to 1. `ignored` is the share of
-/// positions that may lie beyond the scale's end.
+/// Each position's norm over channels, as one channel.
+Tensor channel_norms(const Tensor& values);
+/// The same from 0 to 1. `ignored` is the share of positions that may lie beyond the scale's end.
 Tensor heat_of(const Tensor& values, double ignored);
 /// One channel from 0 to 1.
 Picture heat_picture(const Tensor& heat, const Palette& colours);

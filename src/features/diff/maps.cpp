@@ -7,6 +7,8 @@
 
 #include "core/shape.h"
 #include "features/diff/figure.h"
+#include "model/layout.h"
+#include "model/statistics.h"
 #include "render/raster.h"
 
 namespace cnnscope {
@@ -57,37 +59,7 @@ std::vector<int64_t> worst_channels(const Tensor& a, const Tensor& b, const Tens
     squares[i % squares.size()] +=
         std::isnan(apart.data()[i]) ? INFINITY : std::pow(apart.data()[i], 2);
   }
-  std::vector<int64_t> channels(squares.size());
-  std::iota(channels.begin(), channels.end(), 0);
-  std::ranges::stable_sort(channels, std::greater(), [&](int64_t c) { return squares[c]; });
-  channels.resize(std::min<size_t>(channels.size(), kDiffChannels));
-  return channels;
-}
-
-/// The least and the greatest finite value of both.
-std::pair<float, float> joint_range(const Tensor& a, const Tensor& b) {
-  float lowest = INFINITY;
-  float highest = -INFINITY;
-  for (const Tensor* values : {&a, &b}) {
-    for (const float value : values->values()) {
-      if (!std::isfinite(value)) continue;
-      lowest = std::min(lowest, value);
-      highest = std::max(highest, value);
-    }
-  }
-  return lowest <= highest ? std::pair(lowest, highest) : std::pair(0.F, 0.F);
-}
-
-Tensor channel_norms(const Tensor& maps) {
-  const int64_t channels = maps.shape()[2];
-  Tensor norms({maps.shape()[0], maps.shape()[1], 1});
-  for (int64_t i = 0; i < norms.size(); ++i) {
-    double squares = 0;
-    for (const double value : maps.values().subspan(i * channels, channels))
-      squares += value * value;
-    norms.data()[i] = static_cast<float>(std::sqrt(squares));
-  }
-  return norms;
+  return strongest_first(std::ssize(squares), kDiffChannels, [&](int64_t c) { return squares[c]; });
 }
 
 Picture coloured_map(const Tensor& map, std::pair<float, float> range, std::string_view colours,
@@ -140,8 +112,7 @@ void draw_value_row(Canvas& canvas, int64_t left, int64_t top, const Tensor& val
 PairRows::PairRows(const Diff& diff) {
   std::tie(a_, b_) = planes_to_draw(diff.drawn_a, diff.drawn_b);
   if (diff.pairs[diff.drawn].discrepancy.comparable) {
-    apart_ = Tensor(a_.shape());
-    std::ranges::transform(b_.values(), a_.values(), apart_.data(), std::minus());
+    apart_ = elementwise(BinaryOp::subtract, b_, a_);
     peak_ = robust_peak(apart_.values(), 0.001);
   }
   const int64_t height = std::max(a_.shape()[0], b_.shape()[0]);
@@ -168,10 +139,10 @@ void PairRows::draw(Canvas& canvas, int64_t left, int64_t top) const {
   }
   if (has_maps_) return draw_maps(canvas, left, top);
   canvas.text(left, top + kDiffLine - 7, {"every value, in order", Font::label}, ink::kMuted);
-  draw_value_row(canvas, left, row_top(top, 0), a_, joint_range(a_, b_), kAgreeingInk);
-  draw_value_row(canvas, left, row_top(top, 1), b_, joint_range(a_, b_), kAgreeingInk);
+  draw_value_row(canvas, left, row_top(top, 0), a_, finite_range(a_, b_), kAgreeingInk);
+  draw_value_row(canvas, left, row_top(top, 1), b_, finite_range(a_, b_), kAgreeingInk);
   if (!apart_) return;
-  draw_value_row(canvas, left, row_top(top, 2), apart_, joint_range(apart_, apart_), kDifferingInk);
+  draw_value_row(canvas, left, row_top(top, 2), apart_, finite_range(apart_), kDifferingInk);
 }
 
 void PairRows::draw_maps(Canvas& canvas, int64_t left, int64_t top) const {
@@ -181,8 +152,8 @@ void PairRows::draw_maps(Canvas& canvas, int64_t left, int64_t top) const {
   };
   const auto put_both = [&](const std::string& caption, const Tensor& x, const Tensor& y) {
     canvas.text(left, top + kDiffLine - 7, {caption, Font::label}, ink::kMuted);
-    put(0, x, joint_range(x, y), "viridis");
-    put(1, y, joint_range(x, y), "viridis");
+    put(0, x, finite_range(x, y), "viridis");
+    put(1, y, finite_range(x, y), "viridis");
   };
   put_both("norm of all channels", channel_norms(a_), channel_norms(b_));
   if (apart_) {

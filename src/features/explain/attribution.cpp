@@ -11,6 +11,7 @@
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
 #include "graph/pointwise.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 namespace {
@@ -41,7 +42,7 @@ std::vector<Tensor> measured(const ExplainRequest& request, const BackwardPass& 
   for (int64_t round = 0; round < rounds; ++round) {
     if (options.smooth > 0) {
       const Tensor& input = context.values();
-      const auto [lowest, highest] = finite_range(input.values());
+      const auto [lowest, highest] = finite_range(input);
       const Tensor noise = normal_noise(input.shape(), options.noise * (highest - lowest), random);
       trace = {};
       trace = pass.forward(context.inputs_with(elementwise(BinaryOp::add, input, noise)));

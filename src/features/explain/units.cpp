@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "model/receptive_field.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 namespace {
@@ -28,17 +29,6 @@ struct Peaks {
   std::vector<int64_t> positions;
 };
 
-std::vector<int64_t> strongest_channels(std::span<const float> strengths, int64_t count) {
-  std::vector<int64_t> channels(strengths.size());
-  std::iota(channels.begin(), channels.end(), 0);
-  const auto strength = [&](int64_t c) {
-    return std::isnan(strengths[c]) ? -INFINITY : strengths[c];
-  };
-  std::ranges::stable_sort(channels, std::greater(), strength);
-  channels.resize(std::min(count, std::ssize(channels)));
-  return channels;
-}
-
 }  // namespace
 
 std::vector<std::vector<Unit>> choose_units(const Layout& layout, const Tensor& values,
@@ -55,8 +45,8 @@ std::vector<std::vector<Unit>> choose_units(const Layout& layout, const Tensor& 
               ? std::span(peaks.heights)
               : arranged.values().subspan(layout.position_number(options.at[0]) * layout.channels,
                                           layout.channels);
-      channels = strongest_channels(strengths,
-                                    options.count.value_or(options.method == "maximize" ? 4 : 16));
+      const int64_t count = options.count.value_or(options.method == "maximize" ? 4 : 16);
+      channels = strongest_first(layout.channels, count, [&](int64_t c) { return strengths[c]; });
     }
     units.resize(channels.size());
     for (size_t i = 0; i < channels.size(); ++i) {

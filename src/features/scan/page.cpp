@@ -8,6 +8,7 @@
 #include "core/json.h"
 #include "core/text.h"
 #include "features/scan/figures.h"
+#include "model/statistics.h"
 #include "render/web_page.h"
 
 namespace cnnscope {
@@ -118,7 +119,6 @@ class ScanPageData {
     std::vector<float> statistics;
     std::vector<int32_t> best_classes;
     std::vector<float> best_means;
-    std::vector<int32_t> order(class_sizes_.size());
     for (int64_t c = 0; c < std::ssize(layer.channels); ++c) {
       const ChannelTally& tally = layer.channels[c];
       const ClassResponse response = layer.response(c, class_sizes_);
@@ -126,13 +126,9 @@ class ScanPageData {
                                   tally.sparsity(), double{tally.highest}, response.selectivity}) {
         statistics.push_back(static_cast<float>(figure));
       }
-      const auto strength = [&](int32_t k) {
-        return std::pair(std::isnan(response.means[k]) ? INFINITY : -response.means[k], k);
-      };
-      std::iota(order.begin(), order.end(), 0);
-      std::ranges::partial_sort(order, order.begin() + classes_shown(), {}, strength);
-      for (const int32_t k : std::span(order).first(classes_shown())) {
-        best_classes.push_back(k);
+      const auto mean = [&](int64_t k) { return response.means[k]; };
+      for (const int64_t k : strongest_first(std::ssize(class_sizes_), kClassesShown, mean)) {
+        best_classes.push_back(static_cast<int32_t>(k));
         best_means.push_back(static_cast<float>(response.means[k]));
       }
     }

@@ -63,15 +63,10 @@ float channel_strength(const ChannelStatistics& channel) {
 }
 
 std::vector<int32_t> strongest_channels(const LayerStatistics& statistics, int64_t count) {
-  std::vector<int32_t> order(statistics.channels.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (count >= std::ssize(order)) return order;
-  std::ranges::partial_sort(order, order.begin() + count, {}, [&](int32_t channel) {
-    return std::pair(-channel_strength(statistics.channels[channel]), channel);
-  });
-  order.resize(count);
-  std::ranges::sort(order);
-  return order;
+  const auto strength = [&](int64_t c) { return channel_strength(statistics.channels[c]); };
+  std::vector<int64_t> kept = strongest_first(std::ssize(statistics.channels), count, strength);
+  std::ranges::sort(kept);
+  return {kept.begin(), kept.end()};
 }
 
 Distribution measure_distribution(const Tensor& values, const LayerStatistics& statistics) {
