@@ -27,9 +27,11 @@ inline void add_preprocessing(JsonRecord& record, const Preprocessing& scaling) 
       {{"fit", fit.name}, {"size", fit.size}, {"scaled", fit.scaled}, {"resize", fit.resize}});
 }
 
-inline JsonRecord skipped_records(std::span<const Skipped> skipped) {
+/// Layers that were left out of something, each with its reason.
+template <class Layers>
+JsonRecord skipped_records(const Layers& skipped) {
   auto list = JsonRecord::array();
-  for (const Skipped& layer : skipped) {
+  for (const auto& layer : skipped) {
     list.push_back({{"name", layer.name}, {"type", layer.type}, {"reason", layer.reason}});
   }
   return list;

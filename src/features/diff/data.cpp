@@ -29,17 +29,6 @@ JsonRecord pair_record(const LayerPair& pair) {
   return record;
 }
 
-JsonRecord unpaired_records(const DiffParty& party) {
-  JsonRecord records = JsonRecord::array();
-  for (const UnpairedLayer& layer : party.unpaired) {
-    JsonRecord& record = records.emplace_back();
-    record["name"] = layer.name;
-    record["type"] = layer.type;
-    record["reason"] = layer.reason;
-  }
-  return records;
-}
-
 }  // namespace
 
 std::string Diff::json() const {
@@ -57,8 +46,8 @@ std::string Diff::json() const {
   record["a"] = a.name;
   record["b"] = b.name;
   for (const LayerPair& pair : pairs) record["pairs"].push_back(pair_record(pair));
-  record["unpaired"]["a"] = unpaired_records(a);
-  record["unpaired"]["b"] = unpaired_records(b);
+  record["unpaired"]["a"] = skipped_records(a.unpaired);
+  record["unpaired"]["b"] = skipped_records(b.unpaired);
   record["skipped"]["a"] = skipped_records(a.skipped);
   record["skipped"]["b"] = skipped_records(b.skipped);
   return json_for_terminal(record);

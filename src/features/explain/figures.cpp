@@ -1,5 +1,5 @@
 // Explanations and inversions as figures.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -10,6 +10,7 @@
 #include "ops/movement.h"
 #include "render/gallery.h"
 #include "render/raster.h"
+#include "render/slices.h"
 
 namespace cnnscope {
 namespace {
@@ -23,27 +24,14 @@ Palette heat_colours() { return colour_map("inferno"); }
 
 bool is_cam(const Explanation& explanation) { return explanation.method.ends_with("cam"); }
 
-/// (spatial..., channels) as (slices, height, width, channels). A plain vector is one row.
-Tensor as_volume(const Tensor& map) {
-  Shape shape = map.shape();
-  if (shape.size() == 1) shape.push_back(1);
-  while (shape.size() < 4) shape.insert(shape.begin(), 1);
-  const int leading = rank_of(shape) - 3;
-  return map.reshaped(
-      {element_count(shape, 0, leading), shape[leading], shape[leading + 1], shape.back()});
-}
-
-/// The slice at `depth`, from 0 to 1, as (height, width, channels).
+/// The slice at `depth`, from 0 to 1, as (height, width, channels). A plain vector is one row.
 Tensor slice_at(const Tensor& map, double depth) {
-  const Tensor volume = as_volume(map);
-  const Shape& shape = volume.shape();
-  const int64_t size = volume.size() / shape[0];
-  return {{shape[1], shape[2], shape[3]},
-          volume.values().subspan(static_cast<int64_t>(depth * shape[0]) * size, size)};
+  const Slices slices(map.rank() == 1 ? map.reshaped({map.size(), 1}) : map);
+  return slices[static_cast<int64_t>(depth * slices.count)];
 }
 
 double strongest_depth(const Tensor& map) {
-  const int64_t slices = as_volume(map).shape()[0];
+  const int64_t slices = Slices(map).count;
   if (slices == 1) return 0.5;
   const Tensor heat = heat_of(map, 0);
   const auto peak = std::ranges::max_element(heat.values());
@@ -59,7 +47,7 @@ struct Scene {
       cut_to(explanation.units[index].field);
     }
     if (explanation.method != "maximize") depth = strongest_depth(map);
-    slice += static_cast<int64_t>(depth * as_volume(input).shape()[0]);
+    slice += static_cast<int64_t>(depth * Slices(input).count);
   }
 
   void cut_to(const Region& field) {
@@ -125,13 +113,6 @@ void fit_panels(std::vector<Panel>& panels, const Tensor& input, int64_t side) {
   }
 }
 
-std::string joined_numbers(const Shape& numbers, std::string_view separator) {
-  std::string text;
-  for (const int64_t number : numbers)
-    text += fmt::format("{}{}", text.empty() ? "" : separator, number);
-  return text;
-}
-
 void outline_region(Picture& picture, const Tensor& input, const Region& region, Rgb colour) {
   if (region.size.empty()) return;
   const auto span = [&](int from_end, int64_t pixels) -> std::pair<int64_t, int64_t> {
@@ -177,7 +158,7 @@ std::vector<Panel> unit_panels(const Explanation& explanation) {
   for (size_t i = 0; i < explanation.units.size(); ++i) {
     const Unit& unit = explanation.units[i];
     Panel panel{{map_picture(explanation, i)}, fmt::format("channel {}", unit.channel)};
-    if (!unit.at.empty()) panel.caption += " at " + joined_numbers(unit.at, ", ");
+    if (!unit.at.empty()) panel.caption += fmt::format(" at {}", fmt::join(unit.at, ", "));
     if (explanation.method != "maximize") {
       panel.pictures.push_back(input_picture(explanation, i));
       panel.caption += "  ·  " + number_label(unit.activation);
@@ -239,9 +220,9 @@ Figure draw(const Explanation& explanation) {
       outline_region(panel.pictures[0], input, field, {255, 255, 255});
       outline_region(panel.pictures[0], input, explanation.effective_field, {60, 220, 255});
     }
-    panels[0].caption = "white: in theory, " + joined_numbers(field.size, " × ");
-    panels[1].caption = "blue: 95% of the squared gradient, " +
-                        joined_numbers(explanation.effective_field.size, " × ");
+    panels[0].caption = fmt::format("white: in theory, {}", fmt::join(field.size, " × "));
+    panels[1].caption = fmt::format("blue: 95% of the squared gradient, {}",
+                                    fmt::join(explanation.effective_field.size, " × "));
   }
   if (input.rank() > 2 && (is_field || is_cam(explanation) || explanation.method == "gradient")) {
     text.scale = {{"0", "high"},

@@ -7,24 +7,11 @@
 #include "cnnscope/sheet.h"
 #include "cnnscope/single_layer.h"
 #include "core/error.h"
-#include "core/files.h"
 #include "core/shape.h"
-#include "media/encode_png.h"
+#include "render/raster.h"
 
 namespace cnnscope {
 namespace {
-
-/// Appends a matrix whose value (row, column) is cell(row, column), in columns of one width.
-template <class Cell>
-void append_matrix(std::vector<std::string>& lines, int64_t rows, int64_t columns, size_t width,
-                   const Cell& cell) {
-  for (int64_t row = 0; row < rows; ++row) {
-    std::string& line = lines.emplace_back();
-    for (int64_t column = 0; column < columns; ++column) {
-      line += fmt::format("{:>{}}", cell(row, column), width + (column > 0 ? 1 : 0));
-    }
-  }
-}
 
 std::string cell_text(float value) {
   // Adding zero turns -0 into 0.
@@ -43,22 +30,11 @@ std::string save_as_picture(const Tensor& values, const std::filesystem::path& p
     low = std::min(least, 0.F);
     high = most > low ? most : low + 1;
   }
-  const int64_t width = values.shape()[2];
-  const int64_t channels = values.shape()[3];
-  PngSource source{values.shape()[1], width};
-  source.paint = [&](int64_t top, std::span<uint8_t* const> rows) {
-    for (int64_t y = 0; y < std::ssize(rows); ++y) {
-      const float* row = values.data() + (top + y) * width * channels;
-      for (int64_t i = 0; i < width * 3; ++i) {
-        const float level =
-            (row[i * channels / 3] - low) * (255.0 / (static_cast<double>(high) - low));
-        rows[y][i] = static_cast<uint8_t>(std::clamp(std::round(level), 0.F, 255.F));
-      }
-    }
-  };
-  OutputFile file(path);
-  encode_png(source, [&](std::string_view bytes) { file.write(bytes); });
-  file.commit();
+  Tensor pixels(Shape(values.shape().begin() + 1, values.shape().end()));
+  const double gain = 255.0 / (static_cast<double>(high) - low);
+  std::ranges::transform(values.values(), pixels.data(),
+                         [&](float value) { return static_cast<float>((value - low) * gain); });
+  Figure(pixel_picture(pixels)).save(path);
   if (!stretched) return {};
   return fmt::format("values leave 0 to 255, so black is {:.4g} and white is {:.4g}", low, high);
 }
@@ -107,9 +83,13 @@ std::vector<std::string> SingleLayerRun::matrices() const {
     if (!is_corner) continue;
     lines.emplace_back();
     if (several) lines.push_back("[" + label + "]");
-    append_matrix(lines, extent(down), extent(across), width, [&](int64_t row, int64_t column) {
-      return cells[first + row * stride(down) + column * stride(across)];
-    });
+    for (int64_t row = 0; row < extent(down); ++row) {
+      std::string& line = lines.emplace_back();
+      for (int64_t column = 0; column < extent(across); ++column) {
+        const std::string& cell = cells[first + row * stride(down) + column * stride(across)];
+        line += fmt::format("{:>{}}", cell, width + (column > 0 ? 1 : 0));
+      }
+    }
   }
   return lines;
 }

@@ -1,5 +1,5 @@
 // A scan as CSV.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -75,12 +75,9 @@ void write_hits_table(const ScanPage& page, const ByteSink& sink) {
       for (const Hit& hit : layer.hits(c)) {
         std::string& place = places[hit.position];
         if (place.empty()) {
-          for (const int64_t at : layer.position(hit)) {
-            place += fmt::format("{}{}", place.empty() ? "" : " ", at);
-          }
           const Region field = page.field(layer, hit.position);
-          place += fmt::format(",{},{},{},{}", field.first[0], field.first[1], field.size[0],
-                               field.size[1]);
+          place = fmt::format("{},{},{}", fmt::join(layer.position(hit), " "),
+                              fmt::join(field.first, ","), fmt::join(field.size, ","));
         }
         const ScanPicture& picture = data.pictures[hit.picture];
         rows += fmt::format("{},{},{},{},{},{},{}\n", name, c, ++rank, hit.value,

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <random>
 
+#include "core/random.h"
 #include "core/shape.h"
 #include "core/threads.h"
 #include "kernels/peak.h"
@@ -14,17 +15,6 @@ namespace {
 constexpr int kFewestRuns = 3;
 constexpr int kMostRuns = 101;
 constexpr std::chrono::milliseconds kTimeToSpend{400};
-
-std::vector<Tensor> noise_for(const Graph& graph) {
-  std::minstd_rand random;
-  std::uniform_real_distribution<float> uniform;
-  std::vector<Tensor> inputs;
-  for (const ValueId id : input_values(graph)) {
-    std::ranges::generate(inputs.emplace_back(graph[id].shape).values(),
-                          [&] { return uniform(random); });
-  }
-  return inputs;
-}
 
 struct TimedStep {
   Step step;
@@ -89,7 +79,10 @@ std::vector<size_t> layers_of_nodes(const Graph& graph) {
 }  // namespace
 
 void add_profile(Summary& summary, const GraphPtr& graph, std::vector<Tensor> inputs) {
-  if (inputs.empty()) inputs = noise_for(*graph);
+  if (inputs.empty()) {
+    for (const ValueId id : input_values(*graph))
+      inputs.push_back(uniform_tensor((*graph)[id].shape, 0, 1, id));
+  }
   std::vector<ValueId> wanted;
   std::vector<bool> is_layer(graph->size());
   for (const Layer& layer : graph->layers) {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "cnnscope/figure.h"
-#include "features/viewer/slices.h"
 #include "render/raster.h"
+#include "render/slices.h"
 
 namespace cnnscope {
 namespace {

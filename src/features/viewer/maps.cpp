@@ -7,9 +7,9 @@
 #include "core/threads.h"
 #include "features/viewer/packet.h"
 #include "features/viewer/run.h"
-#include "features/viewer/slices.h"
 #include "graph/kinds.h"
 #include "model/job.h"
+#include "render/slices.h"
 
 namespace cnnscope {
 namespace {
@@ -45,7 +45,7 @@ std::string ViewerRun::maps(const LayerValues& layer, std::optional<int64_t> sli
   if (layer.stored.size() == 0) fail("layer '{}' has no values", layer.name);
   const ThreadScope threads(origin_.options.threads);
   const Layout layout = feed().layout(layer_at(layer.index).view);
-  const Slices slices = slices_of(layout, layer);
+  const Slices slices(layout, layer);
   const int64_t shown = std::clamp<int64_t>(slice.value_or(slices.count / 2), 0, slices.count - 1);
   const LayerStatistics statistics = measure_channels(slices.values);
   const Distribution distribution = measure_distribution(slices.values, statistics);

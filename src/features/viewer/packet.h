@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -11,6 +12,7 @@
 #include "core/json.h"
 #include "core/text.h"
 #include "features/viewer/tiles.h"
+#include "model/layout.h"
 
 namespace cnnscope {
 
@@ -54,6 +56,14 @@ class Packet {
 
   std::string arrays_;
 };
+
+/// The counts that the page warns of. One position cannot show that a channel is dead.
+inline nlohmann::json describe_faults(const Layout& layout, const LayerStatistics& statistics) {
+  const int64_t dead = std::ranges::count(statistics.channels, ChannelStatistics::Kind::dead,
+                                          &ChannelStatistics::kind);
+  return {{"dead", layout.positions == 1 ? 0 : dead},
+          {"nonFinite", statistics.nans + statistics.infinities}};
+}
 
 /// What `work` returns, or a packet that holds its error.
 template <class Work>

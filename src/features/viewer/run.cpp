@@ -8,11 +8,11 @@
 #include "core/threads.h"
 #include "features/viewer/inputs.h"
 #include "features/viewer/packet.h"
-#include "features/viewer/slices.h"
 #include "graph/gradient.h"
 #include "graph/layer_sources.h"
 #include "model/explain_context.h"
 #include "model/read_input.h"
+#include "render/slices.h"
 
 namespace cnnscope {
 namespace {
@@ -27,7 +27,7 @@ constexpr int64_t kThumbnails = 8;
 constexpr int64_t kThumbnailBars = 256;
 
 void add_thumbnails(const Layout& layout, const LayerValues& layer, Packet& packet, Json& entry) {
-  const Slices slices = slices_of(layout, layer);
+  const Slices slices(layout, layer);
   const LayerStatistics statistics = measure_channels(slices.values);
   const bool is_vector = layout.positions == 1;
   entry.update(describe_faults(layout, statistics));

@@ -4,8 +4,8 @@
 #include "features/viewer/inputs.h"
 #include "features/viewer/packet.h"
 #include "features/viewer/run.h"
-#include "features/viewer/slices.h"
 #include "model/explain_context.h"
+#include "render/slices.h"
 
 namespace cnnscope {
 namespace {

@@ -1,13 +1,10 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
-#include <nlohmann/json.hpp>
 
 #include "cnnscope/layer.h"
 #include "core/shape.h"
 #include "model/layout.h"
-#include "model/statistics.h"
 
 namespace cnnscope {
 
@@ -19,6 +16,9 @@ struct Slices {
     count = element_count(shape, 0, rank_of(shape) - 3);
     shape.erase(shape.begin(), shape.end() - 3);
   }
+  /// The batch's first item, without a copy.
+  Slices(const Layout& layout, const LayerValues& layer)
+      : Slices(batch_item(layout.arranged(layer.stored))) {}
 
   /// The nearest that there is.
   Tensor operator[](int64_t slice) const {
@@ -31,18 +31,5 @@ struct Slices {
   Shape shape;
   int64_t count;
 };
-
-/// The batch's first item, without a copy.
-inline Slices slices_of(const Layout& layout, const LayerValues& layer) {
-  return Slices(batch_item(layout.arranged(layer.stored)));
-}
-
-/// The counts that the page warns of. One position cannot show that a channel is dead.
-inline nlohmann::json describe_faults(const Layout& layout, const LayerStatistics& statistics) {
-  const int64_t dead = std::ranges::count(statistics.channels, ChannelStatistics::Kind::dead,
-                                          &ChannelStatistics::kind);
-  return {{"dead", layout.positions == 1 ? 0 : dead},
-          {"nonFinite", statistics.nans + statistics.infinities}};
-}
 
 }  // namespace cnnscope
