@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "features/diff/text.h"
-
 namespace cnnscope {
 namespace {
 

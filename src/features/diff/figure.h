@@ -11,6 +11,9 @@ inline constexpr int64_t kDiffLine = 24;
 inline constexpr uint8_t kAgreeingInk = ink::kLevels * 2 / 10;
 inline constexpr uint8_t kDifferingInk = ink::kLevels * 8 / 10;
 
+/// "3.1e-07", or why there is no such number. The table words errors in the same way.
+std::string error_label(const Discrepancy& discrepancy);
+
 /// Rows for one pair's A, B and difference: maps, or bars where it has no height.
 class PairRows {
  public:

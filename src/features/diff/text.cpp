@@ -1,5 +1,4 @@
 // A diff as a table for people.
-#include "features/diff/text.h"
 
 #include <fmt/ranges.h>
 
@@ -7,6 +6,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "features/diff/figure.h"
 #include "render/table_text.h"
 
 namespace cnnscope {

@@ -104,4 +104,12 @@ ops::SparseMatrix convolution_matrix(const ConvolutionShape& shape, const Tensor
   return matrix;
 }
 
+ops::SparseMatrix ops::conv_matrix(const Tensor& kernel, const Shape& input_shape,
+                                   const ConvOptions& options) {
+  return within("conv_matrix", [&] {
+    const ThreadScope scope(options.threads);
+    return convolution_matrix({input_shape, kernel.shape(), options}, kernel);
+  });
+}
+
 }  // namespace cnnscope

@@ -5,6 +5,7 @@
 
 #include "cnnscope/ops.h"
 #include "core/window.h"
+#include "features/sampling/ops_windows.h"
 
 namespace cnnscope {
 
@@ -12,6 +13,8 @@ namespace cnnscope {
 struct ConvolutionShape {
   /// Throws if they do not fit each other.
   ConvolutionShape(Shape input_shape, Shape kernel_shape, Window sliding, int64_t group_count);
+  ConvolutionShape(const Shape& x, const Shape& weights, const ops::ConvOptions& options)
+      : ConvolutionShape(x, weights, ops::conv_window(x, weights, options), options.groups) {}
 
   /// A kernel position, and the input position under it. Both count whole pixels, row-major.
   struct Reading {

@@ -1,4 +1,4 @@
-#include "features/sampling/deconvolve.h"
+// Solves conv(input, kernel) = output for one operand, and says how far the answer can be trusted.
 
 #include <algorithm>
 #include <cmath>
@@ -8,8 +8,10 @@
 #include "core/error.h"
 #include "core/least_squares.h"
 #include "core/random.h"
+#include "core/threads.h"
 #include "features/sampling/axis_preconditioner.h"
 #include "features/sampling/normal_equations.h"
+#include "features/sampling/ops_windows.h"
 #include "runtime/function.h"
 
 namespace cnnscope {
@@ -246,8 +248,6 @@ void check_equation(const ConvolutionShape& shape, const Tensor& known, const Te
   }
 }
 
-}  // namespace
-
 ops::Solution solve_for_input(const ConvolutionShape& shape, const Tensor& kernel,
                               const Tensor& output, const ops::SolveOptions& options) {
   check_equation(shape, kernel, output, options.regularization);
@@ -275,6 +275,30 @@ ops::Solution solve_for_kernel(const ConvolutionShape& shape, const Tensor& inpu
   const SolveFunction solve = [&](const Tensor& y) { return direct_solution(find(y), forward, y); };
   const auto trial = [&] { return Trial(solve, forward, shape.kernel); };
   return judged(solve, trial, output, shapes_lose_information(shape, true), regularization);
+}
+
+}  // namespace
+
+ops::Solution ops::deconvolve(const Tensor& y, const Tensor& kernel, const Shape& input_shape,
+                              const ConvOptions& options, const SolveOptions& solve) {
+  return within("deconvolve", [&] {
+    const ThreadScope scope(options.threads);
+    return solve_for_input({input_shape, kernel.shape(), options}, kernel, y, solve);
+  });
+}
+
+ops::Solution ops::estimate_kernel(const Tensor& x, const Tensor& y, const Shape& size,
+                                   const ConvOptions& options, double regularization) {
+  return within("estimate_kernel", [&] {
+    const ThreadScope scope(options.threads);
+    Shape kernel = per_axis(size, spatial_rank(x.shape()), "size");
+    spatial_rank(y.shape());
+    if (options.groups < 1 || x.shape().back() % options.groups != 0) {
+      fail("{} channels do not divide into {} groups", x.shape().back(), options.groups);
+    }
+    kernel.insert(kernel.end(), {x.shape().back() / options.groups, y.shape().back()});
+    return solve_for_kernel({x.shape(), kernel, options}, x, y, regularization);
+  });
 }
 
 }  // namespace cnnscope

@@ -1,11 +1,13 @@
-#include "features/viewer/pages.h"
+// The page that asks a server, and the one that holds its own answers.
 
 #include <zlib.h>
 
 #include <cmath>
 
+#include "cnnscope/viewer.h"
 #include "core/files.h"
 #include "features/viewer/packet.h"
+#include "features/viewer/run.h"
 #include "model/job.h"
 #include "model/layout.h"
 #include "render/palette.h"
@@ -75,9 +77,7 @@ std::string describe_thinning(const std::vector<Layout>& layouts, const Allowanc
 
 }  // namespace
 
-std::string live_page(const Job& job) {
-  return viewer_page(job, {{"uploadLimit", Viewer::kUploadBytes}});
-}
+std::string Viewer::page() const { return viewer_page(job(), {{"uploadLimit", kUploadBytes}}); }
 
 Report report_page(const ViewerRun& run, double megabytes) {
   constexpr double kMostMegabytes = 256;

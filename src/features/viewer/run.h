@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cnnscope/explain.h"
+#include "cnnscope/viewer.h"
 #include "core/recent.h"
 #include "model/head.h"
 #include "model/job.h"
@@ -102,5 +103,8 @@ class ViewerRun {
   mutable std::mutex overview_mutex_;
   mutable std::string overview_;
 };
+
+/// The page that holds its own answers.
+Report report_page(const ViewerRun& run, double megabytes);
 
 }  // namespace cnnscope

@@ -7,7 +7,6 @@
 #include "cnnscope/interrupt.h"
 #include "core/error.h"
 #include "features/viewer/packet.h"
-#include "features/viewer/pages.h"
 #include "features/viewer/run.h"
 #include "media/npy.h"
 #include "model/input_size.h"
@@ -126,8 +125,6 @@ Viewer::Viewer(const Model& model, std::span<const Input> inputs, const ViewerOp
 Viewer::~Viewer() = default;
 
 const Job& Viewer::job() const { return state_->first->job(); }
-
-std::string Viewer::page() const { return live_page(job()); }
 
 std::string Viewer::answer(std::string_view question, const Query& query) const {
   return packet_or_error([&]() -> std::string {
