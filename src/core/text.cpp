@@ -113,6 +113,21 @@ std::string option(std::string_view keyword, std::string_view value) {
   return value.empty() ? flag : fmt::format("{0} {1}{2}{1}", flag, quote, value);
 }
 
+std::vector<std::string_view> words(std::string_view text, char separator) {
+  std::vector<std::string_view> found;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    if (end > start) found.push_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return found;
+}
+
+bool is_one_of(std::string_view word, std::string_view list, char separator) {
+  const std::vector<std::string_view> known = words(list, separator);
+  return std::find(known.begin(), known.end(), word) != known.end();
+}
+
 bool any_matches(std::span<const std::string> patterns, const std::string& name) {
   // Names may hold brackets or stars themselves, so a pattern also matches literally.
   return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {

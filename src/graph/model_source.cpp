@@ -5,6 +5,17 @@
 
 namespace cnnscope {
 
+void check_stand_ins_used(const StandIns& stand_ins, const std::set<std::string>& used,
+                          const Graph& graph, std::string_view kind) {
+  for (const auto& [name, stand_in] : stand_ins) {
+    if (used.contains(name)) continue;
+    std::vector<std::string> known;
+    for (const SkippedLayer& layer : graph.skipped) known.push_back(layer.name);
+    for (const Layer& layer : graph.layers) known.push_back(layer.name);
+    fail<UsageError>("there is no {} '{}' to replace{}", kind, name, suggestion(name, known));
+  }
+}
+
 std::string skip_cause(std::string_view name, std::string_view problem, bool replaceable) {
   if (!replaceable) {
     return fmt::format("layer '{}' {}. The layers that do not need it still run", name, problem);

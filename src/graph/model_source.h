@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,7 +27,6 @@ struct InputSpec {
 struct ModelInfo {
   /// For people: "Keras 2.4.0", "ONNX opset 13".
   std::string format;
-  std::string name;
   std::vector<InputSpec> inputs;
   /// Free-form entries, such as ONNX's metadata_props.
   std::map<std::string, std::string> metadata;
@@ -42,6 +42,10 @@ struct ModelInfo {
 using StandIn = std::function<build::Expr(std::span<const build::Expr> inputs)>;
 /// By layer name.
 using StandIns = std::map<std::string, StandIn>;
+
+/// Throws UsageError for a stand-in that is not among those `used`. `kind` says what one may name.
+void check_stand_ins_used(const StandIns& stand_ins, const std::set<std::string>& used,
+                          const Graph& graph, std::string_view kind);
 
 /// A SkippedLayer's cause. `problem` continues "layer 'name' ...". A layer is `replaceable` if a
 /// stand-in, which has no weights and one result, might do its work.

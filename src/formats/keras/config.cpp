@@ -119,21 +119,6 @@ void Config::check_all_read() const {
   }
 }
 
-std::vector<std::string_view> words(std::string_view text, char separator) {
-  std::vector<std::string_view> found;
-  for (size_t start = 0; start < text.size();) {
-    const size_t end = std::min(text.find(separator, start), text.size());
-    if (end > start) found.push_back(text.substr(start, end - start));
-    start = end + 1;
-  }
-  return found;
-}
-
-bool is_one_of(std::string_view word, std::string_view list, char separator) {
-  const std::vector<std::string_view> known = words(list, separator);
-  return std::find(known.begin(), known.end(), word) != known.end();
-}
-
 Json bind_arguments(std::string_view parameters, std::vector<Json> positional, Json keywords) {
   const std::vector<std::string_view> declared = words(parameters);
   if (positional.size() > declared.size()) {

@@ -8,6 +8,7 @@
 
 #include "cnnscope/tensor.h"
 #include "core/error.h"
+#include "core/text.h"
 #include "formats/keras/json.h"
 
 namespace cnnscope::keras {
@@ -50,10 +51,6 @@ class Config {
   const Json* object_;
   std::vector<bool> read_;
 };
-
-/// The parts of `text` between separators.
-std::vector<std::string_view> words(std::string_view text, char separator = ' ');
-bool is_one_of(std::string_view word, std::string_view list, char separator = ' ');
 
 /// Names the arguments of a Python call. `parameters` lists them in order, as in "x|input axis":
 /// an argument under any name of a parameter comes out under the first.

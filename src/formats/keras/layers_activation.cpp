@@ -13,11 +13,6 @@ Expr clamped(const Expr& x, float low, float high) {
   return build::unary(x, {UnaryOp::clamp, low, high});
 }
 
-template <UnaryOp op>
-Expr plain_function(const Expr& x, Call& /*call*/) {
-  return build::unary(x, {op});
-}
-
 /// Softmax over one axis or several. An empty list means all.
 Expr softmax_over(const Expr& x, const Shape& axis, bool logarithm = false) {
   if (axis.size() == 1)

@@ -60,7 +60,7 @@ class Lowering {
     for (const Value& output : run(network, inputs, {})) {
       if (output.blocked_by.empty()) graph_.outputs.push_back({output.name, output.expr.view});
     }
-    check_stand_ins_used();
+    check_stand_ins_used(stand_ins_, replaced_, graph_, "layer");
     return std::move(graph_);
   }
 
@@ -240,16 +240,6 @@ class Lowering {
       }
     }
     return nullptr;
-  }
-
-  void check_stand_ins_used() const {
-    for (const auto& [name, stand_in] : stand_ins_) {
-      if (replaced_.contains(name)) continue;
-      std::vector<std::string> known;
-      for (const SkippedLayer& layer : graph_.skipped) known.push_back(layer.name);
-      for (const Layer& layer : graph_.layers) known.push_back(layer.name);
-      fail<UsageError>("there is no layer '{}' to replace{}", name, suggestion(name, known));
-    }
   }
 
   const Dialect& dialect_;

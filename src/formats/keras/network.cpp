@@ -295,7 +295,6 @@ Network read_model(const Json& model, const Dialect& dialect, int depth) {
     fail("the model is past the limit of {} layers", limits::kLayers);
   }
   NetworkBuilder builder(dialect, depth);
-  builder.network.name = model["config"]["name"].text;
   if (is_functional(model)) {
     read_functional(builder, model["config"]);
   } else {

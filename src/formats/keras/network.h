@@ -67,7 +67,6 @@ struct NetworkInput {
 };
 
 struct Network {
-  std::string name;
   std::vector<LayerEntry> layers;
   std::vector<Step> steps;
   /// The steps, each after its sources and otherwise as the file lists them.

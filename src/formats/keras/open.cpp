@@ -201,7 +201,6 @@ class KerasSource : public ModelSource {
     info_.format =
         "Keras " + (saved.version.empty() ? std::to_string(dialect_.major) : saved.version);
     if (dialect_.theano) info_.format += " on Theano";
-    info_.name = network_.name;
     info_.inputs = input_specs(network_);
     info_.files = std::move(saved.files);
     info_.regresses = is_regression_loss(saved.training["loss"]);

@@ -7,11 +7,6 @@ namespace {
 using build::binary;
 using build::unary;
 
-template <UnaryOp op>
-Expr of_one(const Expr& x, Call& /*call*/) {
-  return unary(x, {op});
-}
-
 template <BinaryOp op>
 Expr of_two(const Expr& /*first*/, Call& call) {
   return binary(op, call.tensor("x"), call.tensor("y"));
@@ -150,15 +145,15 @@ std::span<const OperationRow> math_operations() {
        [](const Expr& x, Call&) { return 1 / x; }},
       {"Rsqrt tf.math.rsqrt raw.Rsqrt", "x",
        [](const Expr& x, Call&) { return 1 / unary(x, {UnaryOp::sqrt}); }},
-      {"Absolute Abs tf.math.abs raw.Abs", "x", of_one<UnaryOp::abs>},
-      {"Sqrt tf.math.sqrt raw.Sqrt", "x", of_one<UnaryOp::sqrt>},
-      {"Log tf.math.log raw.Log", "x", of_one<UnaryOp::log>},
-      {"Erf tf.math.erf raw.Erf", "x", of_one<UnaryOp::erf>},
-      {"Sin tf.math.sin raw.Sin", "x", of_one<UnaryOp::sin>},
-      {"Cos tf.math.cos raw.Cos", "x", of_one<UnaryOp::cos>},
-      {"Sign tf.math.sign raw.Sign", "x", of_one<UnaryOp::sign>},
-      {"Floor tf.math.floor raw.Floor", "x", of_one<UnaryOp::floor>},
-      {"Ceil tf.math.ceil raw.Ceil", "x", of_one<UnaryOp::ceil>},
+      {"Absolute Abs tf.math.abs raw.Abs", "x", plain_function<UnaryOp::abs>},
+      {"Sqrt tf.math.sqrt raw.Sqrt", "x", plain_function<UnaryOp::sqrt>},
+      {"Log tf.math.log raw.Log", "x", plain_function<UnaryOp::log>},
+      {"Erf tf.math.erf raw.Erf", "x", plain_function<UnaryOp::erf>},
+      {"Sin tf.math.sin raw.Sin", "x", plain_function<UnaryOp::sin>},
+      {"Cos tf.math.cos raw.Cos", "x", plain_function<UnaryOp::cos>},
+      {"Sign tf.math.sign raw.Sign", "x", plain_function<UnaryOp::sign>},
+      {"Floor tf.math.floor raw.Floor", "x", plain_function<UnaryOp::floor>},
+      {"Ceil tf.math.ceil raw.Ceil", "x", plain_function<UnaryOp::ceil>},
       {"Round tf.math.round raw.Round", "x decimals",
        [](const Expr& x, Call& call) {
          call.require_off("decimals");

@@ -26,6 +26,11 @@ struct OperationRow {
   Expr (*apply)(const Expr& x, Call& call);
 };
 
+template <UnaryOp op>
+Expr plain_function(const Expr& x, Call& /*call*/) {
+  return build::unary(x, {op});
+}
+
 std::span<const LayerRow> convolution_layers();
 std::span<const LayerRow> pooling_layers();
 std::span<const LayerRow> dense_layers();

@@ -39,11 +39,4 @@ void LayerList::mark_output(const std::string& name) {
   if (position >= 0) graph_.outputs.push_back({name, graph_.layers[position].view});
 }
 
-std::vector<std::string> LayerList::names() const {
-  std::vector<std::string> names;
-  for (const Layer& layer : graph_.layers) names.push_back(layer.name);
-  for (const SkippedLayer& layer : graph_.skipped) names.push_back(layer.name);
-  return names;
-}
-
 }  // namespace cnnscope::onnx

@@ -23,7 +23,6 @@ class LayerList {
   bool contains(const std::string& name) const { return positions_.contains(name); }
   /// Lists a layer among the graph's outputs, unless it was skipped.
   void mark_output(const std::string& name);
-  std::vector<std::string> names() const;
   int channel_axis(const Expr& value) const;
 
  private:

@@ -225,9 +225,6 @@ class ModelParser {
         case bytes_field(1):
           graph.nodes.push_back(read_node(counted(fields), depth));
           break;
-        case bytes_field(2):
-          graph.name = fields.get_text();
-          break;
         case bytes_field(5):
           graph.initializers.push_back(tensors_.read(counted(fields)));
           break;

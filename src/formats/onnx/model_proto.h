@@ -56,7 +56,6 @@ struct ValueInfo {
 };
 
 struct GraphProto {
-  std::string_view name;
   std::vector<NodeProto> nodes;
   std::vector<StoredTensor> initializers;
   /// Without the initializers, which old exports list here too.

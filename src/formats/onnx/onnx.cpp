@@ -11,8 +11,8 @@ class OnnxSource final : public ModelSource {
  public:
   explicit OnnxSource(ModelProto model)
       : model_(std::move(model)),
-        info_{fmt::format("ONNX opset {}", model_.opset), std::string(model_.graph.name),
-              describe_inputs(model_), model_.metadata, model_.files} {
+        info_{fmt::format("ONNX opset {}", model_.opset), describe_inputs(model_), model_.metadata,
+              model_.files} {
     info_.producer = model_.producer;
   }
 

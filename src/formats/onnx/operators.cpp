@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/text.h"
 #include "formats/onnx/onnx.h"
 
 namespace cnnscope::onnx {
@@ -23,15 +24,6 @@ constexpr std::pair<std::string_view, std::span<const Operator> (*)()> kFamilies
     {"Quantisation", quantization_operators},
 };
 
-bool has_word(std::string_view words, std::string_view word) {
-  while (!words.empty()) {
-    const size_t end = std::min(words.find(' '), words.size());
-    if (words.substr(0, end) == word) return true;
-    words.remove_prefix(std::min(end + 1, words.size()));
-  }
-  return false;
-}
-
 }  // namespace
 
 const Operator& operator_for(const NodeProto& node) {
@@ -46,7 +38,7 @@ const Operator& operator_for(const NodeProto& node) {
   const auto found = table.find(node.type);
   if (found == table.end()) fail<Unsupported>("is an operator that is not supported");
   for (const Attribute& attribute : node.attributes) {
-    if (!has_word(found->second->attributes, attribute.name)) {
+    if (!is_one_of(attribute.name, found->second->attributes)) {
       fail<Unsupported>("has the attribute '{}', which is not supported", attribute.name);
     }
   }

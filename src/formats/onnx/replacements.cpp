@@ -53,12 +53,4 @@ Expr Replacements::stood_in(const StandIn& stand_in, std::span<const Value* cons
   return build::move_axis(result, -1, channel_axis);
 }
 
-void Replacements::check_all_found() const {
-  for (const auto& [name, stand_in] : stand_ins_) {
-    if (replaced_.contains(name)) continue;
-    fail<UsageError>("there is no layer or node '{}' to replace{}", name,
-                     suggestion(name, layers_.names()));
-  }
-}
-
 }  // namespace cnnscope::onnx

@@ -23,7 +23,9 @@ class Replacements {
   bool gave(std::string_view output, const Scope& scope) const;
   bool gave_all(const NodeProto& node, const Scope& scope) const;
   /// Throws UsageError for a stand-in that matched nothing.
-  void check_all_found() const;
+  void check_all_found() const {
+    check_stand_ins_used(stand_ins_, replaced_, graph_, "layer or node");
+  }
 
  private:
   Expr stood_in(const StandIn& stand_in, std::span<const Value* const> inputs) const;
