@@ -3,7 +3,6 @@
 // node, so the graph keeps its form and its speed. Any other is applied to each item in turn.
 #include "graph/batching.h"
 
-#include <algorithm>
 #include <map>
 
 #include "core/error.h"

@@ -3,7 +3,6 @@
 #include <array>
 #include <limits>
 
-#include "core/error.h"
 #include "core/shape.h"
 #include "graph/layout.h"
 #include "ops/elementwise.h"

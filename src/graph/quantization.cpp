@@ -5,7 +5,6 @@
 #include "core/shape.h"
 #include "graph/kinds.h"
 #include "graph/layout.h"
-#include "graph/pointwise.h"
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
 

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <string>
 
 #include "core/error.h"
 #include "core/text.h"

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/shape.h"
 #include "features/diff/report.h"
 #include "graph/kinds.h"
 

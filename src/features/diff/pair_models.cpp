@@ -1,6 +1,5 @@
 // Pairs two models' layers: by their values where those agree, and by their roles where not.
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "features/diff/pairing.h"

@@ -1,5 +1,4 @@
 // A diff as a table for people.
-
 #include <fmt/ranges.h>
 
 #include <algorithm>

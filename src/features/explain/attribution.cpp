@@ -5,7 +5,6 @@
 #include <random>
 
 #include "core/error.h"
-#include "core/shape.h"
 #include "core/text.h"
 #include "features/explain/objective.h"
 #include "features/explain/synthesis.h"

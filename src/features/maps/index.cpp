@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "core/text.h"
 #include "features/maps/pages.h"
 #include "media/own_files.h"
 #include "render/web_page.h"

@@ -1,7 +1,7 @@
 #include "features/maps/pictures.h"
 
-#include <algorithm>
-#include <cctype>
+#include <fmt/format.h>
+
 #include <map>
 #include <random>
 #include <set>

@@ -1,7 +1,5 @@
 #include "cnnscope/sheet.h"
 
-#include <strings.h>
-
 #include <algorithm>
 
 #include "core/error.h"

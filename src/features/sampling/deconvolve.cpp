@@ -1,5 +1,4 @@
 // Solves conv(input, kernel) = output for one operand, and says how far the answer can be trusted.
-
 #include <algorithm>
 #include <cmath>
 #include <optional>

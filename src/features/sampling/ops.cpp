@@ -4,12 +4,10 @@
 
 #include "core/error.h"
 #include "core/shape.h"
-#include "core/threads.h"
 #include "features/sampling/ops_call.h"
 #include "features/sampling/ops_windows.h"
 #include "graph/sampling.h"
 #include "ops/pooling.h"
-#include "runtime/function.h"
 
 namespace cnnscope::ops {
 namespace {

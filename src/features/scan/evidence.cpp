@@ -1,7 +1,6 @@
 #include "features/scan/evidence.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/error.h"
 #include "features/scan/ordered_work.h"

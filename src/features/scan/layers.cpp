@@ -1,8 +1,5 @@
 #include "features/scan/layers.h"
 
-#include <algorithm>
-#include <array>
-#include <cmath>
 #include <functional>
 #include <optional>
 #include <set>
@@ -32,10 +29,6 @@ std::vector<bool> scannable_layers(const Feed& feed) {
                         element_count(node.shape) > 0 && !is_folded);
   }
   return scannable;
-}
-
-bool ends_in_rectifier(const Graph& graph, const Layer& layer) {
-  return rectifier_input(graph, layer.view.value).has_value();
 }
 
 std::vector<int> activation_layers(const Graph& graph, const std::vector<bool>& scannable) {

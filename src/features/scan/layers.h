@@ -10,8 +10,6 @@ namespace cnnscope {
 /// By layer: whether it holds numbers for each picture that the model's other inputs do not change.
 std::vector<bool> scannable_layers(const Feed& feed);
 
-/// Whether the layer ends in ReLU or its kin.
-bool ends_in_rectifier(const Graph& graph, const Layer& layer);
 /// Of the scannable layers, those that end in a rectifier. Without any, those that end in tanh or a
 /// sigmoid; then those with a kernel; then all.
 std::vector<int> activation_layers(const Graph& graph, const std::vector<bool>& scannable);

@@ -1,6 +1,5 @@
 // The folder that a scan's results are written to.
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "core/error.h"

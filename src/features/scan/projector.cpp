@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "core/error.h"
 #include "core/shape.h"
 #include "graph/kinds.h"
 #include "model/explain_context.h"

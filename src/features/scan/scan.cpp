@@ -12,6 +12,7 @@
 #include "features/scan/ordered_work.h"
 #include "features/scan/sources.h"
 #include "features/scan/tally.h"
+#include "graph/pointwise.h"
 #include "model/layer_fields.h"
 
 namespace cnnscope {
@@ -78,7 +79,7 @@ struct Scanner::State {
       const Layer& layer = graph.layers[number];
       const Layout& layout = tap(layer.view);
       scan.layers.push_back({layer.name, layer.type, layout.extents, fields[number].value().size,
-                             ends_in_rectifier(graph, layer),
+                             rectifier_input(graph, layer.view.value).has_value(),
                              std::vector<ChannelTally>(layout.channels)});
     }
     for (const NormalizedValue& value : normalized_values(feed, layers, scannable)) {

@@ -1,7 +1,6 @@
 // A scan as CSV.
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <map>
 
 #include "features/scan/figures.h"

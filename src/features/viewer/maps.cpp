@@ -8,7 +8,6 @@
 #include "features/viewer/packet.h"
 #include "features/viewer/run.h"
 #include "graph/kinds.h"
-#include "model/job.h"
 #include "render/slices.h"
 
 namespace cnnscope {

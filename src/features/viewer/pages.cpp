@@ -1,5 +1,4 @@
 // The page that asks a server, and the one that holds its own answers.
-
 #include <zlib.h>
 
 #include <cmath>

@@ -1,5 +1,4 @@
 // The only file that includes nlohmann's parser, which is slow to compile.
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"

@@ -1,7 +1,6 @@
 #include "formats/keras/layer.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/shape.h"
 #include "formats/keras/tables.h"

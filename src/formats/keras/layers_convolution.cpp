@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "core/shape.h"
 #include "formats/keras/tables.h"

@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "core/input_limits.h"
-#include "core/text.h"
 #include "formats/keras/network.h"
 
 namespace cnnscope::keras {
