@@ -23,6 +23,7 @@ from PIL import Image
 
 GROWTH = 10
 LIMIT = 15
+ROUNDS = 3
 SIDE = 8
 CHANNELS = 3
 Commands = Iterator[tuple[str, Sequence[object]]]
@@ -118,21 +119,22 @@ def seconds(arguments: Sequence[object], cpu: bool = False) -> float:
 def within_limit(
     unit: str, commands: Callable[[Path, int], Commands], size: int, pattern: str, cpu: bool
 ) -> bool:
-    """Prints a table. Each command runs once, as a second run would find the first one's files."""
+    """Prints a table of medians. Each round has new folders, so as not to find the last's files."""
+    samples: dict[str, list[list[float]]] = {}
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+            sizes = commands(Path(small), size), commands(Path(large), GROWTH * size)
+            for (name, first), (_, second) in zip(*sizes, strict=True):
+                if re.search(pattern, name):
+                    times = [1e3 * seconds(command, cpu) for command in (first, second)]
+                    samples.setdefault(name, []).append(times)
     heading(f"Ten times the {unit} (ms)", "command", *map(str, (size, GROWTH * size)), "ratio", "")
     ratios = []
-    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        both = zip(commands(Path(small), size), commands(Path(large), GROWTH * size), strict=True)
-        for (name, first), (_, second) in both:
-            if re.search(pattern, name):
-                times = [1e3 * seconds(command, cpu) for command in (first, second)]
-                ratios.append(times[1] / times[0])
-                row(
-                    name,
-                    *times,
-                    ratios[-1],
-                    f"{'over' if ratios[-1] > LIMIT else 'within'} {LIMIT}",
-                )
+    for name, rounds in samples.items():
+        smaller, larger = map(float, np.median(rounds, axis=0))
+        ratios.append(larger / smaller)
+        verdict = "over" if ratios[-1] > LIMIT else "within"
+        row(name, smaller, larger, ratios[-1], f"{verdict} {LIMIT}")
     return all(ratio <= LIMIT for ratio in ratios)
 
 
