@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "features/scan/merge.h"
 #include "features/scan/tally.h"
 #include "formats/keras/keras.h"
 #include "media/pixels.h"
