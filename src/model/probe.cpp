@@ -21,13 +21,10 @@ constexpr uint8_t kProbeJpeg[] = {
 
 /// The first `count` convolutions with weights that read the input, directly or not.
 std::vector<ValueId> first_convolutions(const Graph& graph, int input, size_t count) {
-  std::vector<bool> reads(graph.size());
-  reads[graph.inputs[input].view.value] = true;
+  const std::vector<bool> reads = dependents_of(graph, graph.inputs[input].view.value);
   std::vector<ValueId> found;
   for (ValueId id = 0; id < graph.size() && found.size() < count; ++id) {
-    if (std::ranges::none_of(graph[id].inputs, [&](ValueId from) { return reads[from]; })) continue;
-    reads[id] = true;
-    if (has_weight_kernel(graph, id)) found.push_back(id);
+    if (reads[id] && has_weight_kernel(graph, id)) found.push_back(id);
   }
   return found;
 }
@@ -126,8 +123,7 @@ double variance_of(const Eigen::ArrayXd& values) {
 Probe::Probe(const Network& network, GraphPtr graph, int input)
     : graph_(std::move(graph)), input_(input), spec_(network.info().inputs[input]) {
   // First layers take any size, even where later ones do not. Those that do not keep their own.
-  std::vector<Shape> shapes;
-  for (const NamedView& each : graph_->inputs) shapes.push_back(graph_->shape(each.view));
+  std::vector<Shape> shapes = input_shapes_of(*graph_);
   if (spec_.shape[0] < 0 && spec_.channel_axis != 0) shapes[input][0] = 1;
   for (const int axis : spatial_axes(spec_)) shapes[input][axis] = kProbeSide;
   try {

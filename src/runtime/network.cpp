@@ -82,4 +82,11 @@ std::vector<ValueId> input_values(const Graph& graph) {
   return values;
 }
 
+std::vector<Shape> input_shapes_of(const Graph& graph) {
+  std::vector<Shape> shapes;
+  shapes.reserve(graph.inputs.size());
+  for (const NamedView& input : graph.inputs) shapes.push_back(graph.shape(input.view));
+  return shapes;
+}
+
 }  // namespace cnnscope

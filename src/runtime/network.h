@@ -46,5 +46,7 @@ class Network {
 
 /// The nodes of a graph's inputs, in order.
 std::vector<ValueId> input_values(const Graph& graph);
+/// The shapes that a graph was lowered for.
+std::vector<Shape> input_shapes_of(const Graph& graph);
 
 }  // namespace cnnscope

@@ -33,9 +33,8 @@ int64_t modification_time(const std::filesystem::path& file) {
 /// A model that declares a fixed batch usually runs on one picture too, and so much sooner.
 GraphPtr graph_for_one(const Feed& feed) {
   const GraphPtr& declared = feed.graph;
-  std::vector<Shape> shapes;
-  for (const NamedView& each : declared->inputs) shapes.push_back(declared->shape(each.view));
   if (feed.batch == 1) return declared;
+  std::vector<Shape> shapes = input_shapes_of(*declared);
   shapes[feed.main_input().number][0] = 1;
   try {
     GraphPtr single = feed.network().graph(shapes);
