@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,8 @@ struct Layer {
   ValueId first_node = 0;
   ValueId end_node = 0;
   std::vector<Weight> weights = {};
+  /// The path of the module that it belongs to, such as "layer4.1.conv2", where the file has one.
+  std::string module = {};
 };
 
 /// A layer that cannot be computed.
@@ -75,6 +78,16 @@ struct SkippedLayer {
 struct NamedView {
   std::string name;
   View view;
+};
+
+/// What a detector hands to its own non-maximum suppression.
+struct Candidates {
+  /// (batch, candidates, 4): two corners, in whatever order and unit the model gives them.
+  View corners;
+  /// (batch, candidates, classes), without any column for the background.
+  View scores;
+  /// A box that overlaps a better one by more than this is dropped.
+  std::optional<float> overlap = {};
 };
 
 /// A model at fixed input shapes. Every shape is known, and every part that depends on weights
@@ -102,6 +115,7 @@ class Graph {
   /// In the model's order, with distinct names.
   std::vector<Layer> layers;
   std::vector<SkippedLayer> skipped;
+  std::optional<Candidates> candidates;
   /// Where the file lacks something that may change the result. Each starts "layer 'name' ".
   std::vector<std::string> warnings;
   /// The error of the first layer that was skipped because it cannot take its inputs, or empty.
