@@ -1,7 +1,6 @@
 #include "formats/keras/expressions.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/error.h"
 #include "core/shape.h"
@@ -24,19 +23,9 @@ Expr with_channels_last(const Expr& x, int spatial, bool channels_first,
 }
 
 Axes sorted_axes(const Shape& axes, int rank) {
-  Axes sorted;
-  for (const int64_t axis : axes) sorted.push_back(normalized_axis(axis, rank));
-  std::sort(sorted.begin(), sorted.end());
-  if (std::adjacent_find(sorted.begin(), sorted.end()) != sorted.end()) {
-    fail("names an axis twice in {}", to_string(Shape(sorted.begin(), sorted.end())));
-  }
+  Axes sorted = distinct_axes(axes, rank);
+  std::ranges::sort(sorted);
   return sorted;
-}
-
-Axes other_axes(const Axes& axes, int rank) {
-  Axes others = identity_order(rank);
-  for (const int axis : axes) std::erase(others, axis);
-  return others;
 }
 
 Expr spread_along(const Expr& values, const Expr& x, const Axes& axes) {
@@ -44,30 +33,6 @@ Expr spread_along(const Expr& values, const Expr& x, const Axes& axes) {
   Shape spread(x.rank(), 1);
   for (const int axis : axes) spread[axis] = x.extent(axis);
   return build::reshape(values, spread);
-}
-
-Expr expand_dims(const Expr& x, int64_t axis) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + normalized_axis(axis, x.rank() + 1), 1);
-  return build::reshape(x, shape);
-}
-
-Expr without_axes(const Expr& x, const Axes& axes) {
-  for (const int axis : axes) {
-    if (x.extent(axis) != 1) fail("cannot drop axis {} of {}", axis, to_string(x.shape()));
-  }
-  return build::reshape(x, permuted(x.shape(), other_axes(axes, x.rank())));
-}
-
-Expr stack(std::vector<Expr> parts, int64_t axis) {
-  for (Expr& part : parts) part = expand_dims(part, axis);
-  return build::concatenate(parts, axis);
-}
-
-Expr l2_normalize(const Expr& x, const Axes& axes, float floor) {
-  const Expr squares = build::reduce(ReduceOp::sum, x * x, axes, true);
-  const UnaryFunction at_least{UnaryOp::clamp, floor, std::numeric_limits<float>::infinity()};
-  return x / build::unary(build::unary(squares, at_least), {UnaryOp::sqrt});
 }
 
 Expr fold_time(const Expr& x) {

@@ -7,14 +7,7 @@
 namespace cnnscope::keras {
 namespace {
 
-Expr squeeze(const Expr& x, Call& call) {
-  Shape axes = call.integers("axis", Shape{});
-  if (!axes.empty()) return without_axes(x, sorted_axes(axes, x.rank()));
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.extent(axis) == 1) axes.push_back(axis);
-  }
-  return without_axes(x, sorted_axes(axes, x.rank()));
-}
+Expr squeeze(const Expr& x, Call& call) { return squeezed(x, call.integers("axis", Shape{})); }
 
 Expr transpose(const Expr& x, Call& call) {
   call.ignore("conjugate");
@@ -49,19 +42,11 @@ Expr pad(const Expr& x, Call& call) {
   return build::pad(x, padding, mode == "reflect" ? PadMode::reflect : PadMode::symmetric);
 }
 
-Expr tile(const Expr& input, Call& call) {
-  const Shape times = call.computed("repeats");
-  if (rank_of(times) > input.rank()) call.reject("repeats");
-  Expr x = input;
-  for (int i = 0; i < rank_of(times); ++i) {
-    if (times[i] < 1) call.reject("repeats");
-    if (times[i] == 1) continue;
-    const int axis = x.rank() - rank_of(times) + i;
-    const int64_t extent = x.extent(axis);
-    check_mapped_extent(extent);
-    x = build::resample(x, {pad_map(axis, extent, 0, extent * (times[i] - 1), PadMode::wrap)});
-  }
-  return x;
+Expr tile(const Expr& x, Call& call) {
+  Shape times = call.computed("repeats");
+  if (rank_of(times) > x.rank() || element_count(times) < 1) call.reject("repeats");
+  times.insert(times.begin(), x.rank() - times.size(), 1);
+  return tiled(x, times);
 }
 
 Expr repeat(const Expr& x, Call& call) {
@@ -69,13 +54,7 @@ Expr repeat(const Expr& x, Call& call) {
   return build::resample(x, {repeat_map(axis, x.extent(axis), call.positive("repeats"))});
 }
 
-Expr flip(const Expr& input, Call& call) {
-  Expr x = input;
-  for (const int axis : sorted_axes(call.computed("axis"), x.rank())) {
-    x = build::slice(x, axis, x.extent(axis) - 1, x.extent(axis), -1);
-  }
-  return x;
-}
+Expr flip(const Expr& x, Call& call) { return flipped(x, call.computed("axis")); }
 
 Expr roll(const Expr& input, Call& call) {
   const Shape axes = call.computed("axis");
@@ -83,13 +62,7 @@ Expr roll(const Expr& input, Call& call) {
   if (shifts.size() == 1) shifts.resize(axes.size(), shifts[0]);
   if (shifts.size() != axes.size()) call.reject("shift");
   Expr x = input;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t cut = -shifts[i] % std::max<int64_t>(x.extent(axes[i]), 1);
-    if (cut == 0) continue;
-    const Expr parts[] = {build::slice_range(x, axes[i], cut, x.extent(axes[i])),
-                          build::slice_range(x, axes[i], 0, cut)};
-    x = build::concatenate(parts, axes[i]);
-  }
+  for (size_t i = 0; i < axes.size(); ++i) x = rolled(x, axes[i], shifts[i]);
   return x;
 }
 

@@ -25,17 +25,12 @@ Expr resize(const Expr& x, Call& call) {
   return with_channels_last(x, 2, first, read_resizing(call, image_size(call)));
 }
 
-/// TensorFlow 1's resizing, which lines up the first pixels' corners unless told otherwise.
 template <Filter filter>
 Expr resize_as_before(const Expr& x, Call& call) {
   check_spatial_rank(x, 2);
-  ResizeMethod method =
-      ResizeMethod::tensorflow(filter == Filter::nearest ? "nearest" : "bilinear");
   const bool corners = call.flag("align_corners", false);
-  if (!call.flag("half_pixel_centers", false)) {
-    method.coordinates = corners ? Coordinates::align_corners : Coordinates::asymmetric;
-    method.rounding = corners ? Rounding::round_prefer_ceil : Rounding::floor;
-  }
+  const ResizeMethod method =
+      tensorflow1_resizing(filter, corners, call.flag("half_pixel_centers", false));
   const Shape size = image_size(call);
   const ResizeAxis axes[] = {{1, size[0]}, {2, size[1]}};
   return build::resize(x, axes, method);

@@ -8,81 +8,44 @@
 namespace cnnscope::keras {
 namespace {
 
-Expr item_at(const Expr& x, int axis, int64_t index) {
-  const int64_t extent = x.extent(axis);
-  if (index < -extent || index >= extent) fail("has no item {} in an axis of {}", index, extent);
-  return without_axes(build::slice(x, axis, index < 0 ? index + extent : index, 1), {axis});
-}
-
-/// x[items...], as Python reads it.
-Expr indexed(Expr x, std::span<const Json> items, Call& call) {
-  const auto is_ellipsis = [](const Json& item) {
-    return item["class_name"].text == "__ellipsis__";
+Subscript subscript_of(const Json& item, Call& call) {
+  using enum Subscript::Kind;
+  if (item.is_null()) return {new_axis};
+  if (item["class_name"].text == "__ellipsis__") return {ellipsis};
+  if (item.is_array()) call.reject("key");
+  if (!item.is_object()) return {position, call.one_computed(item, "key")};
+  const Json& bounds = item.has("config") ? item["config"] : item;
+  const auto bound = [&](std::string_view key) -> std::optional<int64_t> {
+    if (bounds[key].is_null()) return {};
+    return call.one_computed(bounds[key], "key");
   };
-  int axis = 0;
-  for (size_t i = 0; i < items.size(); ++i) {
-    const Json& item = items[i];
-    if (item.is_null()) {
-      x = expand_dims(x, axis++);
-    } else if (is_ellipsis(item)) {
-      const auto taken = std::count_if(items.begin() + i + 1, items.end(),
-                                       [](const Json& later) { return !later.is_null(); });
-      axis = std::max<int>(axis, x.rank() - taken);
-    } else if (item.is_object()) {
-      const Json& range = item.has("config") ? item["config"] : item;
-      const auto bound = [&](std::string_view key, int64_t fallback) {
-        return range[key].is_null() ? fallback : call.one_computed(range[key], "key");
-      };
-      constexpr int64_t kFar = limits::kTensorElements + 1;
-      const int64_t step = bound("step", 1);
-      x = build::slice_range(x, axis++, bound("start", step > 0 ? 0 : kFar),
-                             bound("stop", step > 0 ? kFar : -kFar), step);
-    } else if (item.is_array()) {
-      call.reject("key");
-    } else {
-      x = item_at(x, axis, call.one_computed(item, "key"));
-    }
-  }
-  return x;
+  return {range, bound("start"), bound("stop"), bound("step").value_or(1)};
 }
 
 Expr get_item(const Expr& x, Call& call) {
   call.require_off("var");
   const Json& key = call.get("key");
-  return indexed(x, key.is_array() ? std::span(key.items) : std::span(&key, 1), call);
+  std::vector<Subscript> subscripts;
+  for (const Json& item : key.is_array() ? std::span(key.items) : std::span(&key, 1)) {
+    subscripts.push_back(subscript_of(item, call));
+  }
+  return subscripted(x, subscripts);
 }
 
-Expr strided_slice(const Expr& x, Call& call) {
+Expr masked_slice(const Expr& x, Call& call) {
   call.require_off("var");
   const Shape begin = call.computed("begin");
   const Shape end = call.computed("end");
   const Shape strides = call.computed("strides", Shape(begin.size(), 1));
-  if (end.size() != begin.size() || strides.size() != begin.size()) call.reject("end");
-  if (std::ssize(begin) > 2 * limits::kRank) call.reject("begin");
-  std::vector<Json> items(begin.size());
-  for (size_t i = 0; i < items.size(); ++i) {
-    const auto masked = [&](std::string_view key) { return (call.integer(key, 0) >> i & 1) != 0; };
-    const auto number = [&](const Shape& from) { return Json::of(static_cast<double>(from[i])); };
-    items[i].add("step", number(strides));
-    if (!masked("begin_mask")) items[i].add("start", number(begin));
-    if (!masked("end_mask")) items[i].add("stop", number(end));
-    if (masked("shrink_axis_mask")) items[i] = number(begin);
-    if (masked("new_axis_mask")) items[i] = {};
-    if (masked("ellipsis_mask")) items[i].add("class_name", Json::of("__ellipsis__"));
-  }
-  return indexed(x, items, call);
+  return strided_slice(
+      x, begin, end, strides,
+      {call.integer("begin_mask", 0), call.integer("end_mask", 0), call.integer("ellipsis_mask", 0),
+       call.integer("new_axis_mask", 0), call.integer("shrink_axis_mask", 0)});
 }
 
-Expr block_of(const Expr& input, Call& call) {
+Expr block_of(const Expr& x, Call& call) {
   const Shape begin = call.computed("begin");
-  const Shape size = call.computed("size");
-  if (rank_of(begin) != input.rank() || rank_of(size) != input.rank()) call.reject("begin");
-  Expr x = input;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    x = build::slice(x, axis, begin[axis],
-                     size[axis] < 0 ? x.extent(axis) - begin[axis] : size[axis]);
-  }
-  return x;
+  return block_at(x, begin, call.computed("size"));
 }
 
 Expr several(std::vector<Expr> results, Call& call) {
@@ -146,7 +109,7 @@ Expr gather(const Expr& x, Call& call) {
 std::span<const OperationRow> indexing_operations() {
   static constexpr OperationRow kRows[] = {
       {"GetItem tf.__operators__.getitem", "x|tensor key|slice_spec", get_item},
-      {"tf.strided_slice raw.StridedSlice", "x|input_ begin end strides", strided_slice},
+      {"tf.strided_slice raw.StridedSlice", "x|input_ begin end strides", masked_slice},
       {"Slice tf.slice raw.Slice", "x|input_|inputs begin|start_indices size|shape", block_of},
       {"Split", "x indices_or_sections axis", split},
       {"tf.split raw.SplitV", "x|value sizes|num_or_size_splits axis num|num_split", split},

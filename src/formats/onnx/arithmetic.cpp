@@ -208,11 +208,4 @@ Value wrapped(const Value& x) {
   return {build::wrapped(x.expr, traits.bits, traits.is_signed), x.type};
 }
 
-Expr raised(const Expr& x, float exponent) {
-  if (exponent == 1) return x;
-  if (exponent == 2) return x * x;
-  if (exponent == 0.5F) return build::unary(x, {UnaryOp::sqrt});
-  return build::binary(BinaryOp::power, x, build::scalar(*x.graph, exponent));
-}
-
 }  // namespace cnnscope::onnx

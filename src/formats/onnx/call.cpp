@@ -67,24 +67,4 @@ std::optional<Integers> Call::list(std::string_view name, size_t i) const {
   return {};
 }
 
-Axes distinct_axes(const Integers& axes, int rank) {
-  Axes result;
-  for (const int64_t axis : axes) {
-    const int normalized = normalized_axis(axis, rank);
-    if (std::ranges::count(result, normalized) > 0) fail("axis {} is named twice", axis);
-    result.push_back(normalized);
-  }
-  return result;
-}
-
-Axes axes_from(int first, int rank) {
-  Axes axes;
-  for (int axis = first; axis < rank; ++axis) axes.push_back(axis);
-  return axes;
-}
-
-void check_length(std::string_view name, size_t length, size_t needed) {
-  if (length != needed) fail("{} has {} values where {} are needed", name, length, needed);
-}
-
 }  // namespace cnnscope::onnx

@@ -81,11 +81,4 @@ class Call {
   std::span<const Value* const> inputs_;
 };
 
-/// Distinct axes in 0..rank-1, from numbers that may count from the end.
-Axes distinct_axes(const Integers& axes, int rank);
-/// The axes from `first` to the last.
-Axes axes_from(int first, int rank);
-/// Throws unless a list has the length that the operator needs.
-void check_length(std::string_view name, size_t length, size_t needed);
-
 }  // namespace cnnscope::onnx

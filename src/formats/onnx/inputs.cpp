@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/input_limits.h"
 #include "core/shape.h"
+#include "formats/expressions.h"
 
 namespace cnnscope::onnx {
 namespace {
@@ -65,14 +66,6 @@ const Shape* stored_kernel_shape(const GraphProto& graph, const NodeProto& node)
   if (node.type != "Conv" || node.inputs.size() < 2) return nullptr;
   const auto kernel = std::ranges::find(graph.initializers, node.inputs[1], &StoredTensor::name);
   return kernel != graph.initializers.end() && kernel->values ? &kernel->values->shape() : nullptr;
-}
-
-int likely_channel_axis(const Shape& shape, bool from_tensorflow) {
-  const int last = rank_of(shape) - 1;
-  if (last <= 1) return last;
-  const auto is_colour = [&](int axis) { return shape[axis] >= 1 && shape[axis] <= 4; };
-  if (is_colour(1) != is_colour(last)) return is_colour(1) ? 1 : last;
-  return from_tensorflow ? last : 1;
 }
 
 InputSpec describe_input(const ModelProto& model, const ValueInfo& input) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/input_limits.h"
-#include "formats/onnx/layer_list.h"
+#include "formats/layer_list.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/replacements.h"
 #include "formats/onnx/scope.h"

@@ -93,11 +93,8 @@ Results lp_normalization(Call& call) {
 
 Results local_response_normalization(Call& call) {
   const Expr x = call.input(0);
-  WindowAxis window{.size = call.attribute<int64_t>("size")};
-  window.pad_same(x.extent(1));
-  const Expr mean_square = build::resample(x * x, {average_map(1, x.extent(1), window, true)});
-  return x / raised(mean_square * call.number("alpha", 1e-4F) + call.number("bias", 1),
-                    call.number("beta", 0.75F));
+  return local_response_norm(x, 1, call.attribute<int64_t>("size"), call.number("alpha", 1e-4F),
+                             call.number("beta", 0.75F), call.number("bias", 1));
 }
 
 constexpr Operator kNormalizationOperators[] = {

@@ -58,8 +58,5 @@ Expr per_channel(const Expr& vector, const Expr& x);
 Value combined(BinaryOp op, const Value& x, const Value& y);
 /// Brings an integer of 16 bits or fewer back into its type's range, as overflow does.
 Value wrapped(const Value& x);
-Expr raised(const Expr& x, float exponent);
-/// Sums, and so on, of any axes: none, or empty ones too.
-Expr reduced(ReduceOp op, const Expr& x, const Axes& axes, bool keep_axes);
 
 }  // namespace cnnscope::onnx

@@ -7,15 +7,6 @@
 namespace cnnscope::onnx {
 namespace {
 
-/// What a reduction of no values gives.
-float neutral_value(ReduceOp op) {
-  using Limits = std::numeric_limits<float>;
-  if (op == ReduceOp::maximum) return -Limits::infinity();
-  if (op == ReduceOp::minimum) return Limits::infinity();
-  if (op == ReduceOp::mean) return Limits::quiet_NaN();
-  return op == ReduceOp::product ? 1 : 0;
-}
-
 Axes reduction_axes(const Call& call) {
   const int rank = call.setting(0).expr.rank();
   const Axes axes = distinct_axes(call.list("axes", 1).value_or(Integers()), rank);
@@ -80,19 +71,8 @@ Results best_position(Call& call) {
 }
 
 Results cumulative_sum(Call& call) {
-  Expr x = call.input(0);
-  const int axis = normalized_axis(call.integer_input(1), x.rank());
-  const int64_t extent = x.extent(axis);
-  const bool reverse = call.flag("reverse");
-  const auto shifted = [&](int64_t distance) {
-    build::Padding padding(x.rank());
-    padding[axis] = reverse ? std::pair{-distance, distance} : std::pair{distance, -distance};
-    return distance < extent ? build::pad(x, padding) : filled(call.graph, x.shape(), 0);
-  };
-  if (call.flag("exclusive")) x = shifted(1);
-  // Each step doubles the run of values that a position has summed.
-  for (int64_t distance = 1; distance < extent; distance *= 2) x = x + shifted(distance);
-  return x;
+  const Expr x = call.input(0);
+  return running_sum(x, call.integer_input(1), call.flag("exclusive"), call.flag("reverse"));
 }
 
 constexpr std::string_view kReduceAttributes = "axes keepdims noop_with_empty_axes";
@@ -115,16 +95,5 @@ constexpr Operator kReductionOperators[] = {
 }  // namespace
 
 std::span<const Operator> reduction_operators() { return kReductionOperators; }
-
-Expr reduced(ReduceOp op, const Expr& x, const Axes& axes, bool keep_axes) {
-  if (axes.empty()) return x;
-  if (element_count(x.shape()) > 0) return build::reduce(op, x, axes, keep_axes);
-  Shape shape;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool is_reduced = std::ranges::count(axes, axis) > 0;
-    if (!is_reduced || keep_axes) shape.push_back(is_reduced ? 1 : x.extent(axis));
-  }
-  return filled(*x.graph, shape, neutral_value(op));
-}
 
 }  // namespace cnnscope::onnx

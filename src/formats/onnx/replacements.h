@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "formats/onnx/layer_list.h"
+#include "formats/layer_list.h"
 #include "formats/onnx/scope.h"
 #include "graph/model_source.h"
 
@@ -28,8 +28,6 @@ class Replacements {
   }
 
  private:
-  Expr stood_in(const StandIn& stand_in, std::span<const Value* const> inputs) const;
-
   const StandIns& stand_ins_;
   Graph& graph_;
   LayerList& layers_;

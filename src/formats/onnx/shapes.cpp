@@ -96,22 +96,7 @@ Results expand(Call& call) {
 
 Results tile(Call& call) {
   const Integers repeats = call.setting(1).integers();
-  element_count(repeats);
-  return moved(call.value(0), [&](Expr x) {
-    check_length("repeats", repeats.size(), x.rank());
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (repeats[axis] == 1) continue;
-      Shape shape = x.shape();
-      Shape copies = shape;
-      copies.insert(copies.begin() + axis, 1);
-      x = build::reshape(x, copies);
-      copies[axis] = repeats[axis];
-      x = build::broadcast_to(x, copies);
-      shape[axis] *= repeats[axis];
-      x = build::reshape(x, shape);
-    }
-    return x;
-  });
+  return moved(call.value(0), [&](const Expr& x) { return tiled(x, repeats); });
 }
 
 Value joined(std::span<const Value> parts, int64_t axis) {

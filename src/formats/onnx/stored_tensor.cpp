@@ -1,12 +1,9 @@
 #include "formats/onnx/stored_tensor.h"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
-#include <cstring>
 #include <optional>
 
-#include "core/float16.h"
 #include "core/input_limits.h"
 #include "core/mistaken_file.h"
 #include "core/shape.h"
@@ -15,40 +12,6 @@
 namespace cnnscope::onnx {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
-/// Fills `out` from little-endian elements, which need no alignment.
-template <class Number>
-void decode(ElementType type, const char* bytes, std::span<Number> out) {
-  const auto convert = [&]<class Stored>(Stored element, auto to_number) {
-    for (size_t i = 0; i < out.size(); ++i) {
-      std::memcpy(&element, bytes + i * sizeof element, sizeof element);
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 here is a number, not a character.
-      out[i] = static_cast<Number>(to_number(element));
-    }
-  };
-  const std::identity same;
-  using enum ElementType;
-  if (type == float32) return convert(float{}, same);
-  if (type == float64) return convert(double{}, same);
-  if (type == float16) return convert(uint16_t{}, from_float16);
-  if (type == bfloat16) return convert(uint16_t{}, from_bfloat16);
-  const ElementTraits traits = traits_of(type);
-  const auto convert_integers = [&]<class Signed>(Signed element) {
-    traits.is_signed ? convert(element, same) : convert(std::make_unsigned_t<Signed>{}, same);
-  };
-  if (traits.bits == 8) return convert_integers(int8_t{});
-  if (traits.bits == 16) return convert_integers(int16_t{});
-  if (traits.bits == 32) return convert_integers(int32_t{});
-  if (traits.bits == 64) return convert_integers(int64_t{});
-  const int range = 1 << traits.bits;
-  for (size_t i = 0; i < out.size(); ++i) {
-    const size_t bit = i * traits.bits;
-    const int code = static_cast<uint8_t>(bytes[bit / 8]) >> (bit % 8) & (range - 1);
-    out[i] = static_cast<Number>(code > traits.highest() ? code - range : code);
-  }
-}
-
 /// Where a tensor's values are: a run of bytes, or else the typed fields of its message.
 struct Payload {
   ElementType type = ElementType::undefined;
@@ -56,14 +19,6 @@ struct Payload {
   std::optional<std::string_view> raw;
   std::string_view message;
   std::shared_ptr<const MappedFile> file;
-
-  void check_size(size_t found) const {
-    const int64_t needed = ceil_div(count * traits_of(type).bits, 8);
-    if (std::cmp_not_equal(found, needed)) {
-      fail("a tensor holds {} bytes where its shape needs {}. Export the model again", found,
-           needed);
-    }
-  }
 
   /// The typed fields' values, laid out as raw data would be.
   std::string gathered() const {
@@ -96,14 +51,14 @@ struct Payload {
           fields.skip();
       }
     }
-    check_size(bytes.size());
+    check_stored_size(type, count, bytes.size());
     return bytes;
   }
 
   template <class Number>
   void read(std::span<Number> out) const {
-    if (raw) return decode(type, raw->data(), out);
-    decode(type, reading_protobuf([this] { return gathered(); }).data(), out);
+    if (raw) return decode_elements(type, raw->data(), out);
+    decode_elements(type, reading_protobuf([this] { return gathered(); }).data(), out);
   }
 };
 
@@ -212,7 +167,7 @@ StoredTensor TensorReader::read(std::string_view message) {
   if (traits.bits == 0) return tensor;
   payload.type = tensor.type;
   payload.count = element_count(shape);
-  const size_t size = ceil_div(payload.count * traits.bits, 8);
+  const size_t size = stored_size(tensor.type, payload.count);
   if (size == 0) {
     tensor.values = Constant::of(Tensor(shape));
     return tensor;
@@ -223,23 +178,16 @@ StoredTensor TensorReader::read(std::string_view message) {
   } else if (!payload.raw && packed_floats.size() == size) {
     payload.raw = packed_floats;
   }
-  if (payload.raw) {
-    payload.check_size(payload.raw->size());
-  } else if (size > message.size() * sizeof(int64_t)) {
-    // No field takes less than a byte for a value, so the shape cannot ask for memory unbacked.
-    payload.check_size(0);
+  // No field takes less than a byte for a value, so the shape cannot ask for memory unbacked.
+  if (!payload.raw && size > message.size() * sizeof(int64_t)) {
+    check_stored_size(tensor.type, payload.count, 0);
   }
-
-  if (payload.raw && tensor.type == ElementType::float32) {
-    const auto* bytes = reinterpret_cast<const std::byte*>(payload.raw->data());
-    tensor.values = Constant::mapped(shape, bytes, payload.file);
-    return tensor;
-  }
-  tensor.values = Constant::lazy(shape, [payload] {
-    Tensor values({payload.count});
-    payload.read(values.values());
-    return values;
-  });
+  tensor.values = payload.raw ? stored_constant(tensor.type, shape, *payload.raw, payload.file)
+                              : Constant::lazy(shape, [payload] {
+                                  Tensor values({payload.count});
+                                  payload.read(values.values());
+                                  return values;
+                                });
   if (traits.integer && traits.bits >= 32 && payload.count <= kShapeLikeValues) {
     Integers exact(payload.count);
     payload.read(std::span(exact));

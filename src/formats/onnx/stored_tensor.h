@@ -9,7 +9,7 @@
 
 #include "core/constant.h"
 #include "core/files.h"
-#include "formats/onnx/element_type.h"
+#include "formats/element_type.h"
 
 namespace cnnscope::onnx {
 

@@ -58,26 +58,6 @@ Value integer_value(Graph& graph, Shape shape, Integers values, ElementType type
   return value;
 }
 
-Expr tabulated(Graph& graph, const Shape& shape, std::function<float(int64_t)> at) {
-  return build::constant(graph, Constant::lazy(shape, [shape, at = std::move(at)] {
-                           Tensor table(shape);
-                           for (int64_t i = 0; i < table.size(); ++i) table.data()[i] = at(i);
-                           return table;
-                         }));
-}
-
-Expr filled(Graph& graph, const Shape& shape, float value) {
-  return tabulated(graph, shape, [value](int64_t) { return value; });
-}
-
-Expr counting(Graph& graph, int64_t count) {
-  return tabulated(graph, {count}, [](int64_t i) { return static_cast<float>(i); });
-}
-
-Expr positions_along(const Expr& x, int axis) {
-  return build::along_axis(counting(*x.graph, x.extent(axis)), axis, x.rank());
-}
-
 Value moved(std::span<const Value> parts, const std::function<Expr(std::span<const Expr>)>& move) {
   if (parts.empty()) fail("has no inputs");
   std::vector<Expr> operands;

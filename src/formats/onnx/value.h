@@ -3,24 +3,15 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <stdexcept>
 #include <string_view>
 #include <vector>
 
 #include "core/error.h"
+#include "formats/expressions.h"
+#include "formats/layer_list.h"
 #include "formats/onnx/stored_tensor.h"
-#include "graph/build.h"
 
 namespace cnnscope::onnx {
-
-using build::Expr;
-
-/// A sound node that cannot be computed. Where an Error fails the model, this skips one layer.
-/// Its message continues "layer 'name' (Operator) ...".
-class Unsupported : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 /// What a name in an ONNX graph stands for.
 struct Value {
@@ -57,13 +48,6 @@ struct Value {
 Value stored_value(Graph& graph, const StoredTensor& tensor);
 Value integer_value(Graph& graph, Shape shape, Integers values,
                     ElementType type = ElementType::int64);
-/// A constant whose values, in row-major order, are `at(0)`, `at(1)`... once they are needed.
-Expr tabulated(Graph& graph, const Shape& shape, std::function<float(int64_t)> at);
-Expr filled(Graph& graph, const Shape& shape, float value);
-/// 0, 1, ... count - 1.
-Expr counting(Graph& graph, int64_t count);
-/// Each value's position along one axis of `x`, shaped to broadcast against it.
-Expr positions_along(const Expr& x, int axis);
 
 /// Applies `move`, which only picks and places values, keeping wide integers exact.
 Value moved(std::span<const Value> parts, const std::function<Expr(std::span<const Expr>)>& move);

@@ -1,8 +1,9 @@
-#include "formats/onnx/layer_list.h"
+#include "formats/layer_list.h"
 
+#include "core/error.h"
 #include "core/input_limits.h"
 
-namespace cnnscope::onnx {
+namespace cnnscope {
 
 std::string LayerList::claim(std::string name, int position) {
   if (positions_.size() >= limits::kLayers) {
@@ -17,6 +18,18 @@ int LayerList::channel_axis(const Expr& value) const {
   if (value.view.channel_axis >= 0) return value.view.channel_axis;
   // Three axes are mostly (batch, tokens or boxes, features), whatever the convention.
   return channels_last_ || value.rank() <= 3 ? value.rank() - 1 : 1;
+}
+
+Expr LayerList::stood_in(const StandIn& stand_in, std::vector<Expr> data) const {
+  if (data.empty()) fail<UsageError>("that node has no input that depends on the model's");
+  const int channels = channel_axis(data[0]);
+  for (Expr& x : data) {
+    x = build::as_float(x);
+    if (x.rank() > 0) x = build::move_axis(x, channel_axis(x), -1);
+  }
+  Expr result = stand_in(data);
+  if (result.rank() == 0 || result.rank() != data[0].rank()) return result;
+  return build::move_axis(result, -1, channels);
 }
 
 void LayerList::add(std::string name, std::string_view type, const Expr& value, ValueId first_node,
@@ -39,4 +52,4 @@ void LayerList::mark_output(const std::string& name) {
   if (position >= 0) graph_.outputs.push_back({name, graph_.layers[position].view});
 }
 
-}  // namespace cnnscope::onnx
+}  // namespace cnnscope

@@ -1,15 +1,25 @@
 #pragma once
 
+#include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "formats/onnx/value.h"
+#include "formats/expressions.h"
+#include "graph/model_source.h"
 
-namespace cnnscope::onnx {
+namespace cnnscope {
 
-/// Lists a graph's layers and skipped layers, under distinct names.
+/// A sound node that cannot be computed. Where an Error fails the model, this skips one layer.
+/// Its message continues "layer 'name' (Operator) ...".
+class Unsupported : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Lists the layers and skipped layers of a graph of operators, under distinct names.
 class LayerList {
  public:
   /// `channels_last` is the graph's convention, for values whose channel axis nothing has shown.
@@ -24,6 +34,9 @@ class LayerList {
   /// Lists a layer among the graph's outputs, unless it was skipped.
   void mark_output(const std::string& name);
   int channel_axis(const Expr& value) const;
+  /// What a user's stand-in makes of a node's inputs that are not constants. Stand-ins are Keras
+  /// layers, so they get those channels last.
+  Expr stood_in(const StandIn& stand_in, std::vector<Expr> data) const;
 
  private:
   std::string claim(std::string name, int position);
@@ -34,4 +47,4 @@ class LayerList {
   std::unordered_map<std::string, int> positions_;
 };
 
-}  // namespace cnnscope::onnx
+}  // namespace cnnscope

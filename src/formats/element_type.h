@@ -1,11 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
 
-namespace cnnscope::onnx {
+#include "core/constant.h"
 
-/// TensorProto.DataType. Those not named here (strings, complex numbers, floats of 8 bits or
-/// fewer) cannot be read.
+namespace cnnscope {
+
+/// The types that files store numbers in, numbered as ONNX does. Those not named here (strings,
+/// complex numbers, floats of 8 bits or fewer) cannot be read.
 enum class ElementType : int32_t {
   undefined = 0,
   float32 = 1,
@@ -72,4 +77,16 @@ constexpr ElementTraits traits_of(ElementType type) {
   }
 }
 
-}  // namespace cnnscope::onnx
+/// The bytes that `count` elements take, with those of under 8 bits packed low bits first.
+int64_t stored_size(ElementType type, int64_t count);
+/// Fills `out` from little-endian elements, which need no alignment.
+void decode_elements(ElementType type, const char* bytes, std::span<float> out);
+void decode_elements(ElementType type, const char* bytes, std::span<int64_t> out);
+/// Row-major elements that `owner` keeps alive: used where they lie if they are float32, and else
+/// decoded when first read. Throws unless `bytes` are exactly as many as the shape needs.
+ConstantPtr stored_constant(ElementType type, const Shape& shape, std::string_view bytes,
+                            std::shared_ptr<const void> owner);
+/// That check alone.
+void check_stored_size(ElementType type, int64_t count, size_t bytes);
+
+}  // namespace cnnscope
