@@ -23,7 +23,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     try {
       const keras::Dialect dialect{major, major == 1, major == 1};
       keras::Network network = keras::read_network(
-          keras::Json::parse({reinterpret_cast<const char*>(data), size}), dialect);
+          keras::parse_json({reinterpret_cast<const char*>(data), size}), dialect);
       give_unit_weights(network);
       keras::settle_weights(network);
       const std::vector<InputSpec> inputs = keras::input_specs(network);

@@ -29,7 +29,21 @@ bool collect_numbers(const Json& value, std::span<const int64_t> shape, std::vec
          });
 }
 
+Json unwrapped(Json object) {
+  const std::string& wrapper = object["class_name"].text;
+  if (wrapper == "__tuple__" || wrapper == "__numpy__" || wrapper == "__tensor__" ||
+      wrapper == "TensorShape") {
+    if (object.has("items")) return object.take("items");
+    Json config = object.take("config");
+    return config.is_object() ? config.take("value") : config;
+  }
+  if (object["type"].text == "ndarray") return object.take("value");
+  return object;
+}
+
 }  // namespace
+
+Json parse_json(std::string_view text) { return Json::parse(text, unwrapped); }
 
 const Json& Config::get(std::string_view key) {
   const int index = object_->find(key);

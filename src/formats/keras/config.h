@@ -7,8 +7,8 @@
 
 #include "cnnscope/tensor.h"
 #include "core/error.h"
+#include "core/json_value.h"
 #include "core/text.h"
-#include "formats/keras/json.h"
 
 namespace cnnscope::keras {
 
@@ -50,6 +50,9 @@ class Config {
   const Json* object_;
   std::vector<bool> read_;
 };
+
+/// Keras's wrappers for tuples and arrays become plain arrays.
+Json parse_json(std::string_view text);
 
 /// Names the arguments of a Python call. `parameters` lists them in order, as in "x|input axis":
 /// an argument under any name of a parameter comes out under the first.

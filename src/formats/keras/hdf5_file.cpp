@@ -155,7 +155,7 @@ herr_t keep_references(hid_t, hid_t to, H5T_cdata_t* step, size_t, size_t, size_
 }
 
 /// Reads where an attribute's strings of variable length lie, and not the strings.
-void read_references(hid_t attribute, hid_t type, size_t width, void* references) {
+void read_heap_references(hid_t attribute, hid_t type, size_t width, void* references) {
   const Handle opaque(H5Tcreate(H5T_OPAQUE, width));
   checked(H5Tset_tag(opaque, kReferenceTag));
   [[maybe_unused]] static const herr_t once =
@@ -276,7 +276,7 @@ std::optional<std::vector<std::string>> Hdf5File::strings(const std::string& obj
   }
   std::string packed(count * width, '\0');
   if (is_variable) {
-    read_references(stored, type, width, packed.data());
+    read_heap_references(stored, type, width, packed.data());
   } else {
     checked(H5Aread(stored, type, packed.data()));
   }

@@ -45,7 +45,7 @@ std::string_view advice_for(std::string_view contents) {
 using WeightFiles = std::vector<Hdf5Ptr>;
 
 WeightFiles open_shards(const Bytes& index, const Container& container) {
-  const Json map = Json::parse(index.text()).take("weight_map");
+  const Json map = parse_json(index.text()).take("weight_map");
   if (!map.is_object()) fail("is JSON, but not a list of Keras's weight shards");
   std::set<std::string> names;
   for (const Json& entry : map.items) {
@@ -114,13 +114,13 @@ struct Saved {
 
 std::string version_in(const Container& container) {
   const std::optional<Bytes> metadata = container.find("metadata.json", true);
-  return metadata ? Json::parse(metadata->text())["keras_version"].text : "";
+  return metadata ? parse_json(metadata->text())["keras_version"].text : "";
 }
 
 Json training_in(const Hdf5File& file) {
   try {
     const std::string text = file.text("/", "training_config");
-    return text.empty() ? Json() : Json::parse(text);
+    return text.empty() ? Json() : parse_json(text);
   } catch (const Error&) {
     return {};  // no layer needs it, so a model is not refused for it
   }
@@ -131,13 +131,13 @@ Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
   Saved saved;
   if (is_zip(bytes.text())) {
     const std::unique_ptr<Container> archive = open_archive(bytes);
-    saved.model = Json::parse(archive->find("config.json", true).value_or(Bytes{}).text());
+    saved.model = parse_json(archive->find("config.json", true).value_or(Bytes{}).text());
     saved.version = version_in(*archive);
     if (needs_weights) saved.weights = weights_in_archive(*archive);
   } else if (is_json(bytes.text())) {
-    saved.model = Json::parse(bytes.text());
+    saved.model = parse_json(bytes.text());
     // json.dump(model.to_json(), file) writes the description as one string.
-    if (saved.model.is_string()) saved.model = Json::parse(saved.model.text);
+    if (saved.model.is_string()) saved.model = parse_json(saved.model.text);
     saved.version = saved.model["keras_version"].text;
     saved.backend = saved.model["backend"].text;
     if (path.filename() == "config.json" && saved.model.has("module")) {
@@ -154,7 +154,7 @@ Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
           "open the .json from model.to_json() with {}",
           option("weights", path.filename().string()));
     }
-    saved = {Json::parse(config), file->text("/", "keras_version"), file->text("/", "backend")};
+    saved = {parse_json(config), file->text("/", "keras_version"), file->text("/", "backend")};
     if (needs_weights) saved.weights = {file};
     saved.training = training_in(*file);
   }

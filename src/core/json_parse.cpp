@@ -1,11 +1,10 @@
-// The only file that includes nlohmann's parser, which is slow to compile.
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
 #include "core/input_limits.h"
-#include "formats/keras/json.h"
+#include "core/json_value.h"
 
-namespace cnnscope::keras {
+namespace cnnscope {
 namespace {
 
 /// Python's words for numbers that JSON lacks pass through the parser as strings that start so.
@@ -34,22 +33,12 @@ std::string with_python_numbers_quoted(std::string_view text) {
   return quoted;
 }
 
-Json unwrapped(Json object) {
-  const std::string& wrapper = object["class_name"].text;
-  if (wrapper == "__tuple__" || wrapper == "__numpy__" || wrapper == "__tensor__" ||
-      wrapper == "TensorShape") {
-    if (object.has("items")) return object.take("items");
-    Json config = object.take("config");
-    return config.is_object() ? config.take("value") : config;
-  }
-  if (object["type"].text == "ndarray") return object.take("value");
-  return object;
-}
-
 /// Receives the parser's events. Values wait on one stack until their container closes, so that
 /// each container is allocated once.
 class JsonBuilder {
  public:
+  explicit JsonBuilder(Json::Rewrite rewrite) : rewrite_(rewrite) {}
+
   bool null() { return push({}); }
   bool boolean(bool value) { return push(Json::boolean(value)); }
   bool number_integer(int64_t value) { return push(Json::of(static_cast<double>(value))); }
@@ -73,7 +62,7 @@ class JsonBuilder {
     Json object = Json::object();
     object.items = finish();
     object.keys = pop(keys_, keys_.size() - object.items.size());
-    return push(unwrapped(std::move(object)));
+    return push(rewrite_ ? rewrite_(std::move(object)) : std::move(object));
   }
   static bool parse_error(size_t position, const std::string& /*token*/,
                           const std::exception& /*error*/) {
@@ -112,6 +101,7 @@ class JsonBuilder {
     return pop(values_, first);
   }
 
+  Json::Rewrite rewrite_;
   std::vector<Json> values_;
   std::vector<std::string> keys_;
   std::vector<size_t> starts_;
@@ -120,7 +110,7 @@ class JsonBuilder {
 
 }  // namespace
 
-Json Json::parse(std::string_view text) {
+Json Json::parse(std::string_view text, Rewrite rewrite) {
   if (std::ssize(text) > limits::kConfigBytes) {
     fail("the model's description is past the limit of {} bytes", limits::kConfigBytes);
   }
@@ -128,9 +118,9 @@ Json Json::parse(std::string_view text) {
   if (text.find("NaN") != text.npos || text.find("Infinity") != text.npos) {
     text = quoted = with_python_numbers_quoted(text);
   }
-  JsonBuilder builder;
+  JsonBuilder builder(rewrite);
   nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
   return builder.result();
 }
 
-}  // namespace cnnscope::keras
+}  // namespace cnnscope

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace cnnscope::keras {
+namespace cnnscope {
 
 /// A value in a model's description or in a layer's SPEC. Looking up what is absent gives null, so
 /// a path can be followed without a check at each step.
@@ -12,9 +12,10 @@ struct Json {
   /// A tensor stands for one of the values that a layer is called on, by its `number`.
   enum class Kind { null, boolean, number, string, array, object, tensor };
 
-  /// Reads JSON as Python writes it, with NaN and Infinity. Keras's wrappers for tuples and arrays
-  /// become plain arrays.
-  static Json parse(std::string_view text);
+  using Rewrite = Json (*)(Json object);
+  /// Reads JSON as Python writes it, with NaN and Infinity. Each object passes through `rewrite`,
+  /// unless that is null.
+  static Json parse(std::string_view text, Rewrite rewrite);
   static Json boolean(bool value) { return {Kind::boolean, value ? 1.0 : 0.0}; }
   static Json of(double value) { return {Kind::number, value}; }
   static Json of(std::string text) { return {Kind::string, 0, std::move(text)}; }
@@ -55,4 +56,4 @@ struct Json {
   bool written_as_float = false;
 };
 
-}  // namespace cnnscope::keras
+}  // namespace cnnscope

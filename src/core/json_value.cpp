@@ -1,11 +1,11 @@
-#include "formats/keras/json.h"
+#include "core/json_value.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/error.h"
 
-namespace cnnscope::keras {
+namespace cnnscope {
 namespace {
 
 const Json& null_json() {
@@ -77,4 +77,4 @@ std::string Json::brief() const {
   return "(" + list + ")";
 }
 
-}  // namespace cnnscope::keras
+}  // namespace cnnscope
