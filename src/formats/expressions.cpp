@@ -67,10 +67,6 @@ Expr filled(Graph& graph, const Shape& shape, float value) {
   return tabulated(graph, shape, [value](int64_t) { return value; });
 }
 
-Expr counting(Graph& graph, int64_t count) {
-  return tabulated(graph, {count}, [](int64_t i) { return static_cast<float>(i); });
-}
-
 Expr positions_along(const Expr& x, int axis) {
   return build::along_axis(counting(*x.graph, x.extent(axis)), axis, x.rank());
 }

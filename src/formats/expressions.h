@@ -11,6 +11,7 @@
 // Steps that the operators of several formats are made of, written with the builder.
 namespace cnnscope {
 
+using build::counting;
 using build::Expr;
 
 // Lists of axes
@@ -30,8 +31,7 @@ int likely_channel_axis(const Shape& shape, bool from_tensorflow);
 /// A constant whose values, in row-major order, are `at(0)`, `at(1)`... once they are needed.
 Expr tabulated(Graph& graph, const Shape& shape, std::function<float(int64_t)> at);
 Expr filled(Graph& graph, const Shape& shape, float value);
-/// 0, 1, ... count - 1.
-Expr counting(Graph& graph, int64_t count);
+
 /// Each value's position along one axis of `x`, shaped to broadcast against it.
 Expr positions_along(const Expr& x, int axis);
 

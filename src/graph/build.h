@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -36,6 +37,8 @@ Expr constant(Graph& graph, ConstantPtr values);
 Expr constant(Graph& graph, Tensor values);
 /// A constant with no axes.
 Expr scalar(Graph& graph, float value);
+/// 0, 1, ... count - 1.
+Expr counting(Graph& graph, int64_t count);
 
 // Moving values
 
@@ -57,6 +60,37 @@ Expr pad(const Expr& x, const Padding& padding, PadMode mode);
 /// Applies linear maps along distinct axes: see ops/axis_map.h for gathers, repeats and more.
 Expr resample(const Expr& x, std::vector<AxisMap> maps);
 Expr resize(const Expr& x, std::span<const ResizeAxis> axes, const ResizeMethod& method);
+
+// Indices are whole numbers, and may count from the end. Those that the model computes are checked
+// as it runs, and can reach along an axis of at most 2^24.
+
+/// The indices of the `k` largest or smallest values, best first. Ties go to the lower index.
+Expr top_k_indices(const Expr& x, int64_t k, int64_t axis, bool largest = true);
+/// numpy.take, or tf.gather: the indices' axes, after the batch's, take the place of `axis`.
+Expr take(const Expr& x, const Expr& indices, int64_t axis, int64_t batch_axes = 0);
+/// numpy.take_along_axis: the other axes broadcast.
+Expr take_along_axis(const Expr& x, const Expr& indices, int64_t axis);
+/// torch.gather: the result has the indices' shape, which may be the smaller along any axis.
+Expr gather_elements(const Expr& x, const Expr& indices, int64_t axis);
+/// The indices' last axis holds coordinates on x's leading axes, after the batch's.
+Expr gather_nd(const Expr& x, const Expr& indices, int64_t batch_axes = 0);
+/// x with updates where the gather of the same name would read. They broadcast to what it would
+/// give, and replace x's values or are combined with them by add, multiply, maximum or minimum.
+Expr scatter_elements(const Expr& x, const Expr& indices, const Expr& updates, int64_t axis,
+                      std::optional<BinaryOp> combine = {});
+Expr scatter_nd(const Expr& x, const Expr& indices, const Expr& updates,
+                std::optional<BinaryOp> combine = {});
+
+struct GridSampling {
+  enum class Outside { zeros, border, reflection };
+  Filter filter = Filter::linear;
+  Outside outside = Outside::zeros;
+  /// -1 and 1 are the centres of the outer pixels, and not their edges.
+  bool align_corners = false;
+};
+/// torch's grid_sample, for an x of (batch, spatial..., channels). The grid is (batch, spatial...,
+/// coordinates), and its coordinates run from -1 to 1, with the last spatial axis's first.
+Expr grid_sample(const Expr& x, const Expr& grid, const GridSampling& sampling);
 
 // Element-wise, with broadcasting
 

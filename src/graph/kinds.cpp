@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "graph/pointwise.h"
+#include "ops/indexing.h"
 #include "ops/pooling.h"
 #include "ops/reduction.h"
 #include "ops/resample.h"
@@ -73,6 +74,7 @@ const prim::Pad* padding_of(const Node& node) { return primitive_as<prim::Pad>(n
 bool is_reshape(const Node& node) { return is_any_of<prim::Reshape>(node); }
 bool only_rearranges(const Node& node) { return is_any_of<prim::Reshape, prim::Transpose>(node); }
 bool is_resampling(const Node& node) { return is_any_of<prim::Resample>(node); }
+bool picks_by_index(const Node& node) { return is_any_of<prim::Gather>(node); }
 bool is_max_pool(const Node& node) { return is_any_of<prim::MaxPool>(node); }
 bool is_softmax(const Node& node) { return is_any_of<prim::Softmax>(node); }
 bool is_cast(const Node& node) { return is_any_of<prim::Cast>(node); }

@@ -39,6 +39,8 @@ bool moves_values(const Node& node);
 /// Scaling and shifting its first operand scales and shifts its values alike.
 bool passes_scaling(const Node& node);
 bool is_resampling(const Node& node);
+/// A gather at computed indices: operand 0 is the data, and 1 the indices.
+bool picks_by_index(const Node& node);
 bool is_max_pool(const Node& node);
 bool is_softmax(const Node& node);
 bool is_cast(const Node& node);

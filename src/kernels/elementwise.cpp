@@ -25,6 +25,10 @@ HWY_INLINE void map_values(const float* x, int64_t count, float* out, const Func
 #define CNNSCOPE_CASE(op, value, slope) \
   case UnaryOp::op:                     \
     return function.derivative ? CNNSCOPE_MAP(slope) : CNNSCOPE_MAP(value)
+// The standard library's function of the same name, one value at a time.
+#define CNNSCOPE_RARE_CASE(op, slope) \
+  case UnaryOp::op:                   \
+    return each([&](float x) { return function.derivative ? (slope) : std::op(x); })
 
 void run_unary(const UnaryFunction& function, const float* values, int64_t count, float* out) {
   const Vec a = splat(function.a);
@@ -74,12 +78,19 @@ void run_unary(const UnaryFunction& function, const float* values, int64_t count
 #else
       return function.derivative ? CNNSCOPE_MAP(zero) : CNNSCOPE_MAP(hn::Round(x));
 #endif
-    case UnaryOp::log:
-      return each([&](float x) { return function.derivative ? 1 / x : std::log(x); });
-    case UnaryOp::sin:
-      return each([&](float x) { return function.derivative ? std::cos(x) : std::sin(x); });
-    case UnaryOp::cos:
-      return each([&](float x) { return function.derivative ? -std::sin(x) : std::cos(x); });
+      CNNSCOPE_RARE_CASE(log, 1 / x);
+      CNNSCOPE_RARE_CASE(erfc, -2 * std::numbers::inv_sqrtpi_v<float> * std::exp(-x * x));
+      CNNSCOPE_RARE_CASE(sin, std::cos(x));
+      CNNSCOPE_RARE_CASE(cos, -std::sin(x));
+      CNNSCOPE_RARE_CASE(tan, 1 + std::tan(x) * std::tan(x));
+      CNNSCOPE_RARE_CASE(asin, 1 / std::sqrt((1 - x) * (1 + x)));
+      CNNSCOPE_RARE_CASE(acos, -1 / std::sqrt((1 - x) * (1 + x)));
+      CNNSCOPE_RARE_CASE(atan, 1 / (1 + x * x));
+      CNNSCOPE_RARE_CASE(sinh, std::cosh(x));
+      CNNSCOPE_RARE_CASE(cosh, std::sinh(x));
+      CNNSCOPE_RARE_CASE(asinh, 1 / std::hypot(x, 1.F));
+      CNNSCOPE_RARE_CASE(acosh, 1 / std::sqrt((x - 1) * (x + 1)));
+      CNNSCOPE_RARE_CASE(atanh, 1 / ((1 - x) * (1 + x)));
   }
 }
 
@@ -102,6 +113,11 @@ HWY_INLINE void zip_values(Operand x, Operand y, int64_t count, float* out,
 
 void run_binary(BinaryOp op, Operand left, Operand right, int64_t count, float* out) {
   const Vec one = splat(1);
+  const auto each = [&](auto scalar) {
+    for (int64_t i = 0; i < count; ++i) {
+      out[i] = scalar(left.values[left.repeated ? 0 : i], right.values[right.repeated ? 0 : i]);
+    }
+  };
   switch (op) {
     case BinaryOp::add:
       return CNNSCOPE_ZIP(x + y);
@@ -130,9 +146,9 @@ void run_binary(BinaryOp op, Operand left, Operand right, int64_t count, float* 
     case BinaryOp::power:
       if (right.repeated && right.values[0] == 2) return CNNSCOPE_ZIP(x * x);
       if (right.repeated && right.values[0] == 3) return CNNSCOPE_ZIP(x * x * x);
-      for (int64_t i = 0; i < count; ++i) {
-        out[i] = std::pow(left.values[left.repeated ? 0 : i], right.values[right.repeated ? 0 : i]);
-      }
+      return each([](float x, float y) { return std::pow(x, y); });
+    case BinaryOp::atan2:
+      return each([](float x, float y) { return std::atan2(x, y); });
   }
 }
 

@@ -17,6 +17,7 @@ enum class UnaryOp {
   softplus,
   tanh,
   erf,
+  erfc,
   exp,
   log,
   sqrt,
@@ -28,6 +29,15 @@ enum class UnaryOp {
   truncate,
   sin,
   cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  asinh,
+  acosh,
+  atanh,
 };
 
 struct UnaryFunction {
@@ -47,6 +57,7 @@ enum class BinaryOp {
   maximum,
   minimum,
   power,
+  atan2,  // the angle of the point whose height is x
   equal,
   less,
   less_equal,

@@ -129,6 +129,9 @@ std::optional<ValueId> Binary::gradient(Backward& backward, int input) const {
                      times(times(g, backward.output),
                            backward.apply<Unary>({x}, UnaryFunction{UnaryOp::log})),
                      apply(less, backward.scalar(0), x));
+      case atan2:
+        return apply(divide, times(g, first ? y : negated(x)),
+                     apply(add, times(x, x), times(y, y)));
       case prelu: {
         const ValueId positive = apply(less, backward.scalar(0), x);
         const ValueId leaked = times(apply(keep_unless, g, positive), first ? y : x);

@@ -99,8 +99,9 @@ void check_elementwise_gradients(GradientCheck& check) {
   }
   for (const UnaryOp op : {log, sqrt})
     check({{2, 20}}, [&](auto x) { return unary(x[0] + 1, {op}); });
-  for (const BinaryOp op : {BinaryOp::add, BinaryOp::subtract, BinaryOp::multiply,
-                            BinaryOp::maximum, BinaryOp::minimum, BinaryOp::prelu}) {
+  for (const BinaryOp op :
+       {BinaryOp::add, BinaryOp::subtract, BinaryOp::multiply, BinaryOp::maximum, BinaryOp::minimum,
+        BinaryOp::prelu, BinaryOp::atan2}) {
     check({{2, 1, 5}, {3, 5}}, [&](auto x) { return binary(op, x[0], x[1]); });
   }
   check({{2, 9}, {9}}, [](auto x) { return x[0] / (x[1] + 1); });
@@ -129,6 +130,30 @@ void check_movement_gradients(GradientCheck& check) {
   check({{3, 7}}, [](auto x) { return log_softmax(x[0], 1); });
   check({{3, 7}}, [](auto x) { return standardize(x[0], {1}, 0.01F); });
   check({{2, 3, 4}, {4, 5}}, [](auto x) { return matmul(x[0], x[1]); });
+}
+
+void check_indexing_gradients(GradientCheck& check) {
+  using namespace build;
+  const auto best = [](const Expr& x) { return top_k_indices(x, 3, 1); };
+  check({{2, 6}}, [&](auto x) { return take_along_axis(x[0], best(x[0]), 1); });
+  check({{2, 6}}, [&](auto x) { return take(x[0], best(x[0]), 1); });
+  check({{2, 6}, {2, 3}}, [&](auto x) { return scatter_elements(x[0], best(x[0]), x[1], 1); });
+  for (const BinaryOp op :
+       {BinaryOp::add, BinaryOp::multiply, BinaryOp::maximum, BinaryOp::minimum}) {
+    check({{2, 6}, {2, 9}}, [&](auto x) {
+      const Expr thrice =
+          concatenate(std::vector(3, top_k_indices(x[0], 3, 1, op != BinaryOp::maximum)), 1);
+      return scatter_elements(x[0] * 4, thrice, x[1] * 4, 1, op);
+    });
+  }
+  using enum GridSampling::Outside;
+  for (const Filter filter : {Filter::linear, Filter::cubic}) {
+    for (const auto outside : {zeros, border, reflection}) {
+      check({{2, 4, 5, 2}, {2, 3, 5, 2}}, [&](auto x) {
+        return grid_sample(x[0], x[1], {filter, outside});
+      });
+    }
+  }
 }
 
 void check_window_gradients(GradientCheck& check) {
@@ -174,6 +199,7 @@ TEST(Gradients, EveryPrimitiveHasOneThatMatchesItsValues) {
   GradientCheck check;
   check_elementwise_gradients(check);
   check_movement_gradients(check);
+  check_indexing_gradients(check);
   check_window_gradients(check);
   EXPECT_EQ(check.covered, declared_primitives()) << "a new primitive needs a case here";
 }

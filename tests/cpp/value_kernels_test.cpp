@@ -45,7 +45,17 @@ double plain_unary(const UnaryFunction& f, double x) {
                                             {round, std::nearbyint(x)},
                                             {truncate, std::trunc(x)},
                                             {sin, std::sin(x)},
-                                            {cos, std::cos(x)}};
+                                            {cos, std::cos(x)},
+                                            {erfc, std::erfc(x)},
+                                            {tan, std::tan(x)},
+                                            {asin, std::asin(x)},
+                                            {acos, std::acos(x)},
+                                            {atan, std::atan(x)},
+                                            {sinh, std::sinh(x)},
+                                            {cosh, std::cosh(x)},
+                                            {asinh, std::asinh(x)},
+                                            {acosh, std::acosh(x)},
+                                            {atanh, std::atanh(x)}};
   return values.at(f.op);
 }
 
@@ -66,7 +76,7 @@ TEST(Unary, ValuesAndSlopesMatchTheStandardLibrary) {
   std::vector<float> all = ordinary;
   all.insert(all.end(), {0, 1e-6F, 0.5F, 2.5F, 88.5F, 100, -100, 1e10F, -1e10F, kInfinity,
                          -kInfinity, std::nanf("")});
-  for (int op = 0; op <= static_cast<int>(UnaryOp::cos); ++op) {
+  for (int op = 0; op <= static_cast<int>(UnaryOp::atanh); ++op) {
     SCOPED_TRACE(op);
     const UnaryFunction f{static_cast<UnaryOp>(op), 0.2F, 1.5F};
     std::vector<float> values;
@@ -74,15 +84,15 @@ TEST(Unary, ValuesAndSlopesMatchTheStandardLibrary) {
     values.reserve(all.size());
     slopes.reserve(ordinary.size());
     for (const double x : all) values.push_back(plain_unary(f, x));
-    for (const double x : ordinary) {
-      slopes.push_back(f.op == UnaryOp::log
-                           ? 1 / x
-                           : (plain_unary(f, x + 1e-6) - plain_unary(f, x - 1e-6)) / 2e-6);
+    std::vector<float> defined = ordinary;
+    std::erase_if(defined, [&](float x) { return std::isnan(plain_unary(f, x)); });
+    for (const double x : defined) {
+      slopes.push_back((plain_unary(f, x + 1e-6) - plain_unary(f, x - 1e-6)) / 2e-6);
     }
     on_every_target([&] {
       const Tensor x({std::ssize(all)}, all);
       expect_each_near(evaluate(prim::Unary(f), {&x, 1}), x, values, 2e-6);
-      const Tensor smooth({std::ssize(ordinary)}, ordinary);
+      const Tensor smooth({std::ssize(defined)}, defined);
       expect_each_near(evaluate(prim::Unary({f.op, f.a, f.b, true}), {&smooth, 1}), smooth, slopes,
                        2e-5);
     });
@@ -102,7 +112,7 @@ float broadcast_value(const Tensor& x, Shape at) {
 }
 
 TEST(Binary, BroadcastsAsPlainLoopsDo) {
-  for (unsigned seed = 0; seed < 52; ++seed) {
+  for (unsigned seed = 0; seed < 56; ++seed) {
     Random random(seed);
     const Shape full = random_shape(random);
     std::vector<Tensor> operands;
@@ -112,7 +122,7 @@ TEST(Binary, BroadcastsAsPlainLoopsDo) {
       for (float& value : operands.emplace_back(random.tensor(shape)).values())
         value = std::round(value * 2);
     }
-    const unsigned op = seed % 13;
+    const unsigned op = seed % 14;
     Tensor want(broadcast_shapes(operands[0].shape(), operands[1].shape()));
     for_each_position(want.shape(), [&](const Shape& at) {
       const float x = broadcast_value(operands[0], at);
@@ -124,6 +134,7 @@ TEST(Binary, BroadcastsAsPlainLoopsDo) {
                                std::max(x, y),
                                std::min(x, y),
                                std::pow(x, y),
+                               std::atan2(x, y),
                                x == y ? 1.F : 0,
                                x < y ? 1.F : 0,
                                x <= y ? 1.F : 0,

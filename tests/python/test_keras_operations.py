@@ -36,6 +36,7 @@ def test_keras_ops(tmp_path):
     of_one += " silu hard_silu hard_sigmoid hard_tanh leaky_relu softplus softsign log_sigmoid"
     of_one += " softmax log_softmax stop_gradient copy normalize tanh_shrink soft_shrink glu"
     of_one += " hard_shrink squareplus sparse_plus sparse_sigmoid sparsemax"
+    of_one += " erfc arctan sinh cosh arcsinh"
     outputs = python_operators(x, y)
     outputs += [getattr(ops, name)(x) for name in of_one.split()]
     outputs += [getattr(ops, name)(positive) for name in ("sqrt", "rsqrt", "log", "reciprocal")]
@@ -71,6 +72,13 @@ def test_keras_ops(tmp_path):
         ops.flip(x, 2),
         ops.roll(x, (2, -1), (1, 2)),
         ops.take(x, [2, 1, 0], axis=-1),
+        *ops.top_k(x, 3),
+        ops.take(x, ops.argmax(y[:, 0], axis=1), axis=1),
+        ops.take_along_axis(x, ops.top_k(y, 3)[1], axis=-1),
+        ops.take_along_axis(x, ops.argmax(y[..., :1], axis=2, keepdims=True), axis=2),
+        ops.arctan2(x, y),
+        ops.arccosh(positive + 1),
+        *(f(ops.tanh(x) * 0.9) for f in (ops.arcsin, ops.arccos, ops.arctanh, ops.tan)),
         ops.slice(x, (0, 1, 0, 2), (2, 3, 4, 2)),
         ops.broadcast_to(x[:, :1], (2, 3, 4, 8)),
         ops.image.resize(x, (9, 3)),
@@ -85,6 +93,8 @@ def test_tensorflow_functions(tmp_path):
     size = tf.shape(x)
     outputs = python_operators(x, y)
     for name in ("exp", "sin", "cos", "erf", "sign", "floor", "ceil", "round", "tanh", "sigmoid"):
+        outputs.append(getattr(tf.math, name)(x))
+    for name in ("erfc", "atan", "sinh", "cosh", "asinh"):
         outputs.append(getattr(tf.math, name)(x))
     for name in [
         "relu",
@@ -130,6 +140,13 @@ def test_tensorflow_functions(tmp_path):
         tf.reverse(x, [2]),
         tf.roll(x, 2, 1),
         tf.gather(x, [2, 1, 0], axis=-1),
+        *tf.math.top_k(x, 3),
+        tf.gather(x, tf.math.top_k(y, 3)[1], batch_dims=3),
+        tf.gather(x, tf.argmax(y[:, 0], axis=1), batch_dims=1, axis=2),
+        tf.gather_nd(x, tf.argmax(y[..., :2], axis=2), batch_dims=1),
+        tf.math.atan2(x, y),
+        tf.math.acosh(positive + 1),
+        *(f(tf.tanh(x) * 0.9) for f in (tf.asin, tf.acos, tf.atanh, tf.tan)),
         tf.slice(x, (0, 1, 0, 2), (-1, 3, 4, 2)),
         tf.strided_slice(x, (0, 1), (0, 5), (1, 2), end_mask=1),
         tf.nn.depth_to_space(x, 2),

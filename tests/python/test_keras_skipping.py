@@ -107,10 +107,9 @@ def test_what_is_not_understood_is_never_ignored(layer, cause, tmp_path):
 def test_no_stand_in_is_offered_where_none_can_help(version, tmp_path):
     keras = framework(version)
     x = keras.Input((4, 3))
-    best = (keras.ops if version == "keras" else framework("tensorflow").math).top_k(x, 2)[0]
-    keras.Model(x, [keras.layers.LSTM(2)(x), best, keras.layers.ReLU()(x)]).save(
-        tmp_path / "m.keras"
-    )
+    odd = (keras.ops if version == "keras" else framework("tensorflow").math).cumprod(x, 1)
+    outputs = [keras.layers.Discretization([0.0])(x), odd, keras.layers.ReLU()(x)]
+    keras.Model(x, outputs).save(tmp_path / "m.keras")
     skipped = cnnscope.load(tmp_path / "m.keras").run(X[0, :1, :4, :3]).skipped
     assert len(skipped) == 2
     assert not any("Rescaling" in reason for reason in skipped.values())

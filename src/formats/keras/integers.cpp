@@ -13,6 +13,7 @@ namespace {
 constexpr std::string_view kPicking =
     "Reshape Flatten Permute RepeatVector Concatenate Stack ExpandDims Squeeze Transpose Swapaxes "
     "Moveaxis BroadcastTo Pad Tile Repeat Flip Roll GetItem Slice Split Unstack Take "
+    "TakeAlongAxis tf.gather_nd "
     "tf.strided_slice tf.split tf.gather tf.nn.depth_to_space tf.nn.space_to_depth Identity Copy "
     "Dropout ZeroPadding1D ZeroPadding2D ZeroPadding3D Cropping1D Cropping2D Cropping3D "
     "MaxPooling1D MaxPooling2D MaxPooling3D GlobalMaxPooling1D "

@@ -95,13 +95,26 @@ Expr unstack(const Expr& x, Call& call) {
 
 Expr gather(const Expr& x, Call& call) {
   call.ignore("validate_indices");
-  call.require_off("batch_dims");
-  const int axis = normalized_axis(call.one_computed("axis", 0), x.rank());
-  const Shape picked = call.tensor("indices").shape();
-  Shape shape = x.shape();
-  shape.insert(shape.erase(shape.begin() + axis), picked.begin(), picked.end());
-  const AxisMap map = gather_map(axis, x.extent(axis), call.computed("indices"));
-  return build::reshape(build::resample(x, {map}), shape);
+  const Expr indices = call.tensor("indices");
+  int64_t batch_axes = call.integer("batch_dims", 0);
+  if (batch_axes < 0) batch_axes += indices.rank();
+  return build::take(x, indices, call.one_computed("axis", batch_axes), batch_axes);
+}
+
+Expr take_along_axis(const Expr& x, Call& call) {
+  const Expr data = call.given("axis") ? x : build::reshape(x, {-1});
+  return build::take_along_axis(data, call.tensor("indices"), call.one_computed("axis", 0));
+}
+
+Expr gather_nd(const Expr& x, Call& call) {
+  if (!call.get("bad_indices_policy").text.empty()) call.reject("bad_indices_policy");
+  return build::gather_nd(x, call.tensor("indices"), call.integer("batch_dims", 0));
+}
+
+Expr top_k(const Expr& x, Call& call) {
+  call.ignore("sorted index_type is_stable");
+  const Expr indices = build::top_k_indices(x, call.one_computed("k", 1), -1);
+  return several({build::take_along_axis(x, indices, -1), indices}, call);
 }
 
 }  // namespace
@@ -116,6 +129,9 @@ std::span<const OperationRow> indexing_operations() {
       {"raw.Split", "axis x sizes|num_split", split},
       {"Unstack tf.unstack raw.Unpack", "x|value num axis", unstack},
       {"tf.gather raw.GatherV2", "x|params indices axis", gather},
+      {"tf.gather_nd raw.GatherNd", "x|params indices", gather_nd},
+      {"TakeAlongAxis", "x indices axis", take_along_axis},
+      {"TopK tf.math.top_k tf.nn.top_k raw.TopKV2", "x|input k sorted", top_k},
       {"Take", "x indices axis",
        [](const Expr& x, Call& call) {
          return gather(call.given("axis") ? x : build::reshape(x, {-1}), call);

@@ -122,10 +122,6 @@ Results absolute(Call& call) {
 
 Results reciprocal(Call& call) { return 1 / call.input(0); }
 
-Results tangent(Call& call) {
-  return build::unary(call.input(0), {UnaryOp::sin}) / build::unary(call.input(0), {UnaryOp::cos});
-}
-
 Results logical_not(Call& call) { return 1 - call.input(0); }
 
 Results logical_xor(Call& call) { return 1 - comparison<BinaryOp::equal>(call)[0].expr; }
@@ -154,10 +150,17 @@ Results where(Call& call) {
 constexpr std::string_view kOldBroadcast = "axis broadcast";
 constexpr Operator kArithmeticOperators[] = {
     {"Abs", absolute},
+    {"Acos", plain<UnaryOp::acos>},
+    {"Acosh", plain<UnaryOp::acosh>},
     {"Add", arithmetic<BinaryOp::add>, kOldBroadcast},
     {"And", comparison<BinaryOp::minimum>, kOldBroadcast},
+    {"Asin", plain<UnaryOp::asin>},
+    {"Asinh", plain<UnaryOp::asinh>},
+    {"Atan", plain<UnaryOp::atan>},
+    {"Atanh", plain<UnaryOp::atanh>},
     {"Ceil", plain<UnaryOp::ceil>},
     {"Cos", plain<UnaryOp::cos>},
+    {"Cosh", plain<UnaryOp::cosh>},
     {"Div", arithmetic<BinaryOp::divide>, kOldBroadcast},
     {"Equal", comparison<BinaryOp::equal>, kOldBroadcast},
     {"Erf", plain<UnaryOp::erf>},
@@ -183,10 +186,11 @@ constexpr Operator kArithmeticOperators[] = {
     {"Round", plain<UnaryOp::round>},
     {"Sign", plain<UnaryOp::sign>},
     {"Sin", plain<UnaryOp::sin>},
+    {"Sinh", plain<UnaryOp::sinh>},
     {"Sqrt", plain<UnaryOp::sqrt>},
     {"Sub", arithmetic<BinaryOp::subtract>, kOldBroadcast},
     {"Sum", variadic<BinaryOp::add>},
-    {"Tan", tangent},
+    {"Tan", plain<UnaryOp::tan>},
     {"Where", where},
     {"Xor", logical_xor, kOldBroadcast},
 };
