@@ -22,6 +22,8 @@ inline constexpr int64_t kConfigValues = 4'000'000;
 
 inline constexpr int kGraphNodes = 1'000'000;
 inline constexpr int kLayers = 100'000;
+/// Of a recurrent layer. Each takes about thirty nodes.
+inline constexpr int kRecurrentSteps = 4096;
 /// The tallies of all of a scan's channels.
 inline constexpr int64_t kScanBytes = int64_t{4} << 30;
 inline constexpr int kModelInputs = 1024;

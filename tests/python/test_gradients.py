@@ -37,6 +37,7 @@ LAYERS = [
     (IMAGE, "ops.where(x > 0, ops.sqrt(ops.abs(x) + 1), ops.power(ops.exp(x), x))"),
     (IMAGE, "ops.prod(x, axis=3) + ops.min(x, axis=3) + ops.log(ops.sum(x * x, axis=3))"),
     (SEQUENCE, "Dot(2)([x, Dense(4)(x)])"),
+    (SEQUENCE, "GRU(3)(Bidirectional(LSTM(5, return_sequences=True))(x))"),
     ((4,), "RepeatVector(3)(x)"),
 ]
 RECTIFIERS = ["relu", "relu6", "leaky_relu", "elu", "selu", "silu", "hard_silu", "gelu", "mish"]

@@ -90,7 +90,7 @@ def test_custom_class_under_a_built_in_name(tmp_path):
         (entry("Activation", "odd", activation="hard_swish"), "hard_swish"),
         (entry("Dense", "odd", units=2, dtype="int8_from_float32"), "quantised"),
         (entry("Reshape", "odd"), "target_shape"),
-        (entry("LSTM", "odd", units=2), "LSTM"),
+        (entry("Hashing", "odd", num_bins=2), "Hashing"),
         (entry("Reshape", "odd", target_shape=[1] * 7 + [96]), "limit of 8 axes"),
         (entry("MaxPooling2D", "odd", pool_size=[9, 9]), "does not fit"),
     ],

@@ -27,13 +27,13 @@ bool is_all_null(const Json& value) {
 
 }  // namespace
 
-std::vector<Expr> Call::inputs() {
+std::vector<Expr> Call::inputs(std::string_view key) {
   took_list_ = true;
-  const Json& first = get("x");
+  const Json& first = get(key);
   std::vector<Expr> parts;
-  if (!first.is_array() && !first.is_object()) return {tensor("x")};
-  for (const Json* item : first.ordered_items()) parts.push_back(tensor(*item, "x"));
-  if (parts.empty()) reject("x");
+  if (!first.is_array() && !first.is_object()) return {tensor(key)};
+  for (const Json* item : first.ordered_items()) parts.push_back(tensor(*item, key));
+  if (parts.empty()) reject(key);
   return parts;
 }
 
@@ -156,12 +156,24 @@ Forward Setup::inner_layer(std::string_view key) {
   return read_layer(get(key), dialect, recipe_, fmt::format("{}{}/", folder_, key));
 }
 
-Forward Setup::activation() {
-  const Json& value = get("activation");
-  if (value.is_object() && value["class_name"].text != "function") return inner_layer("activation");
+Setup Setup::inner_setup(std::string_view key, std::string_view folder, std::string_view classes) {
+  const Json& inner = get(key);
+  const std::string& name = inner["class_name"].text;
+  if (!is_one_of(name, classes) || !is_keras_own(inner)) {
+    fail<Unsupported>("holds a custom or unsupported class ({})", name);
+  }
+  return {inner["config"], dialect, name, recipe_, folder_ + std::string(folder)};
+}
+
+Forward Setup::activation(std::string_view key, std::string_view fallback) {
+  const Json& value = get(key);
+  if (value.is_object() && value["class_name"].text != "function") return inner_layer(key);
   const Json& name = value.is_object() ? value["config"] : value;
   const bool foreign = value.is_object() && !is_keras_own(value);
-  const OperationRow* row = find_activation(value.is_null() ? "linear" : name.text, dialect);
+  const OperationRow* row = find_activation(!has(key)         ? fallback
+                                            : value.is_null() ? "linear"
+                                                              : std::string_view(name.text),
+                                            dialect);
   if (!row || foreign) {
     fail<Unsupported>("has the activation {}, which is not one of Keras's own", name.brief());
   }

@@ -52,8 +52,8 @@ class Call : public Config {
   Call(Graph& graph, const Dialect& dialect, const Json& arguments, std::span<const Expr> tensors)
       : Config(arguments), graph(graph), dialect(dialect), tensors_(tensors) {}
 
-  /// The tensors in "x", for a layer that takes a list.
-  std::vector<Expr> inputs();
+  /// The tensors in an argument that may be a list.
+  std::vector<Expr> inputs(std::string_view key = "x");
   /// An argument that is a tensor, a number, or a list of those.
   Expr tensor(std::string_view key);
   /// Like integers(), for an argument that may have been computed from shapes. Lists are flattened.
@@ -130,8 +130,10 @@ class Setup : public Config {
   void needs_floats() { recipe_.needs_floats = true; }
   /// Reads a setting that is itself a layer.
   Forward inner_layer(std::string_view key);
-  /// Reads the setting "activation".
-  Forward activation();
+  /// The settings of a layer in this one, for the caller to read. It must be one of `classes`.
+  Setup inner_setup(std::string_view key, std::string_view folder, std::string_view classes);
+  /// Reads a setting that names an activation.
+  Forward activation(std::string_view key = "activation", std::string_view fallback = "linear");
 
   const Dialect& dialect;
   std::string_view type;

@@ -29,7 +29,7 @@ bool is_model(const Json& serialized) {
            is_keras_own(serialized)));
 }
 
-constexpr std::string_view kLayerCallParameters = "x|inputs|query|data value key";
+constexpr std::string_view kLayerCallParameters = "x|inputs|query|data|sequences value key";
 
 Network read_model(const Json& model, const Dialect& dialect, int depth);
 

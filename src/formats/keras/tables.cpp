@@ -18,6 +18,7 @@ constexpr LayerFamily kLayerFamilies[] = {
     {"Convolution", convolution_layers},
     {"Pooling", pooling_layers},
     {"Dense and attention", dense_layers},
+    {"Recurrent", recurrent_layers},
     {"Normalisation", normalization_layers},
     {"Activation layers", activation_layers},
     {"Reshaping", reshaping_layers},

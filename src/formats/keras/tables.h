@@ -34,6 +34,7 @@ Expr plain_function(const Expr& x, Call& /*call*/) {
 std::span<const LayerRow> convolution_layers();
 std::span<const LayerRow> pooling_layers();
 std::span<const LayerRow> dense_layers();
+std::span<const LayerRow> recurrent_layers();
 std::span<const LayerRow> normalization_layers();
 std::span<const LayerRow> activation_layers();
 std::span<const LayerRow> reshaping_layers();

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "core/shape.h"
+#include "core/text.h"
 #include "formats/onnx/operators.h"
 
 namespace cnnscope::onnx {
@@ -51,6 +52,16 @@ Results thresholded_relu(Call& call) {
   return zero_unless(x, above(x, call.number("alpha", 1)));
 }
 
+Results affine(Call& call) {
+  return call.input(0) * call.number("alpha", 1) + call.number("beta", 0);
+}
+
+template <UnaryOp op>
+Results scaled_function(Call& call) {
+  return build::unary(call.input(0) * call.attribute<float>("beta"), {op}) *
+         call.attribute<float>("alpha");
+}
+
 Results shrink(Call& call) {
   const Expr x = call.input(0);
   const Expr shrunk = x - build::unary(x, {UnaryOp::sign}) * call.number("bias", 0);
@@ -90,8 +101,9 @@ Results across_axis(Call& call) {
 }
 
 constexpr Operator kActivationOperators[] = {
+    {"Affine", affine, "alpha beta"},
     {"Celu", celu, "alpha"},
-    {"Clip", clip, "max min"},
+    {"Clip", clip, "min max"},
     {"Elu", elu, "alpha"},
     {"Gelu", gelu, "approximate"},
     {"HardSigmoid", hard_sigmoid, "alpha beta"},
@@ -101,7 +113,9 @@ constexpr Operator kActivationOperators[] = {
     {"LogSoftmax", across_axis<build::log_softmax>, "axis"},
     {"Mish", plain<UnaryOp::mish>},
     {"PRelu", prelu},
+    {"ParametricSoftplus", scaled_function<UnaryOp::softplus>, "alpha beta"},
     {"Relu", relu},
+    {"ScaledTanh", scaled_function<UnaryOp::tanh>, "alpha beta"},
     {"Selu", selu, "alpha gamma"},
     {"Shrink", shrink, "bias lambd"},
     {"Sigmoid", plain<UnaryOp::sigmoid>},
@@ -113,8 +127,34 @@ constexpr Operator kActivationOperators[] = {
     {"ThresholdedRelu", thresholded_relu, "alpha"},
 };
 
+const Operator& activation_named(std::string_view name) {
+  const auto* row = std::ranges::find(kActivationOperators, name, &Operator::name);
+  if (row == std::end(kActivationOperators) ||
+      is_one_of(name, "Gelu Hardmax LogSoftmax PRelu Softmax")) {
+    fail<Unsupported>("has the activation '{}', which is not supported", name);
+  }
+  return *row;
+}
+
 }  // namespace
 
 std::span<const Operator> activation_operators() { return kActivationOperators; }
+
+std::vector<std::string_view> activation_parameters(std::string_view name) {
+  return words(activation_named(name).attributes);
+}
+
+Expr activated(const Expr& x, std::string_view name, const Floats& parameters) {
+  const std::vector<std::string_view> names = activation_parameters(name);
+  if (parameters.size() > names.size()) check_length(name, parameters.size(), names.size());
+  NodeProto node;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    node.attributes.push_back({.name = names[i], .value = parameters[i]});
+  }
+  const Value value(x, ElementType::float32);
+  const Value* const inputs[] = {&value};
+  Call call(*x.graph, node, inputs, 0);
+  return activation_named(name).lower(call)[0].expr;
+}
 
 }  // namespace cnnscope::onnx

@@ -24,9 +24,23 @@ constexpr std::string_view kWindowed[] = {"Conv",
                                           "InstanceNormalization",
                                           "SpaceToDepth"};
 /// These leave every axis where it is.
-constexpr std::string_view kInPlace[] = {
-    "Add",    "Sub", "Mul",   "Div",      "Cast",   "Clip",  "Identity",       "Relu",
-    "Concat", "Pad", "Slice", "Upsample", "Resize", "Split", "QuantizeLinear", "DequantizeLinear"};
+constexpr std::string_view kInPlace[] = {"Add",
+                                         "Sub",
+                                         "Mul",
+                                         "Div",
+                                         "Cast",
+                                         "Clip",
+                                         "Identity",
+                                         "Relu",
+                                         "Concat",
+                                         "Pad",
+                                         "Slice",
+                                         "Upsample",
+                                         "Resize",
+                                         "Split",
+                                         "QuantizeLinear",
+                                         "DequantizeLinear",
+                                         "ImageScaler"};
 
 template <class Kind>
 const Kind* attribute_if(const NodeProto& node, std::string_view name) {

@@ -133,6 +133,7 @@ class ModelParser {
     int kind = 0;
     Floats floats;
     Integers integers;
+    Names texts;
     for (Fields fields(message); fields.next();) {
       switch (fields.tag_and_type()) {
         case bytes_field(1):
@@ -163,6 +164,9 @@ class ModelParser {
         case bytes_field(8):
           fields.get_integers([&](int64_t value) { integers.push_back(value); });
           break;
+        case bytes_field(9):
+          texts.push_back(counted(fields));
+          break;
         case varint_field(20):
           kind = fields.get_enum();
           break;
@@ -180,6 +184,7 @@ class ModelParser {
     if (kind == 3 && unset) attribute.value = std::string_view();
     if (kind == 6 || !floats.empty()) attribute.value = std::move(floats);
     if (kind == 7 || !integers.empty()) attribute.value = std::move(integers);
+    if (kind == 8 || !texts.empty()) attribute.value = std::move(texts);
     return attribute;
   }
 

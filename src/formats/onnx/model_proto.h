@@ -23,8 +23,8 @@ struct Attribute {
   /// Inside a function: the caller's attribute that supplies the value.
   std::string_view reference;
   /// Empty for a kind that no supported operator takes.
-  std::variant<std::monostate, float, int64_t, std::string_view, Floats, Integers, StoredTensor,
-               Subgraph>
+  std::variant<std::monostate, float, int64_t, std::string_view, Floats, Integers, Names,
+               StoredTensor, Subgraph>
       value;
 };
 using Attributes = std::vector<Attribute>;

@@ -97,9 +97,18 @@ Results local_response_normalization(Call& call) {
                              call.number("beta", 0.75F), call.number("bias", 1));
 }
 
+/// From early Core ML and Caffe converters, which put it first.
+Results image_scaler(Call& call) {
+  const Expr x = call.input(0) * call.number("scale", 1);
+  const Floats bias = call.attribute("bias", Floats());
+  if (bias.empty()) return x;
+  return x + per_channel(build::constant(call.graph, Tensor({std::ssize(bias)}, bias)), x);
+}
+
 constexpr Operator kNormalizationOperators[] = {
     {"BatchNormalization", batch_normalization, "epsilon is_test momentum spatial training_mode"},
     {"GroupNormalization", group_normalization, "epsilon num_groups stash_type"},
+    {"ImageScaler", image_scaler, "bias scale"},
     {"InstanceNormalization", instance_normalization, "epsilon"},
     {"LRN", local_response_normalization, "alpha beta bias size"},
     {"LayerNormalization", layer_normalization, "axis epsilon stash_type"},

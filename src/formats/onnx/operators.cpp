@@ -17,6 +17,7 @@ constexpr std::pair<std::string_view, std::span<const Operator> (*)()> kFamilies
     {"Arithmetic and logic", arithmetic_operators},
     {"Matrices", matrix_operators},
     {"Attention", attention_operators},
+    {"Recurrent", recurrent_operators},
     {"Reductions", reduction_operators},
     {"Shapes and sequences", shape_operators},
     {"Indexing", indexing_operators},

@@ -33,6 +33,7 @@ std::span<const Operator> indexing_operators();
 std::span<const Operator> matrix_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> quantization_operators();
+std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resizing_operators();
 std::span<const Operator> shape_operators();
@@ -47,6 +48,11 @@ template <UnaryOp op>
 Results plain(Call& call) {
   return build::unary(call.input(0), {op});
 }
+
+/// The attributes of an element-wise activation, in the order in which other operators list them.
+std::vector<std::string_view> activation_parameters(std::string_view name);
+/// Applies the activation that an attribute names. Parameters that are left out take its defaults.
+Expr activated(const Expr& x, std::string_view name, const Floats& parameters);
 
 inline constexpr std::string_view kConvAttributes =
     "auto_pad dilations group kernel_shape pads strides";
