@@ -57,6 +57,18 @@ int64_t Call::integer_input(size_t i) const {
   return values[0];
 }
 
+const GraphProto& Call::branch() const {
+  return *attribute<Subgraph>(scalar_input(0) != 0 ? "then_branch" : "else_branch");
+}
+
+void Call::settle_type(Value& result) const {
+  for (const Value* input : inputs_) {
+    if (!input) continue;
+    if (result.type == ElementType::undefined && result.expr.graph) result.type = input->type;
+    if (result.is_integer() && result.switch_range == 0) result.switch_range = input->switch_range;
+  }
+}
+
 int Call::axis(int64_t fallback, int rank) const {
   return normalized_axis(integer("axis", fallback), rank);
 }

@@ -63,6 +63,11 @@ class Call {
   /// A list that was an attribute in early opsets and is input `i` in later ones.
   std::optional<Integers> list(std::string_view name, size_t i) const;
 
+  /// The branch that an If takes.
+  const GraphProto& branch() const;
+  /// Gives a result whatever its operator left to be taken from the inputs: see Value.
+  void settle_type(Value& result) const;
+
   /// The meaning of a text attribute. The first choice is the default.
   template <class Meaning>
   Meaning choice(std::string_view name,

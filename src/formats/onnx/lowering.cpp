@@ -4,6 +4,7 @@
 
 #include "core/input_limits.h"
 #include "formats/layer_list.h"
+#include "formats/onnx/candidates.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/replacements.h"
 #include "formats/onnx/scope.h"
@@ -43,6 +44,7 @@ class Lowering {
       layers_.mark_output(name);
     }
     replacements_.check_all_found();
+    graph_.candidates = find_candidates(model_.graph, scope, graph_);
     return std::move(graph_);
   }
 
@@ -128,11 +130,7 @@ class Lowering {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (!call.has_output(i) || replacements_.gave(node.outputs[i], scope)) continue;
       Value& value = results[i];
-      for (const Value* input : inputs) {
-        if (!input) continue;
-        if (value.type == ElementType::undefined && value.expr.graph) value.type = input->type;
-        if (value.is_integer() && value.switch_range == 0) value.switch_range = input->switch_range;
-      }
+      call.settle_type(value);
       const bool is_data = value.is_data();
       value.weights.clear();
       if (!is_data) {
@@ -155,9 +153,7 @@ class Lowering {
 
   void run_branch(const NodeProto& node, std::span<const Value* const> inputs, Scope& scope) {
     const Call call(graph_, node, inputs, scope.opset);
-    const Subgraph branch = within(place_of(node, scope), [&] {
-      return call.attribute<Subgraph>(call.scalar_input(0) != 0 ? "then_branch" : "else_branch");
-    });
+    const GraphProto* branch = within(place_of(node, scope), [&] { return &call.branch(); });
     Scope inner{scope.opset, scope.depth + 1, &scope, scope.arguments, scope.prefix};
     run_inline(node, *branch, inner, scope);
   }
