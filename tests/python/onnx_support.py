@@ -36,9 +36,10 @@ def graph_of(nodes, inputs=(), outputs=None, **stored):
 
 def model_of(nodes, shape, opset=19, outputs=None, functions=(), **stored):
     """A model with one input, x."""
+    versions = {"": opset, "custom": 1, "com.microsoft": 1}
     return helper.make_model(
         graph_of(nodes, {"x": shape}, outputs, **stored),
-        opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid("custom", 1)],
+        opset_imports=[helper.make_opsetid(*pair) for pair in versions.items()],
         functions=functions,
         ir_version=10,
     )

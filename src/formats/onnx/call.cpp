@@ -40,6 +40,14 @@ std::vector<Value> Call::all_values() {
   return values;
 }
 
+std::vector<Value> Call::first_inputs(size_t count) const {
+  std::vector<Value> values(count);
+  for (size_t i = 0; i < count; ++i) {
+    if (has_input(i)) values[i] = setting(i);
+  }
+  return values;
+}
+
 const std::vector<Value>& Call::sequence(size_t i) const {
   if (!any_input(i).sequence) fail("input {} is not a sequence", i + 1);
   return *any_input(i).sequence;
@@ -55,6 +63,12 @@ int64_t Call::integer_input(size_t i) const {
   const Integers values = setting(i).integers();
   check_length("a scalar input", values.size(), 1);
   return values[0];
+}
+
+void Call::refuse_inputs(std::initializer_list<size_t> inputs, std::string_view what) const {
+  for (const size_t i : inputs) {
+    if (has_input(i)) fail<Unsupported>("takes {}, which is not supported", what);
+  }
 }
 
 const GraphProto& Call::branch() const {

@@ -23,6 +23,7 @@ class Call {
   /// The weights among the inputs read so far.
   std::vector<Weight> weights;
 
+  std::string_view type() const { return node_.type; }
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return node_.outputs.size(); }
   bool has_input(size_t i) const { return i < inputs_.size() && inputs_[i] != nullptr; }
@@ -34,11 +35,14 @@ class Call {
   const Value& value(size_t i, WeightRole role = WeightRole::other);
   Expr input(size_t i, WeightRole role = WeightRole::other) { return value(i, role).floats(); }
   std::vector<Value> all_values();
+  /// The first `count` inputs, to be handed on. One that is left out has no graph.
+  std::vector<Value> first_inputs(size_t count) const;
   const std::vector<Value>& sequence(size_t i) const;
   /// A setting that holds one known number.
   float scalar_input(size_t i) const;
   int64_t integer_input(size_t i) const;
 
+  const Attributes& attributes() const { return node_.attributes; }
   bool has(std::string_view name) const { return find_attribute(node_.attributes, name); }
   template <class Kind>
   const Kind& attribute(std::string_view name) const {
@@ -63,6 +67,8 @@ class Call {
   /// A list that was an attribute in early opsets and is input `i` in later ones.
   std::optional<Integers> list(std::string_view name, size_t i) const;
 
+  /// Throws Unsupported if any of these inputs is given. `what` says what they are.
+  void refuse_inputs(std::initializer_list<size_t> inputs, std::string_view what) const;
   /// The branch that an If takes.
   const GraphProto& branch() const;
   /// Gives a result whatever its operator left to be taken from the inputs: see Value.

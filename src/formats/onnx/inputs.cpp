@@ -16,6 +16,7 @@ namespace {
 constexpr std::string_view kWindowed[] = {"Conv",
                                           "ConvTranspose",
                                           "ConvInteger",
+                                          "FusedConv",
                                           "QLinearConv",
                                           "MaxPool",
                                           "AveragePool",
@@ -40,7 +41,9 @@ constexpr std::string_view kInPlace[] = {"Add",
                                          "Split",
                                          "QuantizeLinear",
                                          "DequantizeLinear",
-                                         "ImageScaler"};
+                                         "ImageScaler",
+                                         "QLinearAdd",
+                                         "QLinearMul"};
 
 template <class Kind>
 const Kind* attribute_if(const NodeProto& node, std::string_view name) {
@@ -62,7 +65,10 @@ std::optional<FirstWindow> first_window(const GraphProto& graph, std::string_vie
         std::ranges::find_if(node.inputs, [&](auto name) { return reached.contains(name); });
     if (from == node.inputs.end()) continue;
     Axes order = reached[*from];
-    if (std::ranges::count(kWindowed, node.type) > 0) return FirstWindow{&node, order[1]};
+    if (std::ranges::count(kWindowed, node.type) > 0) {
+      const auto* last = attribute_if<int64_t>(node, "channels_last");
+      return FirstWindow{&node, last && *last != 0 ? order.back() : order[1]};
+    }
     if (node.type == "Transpose") {
       const auto* perm = attribute_if<Integers>(node, "perm");
       if (!perm || !std::ranges::is_permutation(*perm, identity_order(rank))) continue;
@@ -77,7 +83,7 @@ std::optional<FirstWindow> first_window(const GraphProto& graph, std::string_vie
 
 /// The shape of a Conv's kernel, if it is stored as it is used.
 const Shape* stored_kernel_shape(const GraphProto& graph, const NodeProto& node) {
-  if (node.type != "Conv" || node.inputs.size() < 2) return nullptr;
+  if ((node.type != "Conv" && node.type != "FusedConv") || node.inputs.size() < 2) return nullptr;
   const auto kernel = std::ranges::find(graph.initializers, node.inputs[1], &StoredTensor::name);
   return kernel != graph.initializers.end() && kernel->values ? &kernel->values->shape() : nullptr;
 }

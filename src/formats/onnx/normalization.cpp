@@ -115,6 +115,7 @@ constexpr Operator kNormalizationOperators[] = {
     {"LpNormalization", lp_normalization, "axis p"},
     {"MeanVarianceNormalization", mean_variance_normalization, "axes epsilon"},
     {"RMSNormalization", rms_normalization, "axis epsilon stash_type"},
+    {"SimplifiedLayerNormalization", rms_normalization, "axis epsilon stash_type"},
 };
 
 }  // namespace

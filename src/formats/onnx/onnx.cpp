@@ -1,11 +1,20 @@
 #include "formats/onnx/onnx.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "formats/onnx/inputs.h"
 #include "formats/onnx/lowering.h"
 
 namespace cnnscope::onnx {
 namespace {
+
+void refuse_processor_layout(const GraphProto& graph) {
+  if (std::ranges::count(graph.nodes, "com.microsoft.nchwc", &NodeProto::domain) == 0) return;
+  fail(
+      "ONNX Runtime optimised this file for one kind of processor (NCHWc), which hides its layers. "
+      "Use the original, or save it with graph_optimization_level ORT_ENABLE_EXTENDED or lower");
+}
 
 class OnnxSource final : public ModelSource {
  public:
@@ -14,6 +23,7 @@ class OnnxSource final : public ModelSource {
         info_{fmt::format("ONNX opset {}", model_.opset), describe_inputs(model_), model_.metadata,
               model_.files} {
     info_.producer = model_.producer;
+    refuse_processor_layout(model_.graph);
   }
 
   const ModelInfo& info() const override { return info_; }

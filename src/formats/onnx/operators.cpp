@@ -1,6 +1,7 @@
 #include "formats/onnx/operators.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "core/text.h"
@@ -9,7 +10,14 @@
 namespace cnnscope::onnx {
 namespace {
 
-constexpr std::pair<std::string_view, std::span<const Operator> (*)()> kFamilies[] = {
+struct Family {
+  std::string_view title;
+  std::span<const Operator> (*rows)();
+  std::string_view domain = {};
+};
+
+constexpr std::string_view kRuntimeDomain = "com.microsoft";
+constexpr Family kFamilies[] = {
     {"Convolution and pooling", window_operators},
     {"Resizing and padding", resizing_operators},
     {"Activations", activation_operators},
@@ -23,36 +31,57 @@ constexpr std::pair<std::string_view, std::span<const Operator> (*)()> kFamilies
     {"Indexing", indexing_operators},
     {"Constants and types", constant_operators},
     {"Quantisation", quantization_operators},
+    {"ONNX Runtime's fusions", fused_operators, kRuntimeDomain},
+    {"ONNX Runtime's quantisation", runtime_quantization_operators, kRuntimeDomain},
 };
+
+const Operator& row_for(std::string_view domain, std::string_view type) {
+  static const auto table = [] {
+    std::map<std::pair<std::string_view, std::string_view>, const Operator*> rows;
+    for (const Family& family : kFamilies) {
+      for (const Operator& row : family.rows())
+        rows.emplace(std::pair(family.domain, row.name), &row);
+    }
+    return rows;
+  }();
+  const auto found = table.find({domain, type});
+  if (found != table.end()) return *found->second;
+  if (!domain.empty()) fail<Unsupported>("is a custom operator, from '{}'", domain);
+  fail<Unsupported>("is an operator that is not supported");
+}
 
 }  // namespace
 
 const Operator& operator_for(const NodeProto& node) {
-  static const auto table = [] {
-    std::map<std::string_view, const Operator*> rows;
-    for (const auto& [title, family] : kFamilies) {
-      for (const Operator& row : family()) rows.emplace(row.name, &row);
-    }
-    return rows;
-  }();
-  if (!node.domain.empty()) fail<Unsupported>("is a custom operator, from '{}'", node.domain);
-  const auto found = table.find(node.type);
-  if (found == table.end()) fail<Unsupported>("is an operator that is not supported");
+  const Operator& row = row_for(node.domain, node.type);
   for (const Attribute& attribute : node.attributes) {
-    if (!is_one_of(attribute.name, found->second->attributes)) {
+    if (!is_one_of(attribute.name, row.attributes)) {
       fail<Unsupported>("has the attribute '{}', which is not supported", attribute.name);
     }
   }
-  return *found->second;
+  return row;
+}
+
+Results lowered_as(std::string_view type, Call& call, const std::vector<Value>& inputs,
+                   Attributes attributes, std::optional<int64_t> opset) {
+  NodeProto node{.outputs = {"y"}, .attributes = std::move(attributes)};
+  std::ranges::copy(call.attributes(), std::back_inserter(node.attributes));
+  std::vector<const Value*> given;
+  given.reserve(inputs.size());
+  for (const Value& input : inputs) given.push_back(input.expr.graph ? &input : nullptr);
+  Call inner(call.graph, node, given, opset.value_or(call.opset));
+  Results results = row_for("", type).lower(inner);
+  std::ranges::copy(inner.weights, std::back_inserter(call.weights));
+  return results;
 }
 
 std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators() {
   std::vector<std::pair<std::string, std::vector<std::string>>> families;
-  for (const auto& [title, family] : kFamilies) {
+  for (const Family& family : kFamilies) {
     std::vector<std::string> names;
-    for (const Operator& row : family()) names.emplace_back(row.name);
+    for (const Operator& row : family.rows()) names.emplace_back(row.name);
     std::ranges::sort(names);
-    families.emplace_back(title, std::move(names));
+    families.emplace_back(family.title, std::move(names));
   }
   // It has no row, since it runs a graph: see Lowering::run_branch.
   families.push_back({"Control flow", {"If"}});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,7 @@ std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> constant_operators();
+std::span<const Operator> fused_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> matrix_operators();
 std::span<const Operator> normalization_operators();
@@ -36,6 +38,7 @@ std::span<const Operator> quantization_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resizing_operators();
+std::span<const Operator> runtime_quantization_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> window_operators();
 
@@ -43,6 +46,12 @@ std::span<const Operator> window_operators();
 const Operator& operator_for(const NodeProto& node);
 
 // What one family lends to another.
+
+/// One of ONNX's own operators, on other inputs, with `attributes` before the call's own.
+Results lowered_as(std::string_view type, Call& call, const std::vector<Value>& inputs,
+                   Attributes attributes = {}, std::optional<int64_t> opset = {});
+/// ONNX Runtime's attention, given its queries, keys and values side by side.
+Expr packed_attention(Call& call, const Expr& packed, const Value& bias);
 
 template <UnaryOp op>
 Results plain(Call& call) {
