@@ -36,8 +36,9 @@ include(cmake/Sources.cmake)
 file(GLOB features RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/features/*)
 add_library(cnnscope STATIC)
 cnnscope_add_folders(cnnscope src/core src/kernels src/ops src/graph src/formats src/formats/keras
-  src/formats/onnx src/runtime src/media src/model src/render ${features})
+  src/formats/onnx src/formats/tflite src/runtime src/media src/model src/render ${features})
 cnnscope_embed_web_files(cnnscope)
+cnnscope_compile_schema(src/formats/tflite/model.fbs)
 target_include_directories(cnnscope PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src>")
 target_compile_definitions(cnnscope PUBLIC CNNSCOPE_VERSION="${PROJECT_VERSION}")

@@ -7,7 +7,7 @@ BIN := $(abspath $(VENV))/bin
 export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
 
 FUZZ_SECONDS ?= 120
-BENCHMARKS ?= networks jobs operators deconvolve explain viewer scan scaling
+BENCHMARKS ?= networks tflite jobs operators deconvolve explain viewer scan scaling
 
 # A folder compiles as one unit, which builds three times sooner. UNITY=OFF suits editing.
 UNITY ?= ON
@@ -76,7 +76,7 @@ test-slow: python $(VENV)/.has-test $(CNNSCOPE_TORCH_PYTHON)
 	$(BIN)/python -m pytest -q -m slow
 
 # Needs Debian's clang and libclang-rt-dev.
-fuzz: $(VENV)/.has-test
+fuzz: python $(VENV)/.has-test
 	CC=clang CXX=clang++ CXXFLAGS='-O1 -DHWY_COMPILE_ONLY_STATIC' $(CONFIGURE) -B build-fuzz \
 	  -DCMAKE_BUILD_TYPE=Sanitized -DCNNSCOPE_SANITIZE=ON -DCNNSCOPE_FUZZ=ON
 	cmake --build build-fuzz --target fuzzers

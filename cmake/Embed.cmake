@@ -13,3 +13,12 @@ function(cnnscope_embed_web_files target)
   file(COPY_FILE ${table}.new ${table} ONLY_IF_DIFFERENT)
   target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
 endfunction()
+
+# Writes the reader for a FlatBuffers schema beside that table. This too is done when configuring,
+# so that clang-tidy finds it.
+function(cnnscope_compile_schema schema)
+  find_program(FLATC flatc REQUIRED)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schema} ${FLATC})
+  execute_process(COMMAND ${FLATC} --cpp --scoped-enums --reflect-types --no-warnings
+    -o ${PROJECT_BINARY_DIR}/generated ${PROJECT_SOURCE_DIR}/${schema} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()

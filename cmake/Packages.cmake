@@ -3,7 +3,7 @@
 
 # Each package, with a program, a pkg-config module or a header that shows it is there, and its
 # least version. Those are Debian 12's, the oldest that are tested.
-set(needed_programs pkg-config=pkg-config)
+set(needed_programs flatbuffers-compiler=flatc pkg-config=pkg-config)
 set(needed_modules
   libcli11-dev=CLI11=2.1 libeigen3-dev=eigen3=3.4 libexif-dev=libexif=0.6.24 libfmt-dev=fmt=9.1
   libhdf5-dev=hdf5=1.10.8 libheif-dev=libheif=1.15 libhwy-dev=libhwy=1.0.3
@@ -12,8 +12,8 @@ set(needed_modules
   libwebp-dev=libwebp=1.2 libyaml-dev=yaml-0.1=0.2.5 libzip-dev=libzip=1.7
   nlohmann-json3-dev=nlohmann_json=3.11 zlib1g-dev=zlib=1.2.13)
 set(needed_headers
-  libgif-dev=gif_lib.h=5.2 libnifti2-dev=nifti/nifti2.h libprotozero-dev=protozero/version.hpp=1.7
-  libstb-dev=stb/stb_image.h=2.27)
+  libflatbuffers-dev=flatbuffers/verifier.h libgif-dev=gif_lib.h=5.2 libnifti2-dev=nifti/nifti2.h
+  libprotozero-dev=protozero/version.hpp=1.7 libstb-dev=stb/stb_image.h=2.27)
 
 # Sets `version` to the major and minor numbers in macros, or in a title such as "name - v2.27".
 function(cnnscope_header_version header)

@@ -55,7 +55,11 @@ def add_licences(tree: Path) -> None:
     owners = output_of("dpkg-query", "--search", *(f"*/{name}" for name in names))
     folder = only(tree, "*.dist-info") / "licenses"
     folder.mkdir(exist_ok=True)
-    for package in {line.partition(":")[0] for line in owners.splitlines()}:
+    # FlatBuffers is compiled in from its headers.
+    for package in {
+        "libflatbuffers-dev",
+        *(line.partition(":")[0] for line in owners.splitlines()),
+    }:
         shutil.copy(f"/usr/share/doc/{package}/copyright", folder / f"{package}.txt")
 
 

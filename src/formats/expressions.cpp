@@ -1,6 +1,7 @@
 #include "formats/expressions.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "core/error.h"
@@ -65,6 +66,16 @@ Expr tabulated(Graph& graph, const Shape& shape, std::function<float(int64_t)> a
 
 Expr filled(Graph& graph, const Shape& shape, float value) {
   return tabulated(graph, shape, [value](int64_t) { return value; });
+}
+
+Expr stepped_range(Graph& graph, double start, double stop, double step, bool whole) {
+  const double steps = (stop - start) / step;
+  const double count = std::max(std::ceil(whole ? steps : static_cast<float>(steps)), 0.0);
+  if (!(count <= limits::kSpatialExtent))
+    fail("a range of {:g} values is past the limit of {}", count, limits::kSpatialExtent);
+  return tabulated(graph, {static_cast<int64_t>(count)}, [=](int64_t i) {
+    return static_cast<float>(start + static_cast<double>(i) * step);
+  });
 }
 
 Expr positions_along(const Expr& x, int axis) {
@@ -177,6 +188,22 @@ Expr rolled(const Expr& x, int64_t axis, int64_t shift) {
   const Expr parts[] = {build::slice_range(x, axis, cut, x.extent(axis)),
                         build::slice_range(x, axis, 0, cut)};
   return build::concatenate(parts, axis);
+}
+
+std::vector<Expr> split_by_sizes(const Expr& x, int64_t axis, const Shape& sizes) {
+  const int64_t extent = x.extent(axis);
+  int64_t rest = extent;
+  for (const int64_t size : sizes) rest -= std::clamp<int64_t>(size, 0, extent + 1);
+  if (rest < 0 || std::ranges::count(sizes, -1) > 1 ||
+      (rest > 0 && std::ranges::count(sizes, -1) == 0)) {
+    fail("has sizes that do not add up to {}", extent);
+  }
+  std::vector<Expr> parts;
+  for (int64_t start = 0; const int64_t size : sizes) {
+    parts.push_back(build::slice(x, axis, start, size == -1 ? rest : size));
+    start += parts.back().extent(axis);
+  }
+  return parts;
 }
 
 Expr block_at(Expr x, const Shape& begin, const Shape& size) {

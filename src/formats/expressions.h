@@ -32,6 +32,8 @@ int likely_channel_axis(const Shape& shape, bool from_tensorflow);
 Expr tabulated(Graph& graph, const Shape& shape, std::function<float(int64_t)> at);
 Expr filled(Graph& graph, const Shape& shape, float value);
 
+/// numpy.arange. Unless the numbers are `whole`, their count is worked out in float32.
+Expr stepped_range(Graph& graph, double start, double stop, double step, bool whole);
 /// Each value's position along one axis of `x`, shaped to broadcast against it.
 Expr positions_along(const Expr& x, int axis);
 
@@ -62,6 +64,8 @@ Expr flipped(Expr x, const Shape& axes);
 Expr rolled(const Expr& x, int64_t axis, int64_t shift);
 /// One position along an axis, which is dropped.
 Expr item_at(const Expr& x, int axis, int64_t index);
+/// One size may be -1, for the rest of the axis.
+std::vector<Expr> split_by_sizes(const Expr& x, int64_t axis, const Shape& sizes);
 /// tf.slice, where a negative size means the rest of the axis.
 Expr block_at(Expr x, const Shape& begin, const Shape& size);
 

@@ -4,6 +4,7 @@
 #include "core/mistaken_file.h"
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tflite/tflite.h"
 
 namespace cnnscope {
 namespace {
@@ -15,14 +16,19 @@ struct ModelFormat {
                                              const std::filesystem::path& weights);
 };
 
+template <auto open>
+std::shared_ptr<const ModelSource> with_own_weights(const std::filesystem::path& path,
+                                                    const std::shared_ptr<const MappedFile>& file,
+                                                    const std::filesystem::path& weights) {
+  if (!weights.empty()) fail<UsageError>("this model has its own weights. Leave them out");
+  return open(path, file);
+}
+
 /// The first that recognizes a file opens it.
 constexpr ModelFormat kModelFormats[] = {
+    {tflite::recognizes, with_own_weights<tflite::open>},
     {keras::recognizes, keras::open},
-    {onnx::recognizes,
-     [](const auto& path, const auto& file, const auto& weights) {
-       if (!weights.empty()) fail<UsageError>("an ONNX model has its own weights. Leave them out");
-       return onnx::open(path, file);
-     }},
+    {onnx::recognizes, with_own_weights<onnx::open>},
 };
 
 }  // namespace
@@ -34,7 +40,7 @@ OpenedModel open_model(const std::filesystem::path& path, const std::filesystem:
     if (format.recognizes(*file)) return {file, format.open(inner, file, weights)};
   }
   refuse_mistaken_file(file->text());
-  fail("this is not a Keras or ONNX model. Give a .keras, .h5, .json or .onnx file");
+  fail("this is not a model that cnnscope reads. Give a .keras, .h5, .json, .onnx or .tflite file");
 }
 
 }  // namespace cnnscope

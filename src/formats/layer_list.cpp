@@ -5,6 +5,40 @@
 
 namespace cnnscope {
 
+Tensor known_values(const Expr& x) {
+  if (!x.is_constant()) {
+    fail<Unsupported>(
+        "takes a shape, an index or a setting from values known only as the model runs");
+  }
+  if (element_count(x.shape()) > limits::kSpatialExtent) {
+    fail<Unsupported>("takes more than {} indices", limits::kSpatialExtent);
+  }
+  return build::as_float(x).values();
+}
+
+std::vector<Expr> add_inputs(Graph& graph, std::span<const InputSpec> inputs,
+                             std::span<const Shape> shapes) {
+  if (shapes.size() != inputs.size()) {
+    fail("the model takes {} inputs, not {}", inputs.size(), shapes.size());
+  }
+  std::vector<Expr> values;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const InputSpec& input = inputs[i];
+    if (shapes[i].size() != input.shape.size()) {
+      fail("input '{}' takes shape {}, not {}", input.name, to_string(input.shape),
+           to_string(shapes[i]));
+    }
+    values.push_back(build::input(graph, input.name, shapes[i], input.channel_axis));
+  }
+  return values;
+}
+
+std::vector<Weight> weights_of_constant(std::span<const Weight> weights) {
+  // Keeps a long chain of arithmetic on weights from taking quadratic time and memory.
+  constexpr ptrdiff_t kMost = 64;
+  return {weights.begin(), weights.begin() + std::min(std::ssize(weights), kMost)};
+}
+
 std::string LayerList::claim(std::string name, int position) {
   if (positions_.size() >= limits::kLayers) {
     fail("the model is past the limit of {} layers", limits::kLayers);

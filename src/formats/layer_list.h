@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -18,6 +19,27 @@ class Unsupported : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+/// The values of a constant that is a shape, an index or a setting. Refuses any other value.
+Tensor known_values(const Expr& x);
+/// Adds the model's inputs to its graph, once their number and ranks are checked.
+std::vector<Expr> add_inputs(Graph& graph, std::span<const InputSpec> inputs,
+                             std::span<const Shape> shapes);
+/// Those that a constant keeps, of the weights that it is computed from.
+std::vector<Weight> weights_of_constant(std::span<const Weight> weights);
+
+/// The sorted names in each of a format's families of operators, which have a `title` and `rows()`.
+template <class Families>
+auto operator_names(const Families& families) {
+  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
+  for (const auto& family : families) {
+    std::vector<std::string> names;
+    for (const auto& row : family.rows()) names.emplace_back(row.name);
+    std::ranges::sort(names);
+    groups.emplace_back(family.title, std::move(names));
+  }
+  return groups;
+}
 
 /// Lists the layers and skipped layers of a graph of operators, under distinct names.
 class LayerList {

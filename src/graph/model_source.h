@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -21,6 +22,13 @@ struct InputSpec {
   int channel_axis = -1;
   /// The file declares an integer type, such as uint8 pixels.
   bool integer = false;
+  /// For real values that are quantised to 8 bits: the mean and the deviation under which each
+  /// level of a pixel is one code.
+  struct Levels {
+    float mean;
+    float std;
+  };
+  std::optional<Levels> levels = {};
 };
 
 /// What a model file says before any shape is chosen.

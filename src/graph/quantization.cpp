@@ -45,8 +45,8 @@ std::optional<Quantizer> quantizer_at(const Graph& graph, ValueId id) {
 
 namespace build {
 
-Expr round_straight_through(const Expr& x) {
-  return node_like<prim::Unary>(x, {x.view.value}, UnaryFunction{UnaryOp::round}, prim::Slope::one);
+Expr round_straight_through(const Expr& x, UnaryOp rounding) {
+  return node_like<prim::Unary>(x, {x.view.value}, UnaryFunction{rounding}, prim::Slope::one);
 }
 
 Expr truncate_straight_through(const Expr& x) {
@@ -60,8 +60,8 @@ Expr stop_gradient(const Expr& x) {
 }
 
 Expr quantize(const Expr& x, const Expr& scale, const std::optional<Expr>& zero, float lowest,
-              float highest) {
-  const Expr steps = round_straight_through(x / scale);
+              float highest, UnaryOp rounding) {
+  const Expr steps = round_straight_through(x / scale, rounding);
   return unary(zero ? steps + *zero : steps, {UnaryOp::clamp, lowest, highest});
 }
 

@@ -14,6 +14,7 @@ struct IntegerCodes {
   float zero = 0;
 
   float decoded(float code) const { return (code - zero) * scale; }
+  bool operator==(const IntegerCodes&) const = default;
 };
 
 /// clamp(round(source / scale) + zero, lowest, highest).
@@ -35,14 +36,14 @@ bool is_quantization_rounding(const Node& node);
 
 namespace build {
 
-/// Rounds halves to even, with a gradient of 1.
-Expr round_straight_through(const Expr& x);
+/// Rounds with a gradient of 1.
+Expr round_straight_through(const Expr& x, UnaryOp rounding = UnaryOp::round);
 /// Rounds towards zero, with a gradient of 1. A value just short of a whole number counts as it.
 Expr truncate_straight_through(const Expr& x);
 /// The same values, with no gradient.
 Expr stop_gradient(const Expr& x);
 Expr quantize(const Expr& x, const Expr& scale, const std::optional<Expr>& zero, float lowest,
-              float highest);
+              float highest, UnaryOp rounding = UnaryOp::round);
 
 }  // namespace build
 }  // namespace cnnscope

@@ -71,6 +71,8 @@ void run_unary(const UnaryFunction& function, const float* values, int64_t count
     CNNSCOPE_CASE(floor, hn::Floor(x), zero);
     CNNSCOPE_CASE(ceil, hn::Ceil(x), zero);
     CNNSCOPE_CASE(truncate, hn::Trunc(x), zero);
+    // Adding a whole half would carry the value just below it up to 1.
+    CNNSCOPE_CASE(round_away, hn::Trunc(x + hn::CopySign(splat(0.49999997F), x)), zero);
     case UnaryOp::round:
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
       // Highway's emulation rounds the largest value below a half upwards.

@@ -25,7 +25,8 @@ enum class UnaryOp {
   sign,
   floor,
   ceil,
-  round,  // halves go to the even neighbour
+  round,       // halves go to the even neighbour
+  round_away,  // halves go away from zero
   truncate,
   sin,
   cos,

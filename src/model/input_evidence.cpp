@@ -8,6 +8,7 @@
 
 #include "core/shape.h"
 #include "graph/kinds.h"
+#include "graph/quantization.h"
 
 namespace cnnscope {
 namespace {
@@ -25,7 +26,8 @@ double average(const Tensor& tensor) {
 std::optional<OwnScaling> scaling_at(const Graph& graph, const Node& node,
                                      const std::vector<std::optional<OwnScaling>>& known) {
   if (!node.primitive) return {};
-  if (passes_scaling(node) || unary_function(node, UnaryOp::round)) return known[node.inputs[0]];
+  const bool rounds = unary_function(node, UnaryOp::round) || is_quantization_rounding(node);
+  if (passes_scaling(node) || rounds) return known[node.inputs[0]];
   const std::optional<BinaryOp> op = binary_op(node);
   if (!op) return {};
   const bool reversed = graph[node.inputs[0]].constant != nullptr;

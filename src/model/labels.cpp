@@ -12,8 +12,8 @@
 #include "core/input_limits.h"
 #include "core/mistaken_file.h"
 #include "core/text.h"
+#include "formats/parse_yaml.h"
 #include "model/head.h"
-#include "model/parse_yaml.h"
 
 namespace cnnscope {
 namespace {

@@ -3,6 +3,7 @@
 #include "formats/formats.h"
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tflite/tflite.h"
 
 namespace cnnscope {
 
@@ -49,7 +50,9 @@ std::vector<LayerInfo> Model::inputs() const {
 std::vector<std::pair<std::string, std::vector<std::string>>> supported_layers(
     std::string_view format) {
   if (format == "onnx") return onnx::supported_operators();
-  if (format != "keras") fail<UsageError>("there is no format '{}'. Use keras or onnx", format);
+  if (format == "tflite") return tflite::supported_operators();
+  if (format != "keras")
+    fail<UsageError>("there is no format '{}'. Use keras, onnx or tflite", format);
   std::vector<std::pair<std::string, std::vector<std::string>>> groups;
   for (const auto& [title, names] : keras::supported()) groups.emplace_back(title, names);
   return groups;

@@ -14,6 +14,9 @@ namespace cnnscope {
 namespace {
 
 constexpr const char* kConventions[] = {"unit", "raw", "signed", "caffe", "torch"};
+/// How far the ends of a quantised input's range may be from black and white. Calibration pictures
+/// need not reach either, and the colours' means differ.
+constexpr float kLevelsAmiss = 40;
 
 /// What the model's own arithmetic on its input was written for.
 std::optional<Preprocessing> from_own_scaling(const OwnScaling& own, int64_t channels) {
@@ -36,8 +39,9 @@ std::optional<Preprocessing> from_quantisation(const InputRange& range, int64_t 
   for (const char* name : kConventions) {
     Preprocessing candidate = convention(name, channels);
     const auto pixel = [&](double value) { return value * candidate.std[0] + candidate.mean[0]; };
-    // Calibration pictures need not reach either end, and the colours' means differ.
-    if (std::abs(pixel(range.lowest)) > 40 || std::abs(pixel(range.highest) - 255) > 40) continue;
+    if (std::abs(pixel(range.lowest)) > kLevelsAmiss ||
+        std::abs(pixel(range.highest) - 255) > kLevelsAmiss)
+      continue;
     candidate.reason = fmt::format("the model quantises its input from {:.3g} to {:.3g}",
                                    range.lowest, range.highest);
     return candidate;
@@ -185,16 +189,36 @@ Preprocessing shown_by_model(const Network& network, const GraphPtr& graph, int 
   return in_order(*range, range->order_guessed);
 }
 
+/// Applications hand an 8-bit input a picture's bytes. That is kept where it is the same range to
+/// within rounding, and where the range that was found does not suit the input's at all.
+Preprocessing suited_to_levels(Preprocessing range, const InputSpec::Levels& levels) {
+  const auto channels = std::ssize(range.mean);
+  float distance = 0;
+  for (int64_t c = 0; c < channels; ++c) {
+    for (const float level : {0.F, 255.F}) {
+      const float pixel = (level - levels.mean) / levels.std * range.std[c] + range.mean[c];
+      distance = std::max(distance, std::abs(pixel - level));
+    }
+  }
+  if (distance > 2 && distance <= kLevelsAmiss) return range;
+  if (distance > 2)
+    range = {.name = "custom",
+             .reason = "its quantised input has a code for each level of a pixel"};
+  range.mean.assign(channels, levels.mean);
+  range.std.assign(channels, levels.std);
+  return range;
+}
+
 }  // namespace
 
 Preprocessing inferred_preprocessing(const ModelState& model, const GraphPtr& graph, int input,
                                      int64_t channels, const std::optional<Preprocessing>& stated) {
-  if (stated) {
-    const InputSpec& spec = model.network.info().inputs[input];
-    return proven_range(spec, examine_input(*graph, input), channels).value_or(*stated);
-  }
-  return model.pixel_ranges.get(
-      {input, channels}, [&] { return shown_by_model(model.network, graph, input, channels); });
+  const InputSpec& spec = model.network.info().inputs[input];
+  const auto shown = [&] { return shown_by_model(model.network, graph, input, channels); };
+  const Preprocessing range =
+      stated ? proven_range(spec, examine_input(*graph, input), channels).value_or(*stated)
+             : model.pixel_ranges.get({input, channels}, shown);
+  return spec.levels ? suited_to_levels(range, *spec.levels) : range;
 }
 
 }  // namespace cnnscope

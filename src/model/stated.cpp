@@ -126,10 +126,16 @@ Stated::Stated(const ModelInfo& info, const std::filesystem::path& folder)
       metadata.emplace("id2label", names);
     return timm_inputs(config);
   });
+
   read("Ultralytics' metadata", [&]() -> std::vector<StatedInput> {
     const std::optional<StatedInput> input = ultralytics_input(info.metadata);
     if (!input) return {};
     return {*input};
+  });
+  read("the file's metadata", [&]() -> std::vector<StatedInput> {
+    if (!info.metadata.contains("TFLITE_METADATA")) return {};
+    const nlohmann::json range = parsed_shallowly(info.metadata.at("TFLITE_METADATA"));
+    return {{.mean = range.at("mean"), .std = range.at("std")}};
   });
 }
 

@@ -8,7 +8,7 @@
 #include "graph/model_source.h"
 
 // What a model's makers wrote down about its input: timm's config.json, transformers'
-// preprocessor_config.json and config.json, and Ultralytics' metadata.
+// preprocessor_config.json and config.json, and TensorFlow Lite's and Ultralytics' metadata.
 namespace cnnscope {
 
 struct StatedInput {

@@ -13,6 +13,8 @@
 #include "ops/pooling.h"
 #include "runtime/backward.h"
 #include "testing.h"
+#include "graph/layout.h"
+#include "ops/suppression.h"
 
 namespace cnnscope::testing {
 namespace {
@@ -156,6 +158,15 @@ void check_indexing_gradients(GradientCheck& check) {
   }
 }
 
+void check_suppression_gradients(GradientCheck& check) {
+  using namespace build;
+  check({{1, 6, 1}}, [&](auto x) {
+    const Expr corners = constant(*x[0].graph, Tensor::filled({1, 6, 4}, 0));
+    const Expr pairs = node_like<prim::Suppress>(corners, {corners.view.value, x[0].view.value}, Suppression{-9, 0.5F, 3, 3});
+    return take(x[0], slice(pairs, 2, 0, 1), 1, 1);
+  });
+}
+
 void check_window_gradients(GradientCheck& check) {
   using namespace build;
   Random& random = check.random;
@@ -200,6 +211,7 @@ TEST(Gradients, EveryPrimitiveHasOneThatMatchesItsValues) {
   check_elementwise_gradients(check);
   check_movement_gradients(check);
   check_indexing_gradients(check);
+  check_suppression_gradients(check);
   check_window_gradients(check);
   EXPECT_EQ(check.covered, declared_primitives()) << "a new primitive needs a case here";
 }

@@ -43,6 +43,7 @@ double plain_unary(const UnaryFunction& f, double x) {
                                             {floor, std::floor(x)},
                                             {ceil, std::ceil(x)},
                                             {round, std::nearbyint(x)},
+                                            {round_away, std::round(x)},
                                             {truncate, std::trunc(x)},
                                             {sin, std::sin(x)},
                                             {cos, std::cos(x)},

@@ -6,7 +6,9 @@ usage: seeds.py FOLDER
 import base64
 import io
 import json
+import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -57,6 +59,15 @@ def onnx_models():
         yield model.SerializeToString()
 
 
+def tflite_models():
+    """What the tests load."""
+    with tempfile.TemporaryDirectory() as folder:
+        tests = sorted((ROOT / "tests/python").glob("test_tflite_*.py"))
+        options = ["-q", "-k", "not published", "--basetemp", f"{folder}/made"]
+        subprocess.run([sys.executable, "-m", "pytest", *tests, *options], check=True)
+        return sorted({path.read_bytes() for path in Path(folder).rglob("*.tflite")})
+
+
 def arrays():
     for dtype in ("<f4", ">f8", "<f2", "u1", ">i2", "<i8", "?"):
         for order in "CF":
@@ -85,6 +96,7 @@ if __name__ == "__main__":
         "onnx": onnx_models(),
         "python_code": code_objects(),
         "scan": [(ROOT / "tests/python/version1.scan").read_bytes()[:-4]],
+        "tflite": tflite_models(),
     }
     for name, seeds in corpora.items():
         folder = Path(sys.argv[1]) / name

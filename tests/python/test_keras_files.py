@@ -257,7 +257,6 @@ def test_weights_alone(saved, name):
 def test_files_of_other_kinds(tmp_path):
     (tmp_path / "exported").mkdir()
     (tmp_path / "exported" / "saved_model.pb").write_bytes(b"\x08\x01\x12\x04meta")
-    (tmp_path / "model.tflite").write_bytes(b"\x1c\0\0\0TFL3" + bytes(20))
     (tmp_path / "labels.json").write_text('{"0": "cat"}')
     (tmp_path / "web.json").write_text('{"modelTopology": {}}')
     (tmp_path / "cut.json").write_text('{"class_name": "Sequ')
@@ -267,7 +266,6 @@ def test_files_of_other_kinds(tmp_path):
     for name, message in {
         "exported": "SavedModel",
         "exported/saved_model.pb": "SavedModel",
-        "model.tflite": "TensorFlow Lite",
         "labels.json": "not a Keras architecture",
         "web.json": "TensorFlow.js",
         "cut.json": "cut short",

@@ -133,7 +133,7 @@ def test_published_models_cut_short(shared, tmp_path):
                 got = cnnscope.load(cut).run(x)
             except cnnscope.Error as error:
                 assert cut.name in str(error)
-                assert "cut short" in str(error) or "not a Keras or ONNX model" in str(error)
+                assert "cut short" in str(error) or "not a model" in str(error)
             else:
                 for name in want.outputs:
                     np.testing.assert_array_equal(got[name], want[name])

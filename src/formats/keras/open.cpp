@@ -29,10 +29,6 @@ constexpr std::string_view kSavedModel =
 
 /// What to tell the owner of a file that is near to Keras, but not of it. Empty for any other.
 std::string_view advice_for(std::string_view contents) {
-  if (contents.size() >= 8 && contents.substr(4, 4) == "TFL3") {
-    return "is a TensorFlow Lite model. Use the Keras file that it was made from, or convert it "
-           "with tf2onnx";
-  }
   if (contents.starts_with("\x08\x01\x12")) return kSavedModel;
   if (contents.starts_with("\x80\x02\x8a\x0a")) {
     return "is a PyTorch file, which needs its Python code to run. Export the model with "

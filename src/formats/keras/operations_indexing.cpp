@@ -69,12 +69,7 @@ Expr split(const Expr& x, Call& call) {
     cuts.clear();
     for (int64_t i = 1; i < count; ++i) cuts.push_back(i * (extent / count));
   } else if (key == "sizes") {
-    int64_t rest = extent;
-    for (const int64_t size : cuts) rest -= std::max<int64_t>(size, 0);
-    int64_t end = 0;
-    for (int64_t& size : cuts) size = end += size < 0 ? rest : size;
-    if (end != extent || cuts.empty()) fail("has sizes that do not add up to {}", extent);
-    cuts.pop_back();
+    return several(split_by_sizes(x, axis, cuts), call);
   }
   cuts.push_back(extent);
   std::vector<Expr> parts;

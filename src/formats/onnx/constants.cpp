@@ -1,7 +1,5 @@
-#include <cmath>
 #include <random>
 
-#include "core/input_limits.h"
 #include "core/shape.h"
 #include "formats/onnx/operators.h"
 
@@ -39,16 +37,7 @@ Results range(Call& call) {
   const auto number = [&](size_t i) {
     return whole ? static_cast<double>(call.integer_input(i)) : call.scalar_input(i);
   };
-  const double start = number(0);
-  const double step = number(2);
-  const double length = number(1) - start;
-  const double count =
-      std::max(std::ceil(whole ? length / step : static_cast<float>(length / step)), 0.0);
-  if (!(count <= limits::kSpatialExtent))
-    fail("a range of {:g} values is past the limit of {}", count, limits::kSpatialExtent);
-  return tabulated(call.graph, {static_cast<int64_t>(count)}, [=](int64_t i) {
-    return static_cast<float>(start + static_cast<double>(i) * step);
-  });
+  return stepped_range(call.graph, number(0), number(1), number(2), whole);
 }
 
 /// Every float type is computed in float32, so a cast between them changes nothing.

@@ -12,9 +12,6 @@
 namespace cnnscope::onnx {
 namespace {
 
-/// Keeps a long chain of arithmetic on weights from taking quadratic time and memory.
-constexpr size_t kMostWeightsInAConstant = 64;
-
 /// Makes a stored tensor a weight, unless it is an integer or a single number.
 void count_as_weight(Value& value, std::string_view name) {
   value.stored_name = name;
@@ -35,7 +32,11 @@ class Lowering {
 
   Graph lower(std::span<const Shape> shapes) && {
     Scope scope{.opset = model_.opset};
-    add_inputs(shapes, scope);
+    const std::vector<Expr> given = add_inputs(graph_, inputs_, shapes);
+    for (size_t i = 0; i < given.size(); ++i) {
+      const ValueInfo& declared = model_.graph.inputs[i];
+      scope.define(declared.name, {Value(given[i], declared.type)});
+    }
     run(model_.graph, scope);
     for (const std::string_view output : model_.graph.outputs) {
       const std::string name(output);
@@ -49,22 +50,6 @@ class Lowering {
   }
 
  private:
-  void add_inputs(std::span<const Shape> shapes, Scope& scope) {
-    if (shapes.size() != inputs_.size()) {
-      fail("the model takes {} inputs, not {}", inputs_.size(), shapes.size());
-    }
-    for (size_t i = 0; i < shapes.size(); ++i) {
-      const InputSpec& input = inputs_[i];
-      if (shapes[i].size() != input.shape.size()) {
-        fail("input '{}' takes shape {}, not {}", input.name, to_string(input.shape),
-             to_string(shapes[i]));
-      }
-      const ValueInfo& declared = model_.graph.inputs[i];
-      const Expr value = build::input(graph_, input.name, shapes[i], input.channel_axis);
-      scope.define(declared.name, {Value(value, declared.type)});
-    }
-  }
-
   void run(const GraphProto& body, Scope& scope) {
     if (scope.depth > limits::kModelNesting) {
       fail("functions are nested past the limit of {} levels", limits::kModelNesting);
@@ -132,11 +117,7 @@ class Lowering {
       Value& value = results[i];
       call.settle_type(value);
       const bool is_data = value.is_data();
-      value.weights.clear();
-      if (!is_data) {
-        const size_t count = std::min(call.weights.size(), kMostWeightsInAConstant);
-        value.weights.assign(call.weights.begin(), call.weights.begin() + count);
-      }
+      value.weights = is_data ? std::vector<Weight>() : weights_of_constant(call.weights);
       // Paddle has no initializers: it writes its weights as Constant nodes.
       if (node.type == "Constant" && model_.graph.initializers.empty()) {
         count_as_weight(value, node.outputs[i]);

@@ -76,13 +76,7 @@ Results lowered_as(std::string_view type, Call& call, const std::vector<Value>& 
 }
 
 std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators() {
-  std::vector<std::pair<std::string, std::vector<std::string>>> families;
-  for (const Family& family : kFamilies) {
-    std::vector<std::string> names;
-    for (const Operator& row : family.rows()) names.emplace_back(row.name);
-    std::ranges::sort(names);
-    families.emplace_back(family.title, std::move(names));
-  }
+  auto families = operator_names(kFamilies);
   // It has no row, since it runs a graph: see Lowering::run_branch.
   families.push_back({"Control flow", {"If"}});
   return families;

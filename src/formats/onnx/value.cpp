@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/input_limits.h"
-
 namespace cnnscope::onnx {
 
 bool Value::is_shape_like() const {
@@ -18,16 +16,7 @@ Expr Value::floats() const {
   return build::as_float(expr);
 }
 
-Tensor Value::known() const {
-  if (!expr.is_constant()) {
-    fail<Unsupported>(
-        "takes a shape, an index or a setting from values known only as the model runs");
-  }
-  if (element_count(expr.shape()) > limits::kSpatialExtent) {
-    fail<Unsupported>("takes more than {} indices", limits::kSpatialExtent);
-  }
-  return floats().values();
-}
+Tensor Value::known() const { return known_values(expr.is_constant() ? floats() : expr); }
 
 Integers Value::integers() const {
   if (wide) return *wide;

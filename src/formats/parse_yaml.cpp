@@ -1,4 +1,4 @@
-#include "model/parse_yaml.h"
+#include "formats/parse_yaml.h"
 
 #include <yaml.h>
 #include <memory>

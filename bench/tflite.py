@@ -1,0 +1,105 @@
+"""MobileNets as TensorFlow Lite files: beside the interpreter, and `maps` beside the same as ONNX.
+
+The interpreter keeps every tensor, and so runs without XNNPACK. Its int8 tensors stay integers.
+
+usage: tflite.py
+"""
+
+import json
+import math
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import CACHE, ROOT, THREADS, check, heading, race, race_commands, row, start
+from jobs import maps
+from networks import random_input
+
+SHAPE = (1, 224, 224, 3)
+NETWORKS = ("MobileNet", "MobileNetV2")
+FORMS = ("float", "int8")
+
+
+def convert(name: str) -> None:
+    sys.path.append(str(ROOT / "tests/python"))
+    import tensorflow as tf
+    import tf2onnx
+    import tf_keras
+    from tflite_support import converted
+
+    tf_keras.utils.set_random_seed(0)
+    model, x = getattr(tf_keras.applications, name)(weights=None), random_input(SHAPE)
+    # With the statistics of this input, no layer's values fade away.
+    for layer in model.layers:
+        layer.momentum = 0.0
+    model(x, training=True)
+    for form in FORMS:
+        (CACHE / f"{name}_{form}.tflite").write_bytes(converted(model, [x], form))
+    tf2onnx.convert.from_function(
+        tf.function(model), [tf.TensorSpec(SHAPE)], opset=17, output_path=CACHE / f"{name}.onnx"
+    )
+
+
+def interpreter(path: Path, names: list[str]) -> Callable[[], Any]:
+    import tensorflow as tf
+
+    runner = tf.lite.Interpreter(
+        str(path), num_threads=THREADS, experimental_preserve_all_tensors=True
+    )
+    runner.allocate_tensors()
+    tensors = {detail["name"]: detail["index"] for detail in runner.get_tensor_details()}
+    first, x = runner.get_input_details()[0]["index"], random_input(SHAPE)
+
+    def run() -> dict[str, Any]:
+        runner.set_tensor(first, x)
+        runner.invoke()
+        return {name: runner.get_tensor(tensors[name]) for name in names}
+
+    return run
+
+
+def compare_runs() -> None:
+    import cnnscope
+
+    heading("Warm, every layer kept (ms)", "network", "cnnscope", "interpreter", "ratio")
+    with ExitStack() as stack:
+        sides = {name: start(stack) for name in ("ours", "interpreter")}
+        for path in (CACHE / f"{name}_{form}.tflite" for name in NETWORKS for form in FORMS):
+            names = list(cnnscope.load(path).run(random_input(SHAPE), threads=1))
+            want = sides["ours"].set_up("networks.ours", path, SHAPE, None)
+            got = sides["interpreter"].set_up("tflite.interpreter", path, names)
+            if "float" in path.name:
+                check(got, want)
+            else:  # Integers against real values, early enough that single steps have not grown.
+                assert np.corrcoef(got[names[3]], want[names[3]])[0, 1] > 0.999
+            times = race(sides)
+            row(path.stem, *(times[s] * 1e3 for s in sides), times["interpreter"] / times["ours"])
+
+
+def compare_maps() -> None:
+    heading("maps, as a whole process", "file", "ms", "million values", "ns a value", "to ONNX")
+    for name in NETWORKS:
+        files = [f"{name}.onnx", *(f"{name}_{form}.tflite" for form in FORMS)]
+        with tempfile.TemporaryDirectory() as scratch:
+            times = race_commands({file: maps(CACHE / file, Path(scratch, file)) for file in files})
+            each = {}
+            for file in files:
+                layers = json.loads(Path(scratch, file, "manifest.json").read_text())["layers"]
+                values = sum(math.prod(layer["shape"]) for layer in layers if layer.get("file"))
+                each[file] = times[file] / values * 1e9
+                row(file, times[file] * 1e3, values / 1e6, each[file], each[file] / each[files[0]])
+
+
+if __name__ == "__main__":
+    CACHE.mkdir(exist_ok=True)
+    for network in NETWORKS:
+        if not (CACHE / f"{network}.onnx").exists():
+            command = [sys.executable, "-c", f"import tflite; tflite.convert({network!r})"]
+            subprocess.run(command, cwd=Path(__file__).parent, check=True, capture_output=True)
+    compare_runs()
+    compare_maps()

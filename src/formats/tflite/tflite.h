@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/files.h"
+#include "graph/model_source.h"
+
+// TensorFlow Lite files: see docs/tflite.md.
+namespace cnnscope::tflite {
+
+bool recognizes(const MappedFile& file);
+std::shared_ptr<const ModelSource> open(const std::filesystem::path& path,
+                                        const std::shared_ptr<const MappedFile>& file);
+/// The operators' names, in titled groups.
+std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators();
+
+}  // namespace cnnscope::tflite
