@@ -151,9 +151,9 @@ bool Setup::channels_first() {
   return first;
 }
 
-Forward Setup::inner_layer(std::string_view key) {
-  if (!get(key).has("class_name")) reject(key);
-  return read_layer(get(key), dialect, recipe_, fmt::format("{}{}/", folder_, key));
+Forward Setup::inner_layer(std::string_view key, const Json& serialized) {
+  if (!serialized.has("class_name")) reject(key);
+  return read_layer(serialized, dialect, recipe_, fmt::format("{}{}/", folder_, key));
 }
 
 Setup Setup::inner_setup(std::string_view key, std::string_view folder, std::string_view classes) {
@@ -168,12 +168,15 @@ Setup Setup::inner_setup(std::string_view key, std::string_view folder, std::str
 Forward Setup::activation(std::string_view key, std::string_view fallback) {
   const Json& value = get(key);
   if (value.is_object() && value["class_name"].text != "function") return inner_layer(key);
+  if (value.is_null())
+    return named_activation(Json::of(std::string(has(key) ? "linear" : fallback)));
+  return named_activation(value);
+}
+
+Forward Setup::named_activation(const Json& value) const {
   const Json& name = value.is_object() ? value["config"] : value;
   const bool foreign = value.is_object() && !is_keras_own(value);
-  const OperationRow* row = find_activation(!has(key)         ? fallback
-                                            : value.is_null() ? "linear"
-                                                              : std::string_view(name.text),
-                                            dialect);
+  const OperationRow* row = find_activation(name.text, dialect);
   if (!row || foreign) {
     fail<Unsupported>("has the activation {}, which is not one of Keras's own", name.brief());
   }

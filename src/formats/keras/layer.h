@@ -34,8 +34,8 @@ struct Slot {
   bool trainable = true;
   /// Where a .keras file keeps it below the layer: empty, or such as "query_dense/".
   std::string folder;
-  /// There, a second copy of another weight comes just before it.
-  bool follows_copy = false;
+  /// There, second copies of this many other weights come just before it.
+  int copies_before = 0;
 };
 
 /// The shapes that a file records around one call of a layer. Either may be empty.
@@ -121,19 +121,22 @@ class Setup : public Config {
              std::string_view folder = "");
   /// Declares a weight if a setting such as use_bias is on. Otherwise returns -1.
   int weight_if(std::string_view key, std::string name, WeightRole role = WeightRole::other);
-  /// Marks the weight declared last: see Slot::follows_copy.
-  void weight_follows_copy() { recipe_.slots.back().follows_copy = true; }
+  int weight_count() const { return static_cast<int>(recipe_.slots.size()); }
+  Slot& slot(int index) { return recipe_.slots[index]; }
   /// Reads data_format.
   bool channels_first();
   void rearranges_axes() { recipe_.hint = LayoutHint::rearranges; }
   void repeats_values() { recipe_.repeats_values = true; }
   void needs_floats() { recipe_.needs_floats = true; }
   /// Reads a setting that is itself a layer.
-  Forward inner_layer(std::string_view key);
+  Forward inner_layer(std::string_view key) { return inner_layer(key, get(key)); }
+  /// The same, from a changed copy of the setting.
+  Forward inner_layer(std::string_view key, const Json& serialized);
   /// The settings of a layer in this one, for the caller to read. It must be one of `classes`.
   Setup inner_setup(std::string_view key, std::string_view folder, std::string_view classes);
   /// Reads a setting that names an activation.
   Forward activation(std::string_view key = "activation", std::string_view fallback = "linear");
+  Forward named_activation(const Json& value) const;
 
   const Dialect& dialect;
   std::string_view type;

@@ -117,8 +117,7 @@ Forward read_unit_normalization(Setup& layer) {
 Forward read_spectral_normalization(Setup& layer) {
   layer.ignore("power_iterations");
   Forward inner = layer.inner_layer("layer");
-  layer.weight("vector_u", WeightRole::other, false);
-  layer.weight_follows_copy();
+  layer.slot(layer.weight("vector_u", WeightRole::other, false)).copies_before = 1;
   return inner;
 }
 

@@ -24,6 +24,7 @@ constexpr LayerFamily kLayerFamilies[] = {
     {"Reshaping", reshaping_layers},
     {"Merging", merging_layers},
     {"Preprocessing, augmentation and noise", preprocessing_layers},
+    {"TensorFlow Model Optimization", optimization_layers},
     {"Only where it is plain arithmetic", lambda_layers},
     {"Only in a SPEC", unpooling_layers},
 };
@@ -122,7 +123,8 @@ bool is_keras_own(const Json& serialized) {
   if (!serialized.has("module")) return true;
   const std::string& module = serialized["module"].text;
   if (module.empty()) return serialized["registered_name"].is_null();
-  return is_one_of(module.substr(0, module.find('.')), "keras tf_keras keras_core tensorflow");
+  return is_one_of(module.substr(0, module.find('.')),
+                   "keras tf_keras keras_core tensorflow tensorflow_model_optimization");
 }
 
 Forward read_layer(const Json& serialized, const Dialect& dialect, Recipe& recipe,

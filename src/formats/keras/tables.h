@@ -40,6 +40,7 @@ std::span<const LayerRow> activation_layers();
 std::span<const LayerRow> reshaping_layers();
 std::span<const LayerRow> merging_layers();
 std::span<const LayerRow> preprocessing_layers();
+std::span<const LayerRow> optimization_layers();
 std::span<const LayerRow> lambda_layers();
 /// Not in Keras, and so only for a SPEC: in a file, such a name is someone's own class.
 std::span<const LayerRow> unpooling_layers();

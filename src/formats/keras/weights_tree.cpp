@@ -178,7 +178,7 @@ class WeightTree {
       const auto next_path = [&] {
         return fmt::format("{}vars/{}", slot.folder, taken[slot.folder]++);
       };
-      if (slot.follows_copy) variables.erase(next_path());
+      for (int i = 0; i < slot.copies_before; ++i) variables.erase(next_path());
       const auto found = variables.find(next_path());
       if (found == variables.end()) {
         fail("holds no {} for layer '{}'. Check that the weights are this model's", slot.name,
