@@ -35,7 +35,8 @@ def faults(file: Path) -> Iterator[str]:
         asks_kind = re.search(r"dynamic_cast<const prim::|is_any_of<|primitive->name\(\) ==", line)
         if asks_kind and folder[:2] != ("src", "graph"):
             yield f"{place}: ask graph/kinds.h what kind a node is"
-        if in_library and re.search(r'"[^"]*[ `\'"]--[a-z]{2}', line):
+        # A command line of tf2onnx has that program's flags, which are the same for every front.
+        if in_library and "tf2onnx" not in line and re.search(r'"[^"]*[ `\'"]--[a-z]{2}', line):
             yield f"{place}: name the option with option() from core/text.h"
 
 

@@ -59,6 +59,18 @@ def onnx_models():
         yield model.SerializeToString()
 
 
+def saved_models():
+    import tf_keras
+
+    layers = [tf_keras.layers.Dense(2, input_shape=(1,)), tf_keras.layers.Dense(1, dtype="float16")]
+    for traces in (True, False):
+        with tempfile.TemporaryDirectory() as folder:
+            tf_keras.Sequential(layers).save(folder, save_traces=traces)
+            index, data = sorted(Path(folder, "variables").iterdir(), reverse=True)
+            files = [Path(folder, "keras_metadata.pb"), index, data]
+            yield b"<next>".join(file.read_bytes() for file in files)
+
+
 def tflite_models():
     """What the tests load."""
     with tempfile.TemporaryDirectory() as folder:
@@ -95,6 +107,7 @@ if __name__ == "__main__":
         "npz": archives(),
         "onnx": onnx_models(),
         "python_code": code_objects(),
+        "saved_model": saved_models(),
         "scan": [(ROOT / "tests/python/version1.scan").read_bytes()[:-4]],
         "tflite": tflite_models(),
     }

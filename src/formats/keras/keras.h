@@ -13,12 +13,12 @@
 
 namespace cnnscope::keras {
 
-/// Whether the contents are of a kind that Keras writes (HDF5, a zip archive or JSON), or of one
-/// that is often mistaken for it and that `open` explains.
+/// Whether the contents are of a kind that Keras writes (HDF5, zip, JSON or a SavedModel), or of
+/// one that is often mistaken for it and that `open` explains.
 bool recognizes(const MappedFile& file);
 
-/// The file to open for a path: the description inside an unzipped .keras folder, or else the path
-/// itself. Throws for a TensorFlow SavedModel.
+/// The file to open for a path: the description inside a SavedModel or an unzipped .keras folder,
+/// or else the path itself.
 std::filesystem::path model_file(const std::filesystem::path& path);
 
 /// Reads a model's description and finds its weights without loading them. `weights` is the user's

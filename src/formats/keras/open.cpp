@@ -23,13 +23,10 @@ bool is_json(std::string_view contents) {
   return quote == contents.npos || contents[quote] == '"' || contents[quote] == '}';
 }
 
-constexpr std::string_view kSavedModel =
-    "is a TensorFlow SavedModel, which holds no Keras layers. Save the model with "
-    "model.save('model.keras'), or convert it with tf2onnx";
+bool is_saved_model(std::string_view contents) { return contents.starts_with("\x08\x01\x12"); }
 
 /// What to tell the owner of a file that is near to Keras, but not of it. Empty for any other.
 std::string_view advice_for(std::string_view contents) {
-  if (contents.starts_with("\x08\x01\x12")) return kSavedModel;
   if (contents.starts_with("\x80\x02\x8a\x0a")) {
     return "is a PyTorch file, which needs its Python code to run. Export the model with "
            "torch.onnx.export";
@@ -106,6 +103,8 @@ struct Saved {
   /// An .h5 file has this beside its description, and other files inside it.
   Json training = {};
   Paths files = {};
+  /// In a SavedModel, these hold the weights.
+  std::optional<saved_model::Objects> objects = {};
 };
 
 std::string version_in(const Container& container) {
@@ -122,7 +121,31 @@ Json training_in(const Hdf5File& file) {
   }
 }
 
+Saved read_saved_model(const fs::path& path, const Bytes& bytes) {
+  Saved saved{.files = {path}};
+  const auto graph = std::make_shared<const MappedFile>(bytes.data, bytes.owner);
+  saved.objects = saved_model::Objects::read(graph, [&](const std::string& name) {
+    const fs::path found = file_beside(path, name);
+    if (found.empty()) return std::shared_ptr<const MappedFile>();
+    saved.files.push_back(found);
+    return within(name, [&] { return MappedFile::snapshot(found); });
+  });
+  const std::string_view text = saved.objects ? (*saved.objects)[0].metadata : "";
+  Json root = text.empty() ? Json() : parse_json(text);
+  saved.version = root["keras_version"].text;
+  saved.training = root.take("training_config");
+  saved.model = root.has("model_config") ? root.take("model_config") : std::move(root);
+  if (!saved.model["config"].has("layers")) {
+    fail(
+        "is a SavedModel that does not list its Keras layers. Convert it with: python -m "
+        "tf2onnx.convert --saved-model '{}' --output model.onnx",
+        path.has_parent_path() ? path.parent_path().string() : ".");
+  }
+  return saved;
+}
+
 Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
+  if (is_saved_model(bytes.text())) return read_saved_model(path, bytes);
   if (const std::string_view advice = advice_for(bytes.text()); !advice.empty()) fail("{}", advice);
   Saved saved;
   if (is_zip(bytes.text())) {
@@ -184,8 +207,13 @@ class KerasSource : public ModelSource {
     with_weights([&] {
       std::exception_ptr misfit;
       try {
-        listed ? listed->assign(network_, dialect_, own)
-               : assign_weight_tree(saved.weights, network_, dialect_);
+        if (listed) {
+          listed->assign(network_, dialect_, own);
+        } else if (own && saved.objects) {
+          assign_object_weights(*saved.objects, network_);
+        } else {
+          assign_weight_tree(saved.weights, network_, dialect_);
+        }
       } catch (const Error&) {
         misfit = std::current_exception();  // damage would be its cause, and is told first
       }
@@ -197,6 +225,7 @@ class KerasSource : public ModelSource {
     info_.format =
         "Keras " + (saved.version.empty() ? std::to_string(dialect_.major) : saved.version);
     if (dialect_.theano) info_.format += " on Theano";
+    if (saved.objects) info_.format += " SavedModel";
     info_.inputs = input_specs(network_);
     info_.files = std::move(saved.files);
     info_.regresses = is_regression_loss(saved.training["loss"]);
@@ -219,13 +248,14 @@ bool recognizes(const MappedFile& file) {
   const std::string_view contents = file.text();
   // An ONNX file starts with its version's tag, and could hold HDF5's signature further on.
   const bool is_hdf5 = !contents.starts_with('\x08') && Hdf5File::has_signature(contents);
-  return is_hdf5 || is_zip(contents) || is_json(contents) || !advice_for(contents).empty();
+  return is_hdf5 || is_saved_model(contents) || is_zip(contents) || is_json(contents) ||
+         !advice_for(contents).empty();
 }
 
 fs::path model_file(const fs::path& path) {
   std::error_code ignored;
   if (!is_directory(path, ignored)) return path;
-  if (exists(path / "saved_model.pb", ignored)) fail("{}", kSavedModel);
+  if (exists(path / "saved_model.pb", ignored)) return path / "saved_model.pb";
   return exists(path / "config.json", ignored) ? path / "config.json" : path;
 }
 
@@ -247,7 +277,7 @@ std::shared_ptr<const ModelSource> open(const fs::path& path,
                                         const std::shared_ptr<const MappedFile>& file,
                                         const fs::path& weights) {
   Saved saved = read_saved(path, Bytes::of(file), weights.empty());
-  const bool must_search = weights.empty() && saved.weights.empty();
+  const bool must_search = weights.empty() && saved.weights.empty() && !saved.objects;
   return std::make_shared<KerasSource>(std::move(saved),
                                        must_search ? weights_beside(path) : weights);
 }

@@ -6,6 +6,7 @@
 
 #include "formats/keras/hdf5_file.h"
 #include "formats/keras/network.h"
+#include "formats/saved_model/objects.h"
 
 namespace cnnscope::keras {
 
@@ -43,6 +44,9 @@ class ListedWeights {
 /// may be spread over several files.
 void assign_weight_tree(const std::vector<Hdf5Ptr>& files, Network& network,
                         const Dialect& dialect);
+
+/// Assigns weights as a SavedModel holds them.
+void assign_object_weights(saved_model::Objects& objects, Network& network);
 
 /// Gives a layer its weights, one for each slot if it has a recipe.
 void give_weights(LayerEntry& entry, std::vector<StoredWeight> stored);

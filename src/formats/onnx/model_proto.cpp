@@ -6,25 +6,13 @@
 #include <unordered_set>
 
 #include "core/input_limits.h"
-#include "formats/onnx/protobuf.h"
+#include "formats/protobuf.h"
 #include "graph/dependency_order.h"
 
 namespace cnnscope::onnx {
 namespace {
 
 std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
-
-/// The first length-delimited field of that number.
-std::optional<std::string_view> field_of(std::string_view message, uint32_t number) {
-  Fields fields(message);
-  if (!fields.next(number, protozero::pbf_wire_type::length_delimited)) return {};
-  return fields.get_text();
-}
-
-int64_t integer_of(std::string_view message, uint32_t number) {
-  Fields fields(message);
-  return fields.next(number, protozero::pbf_wire_type::varint) ? fields.get_int64() : 0;
-}
 
 /// Reads an OperatorSetIdProto into `opset`, if it is for ONNX's own operators.
 void read_opset(std::string_view message, int64_t& opset) {
@@ -302,7 +290,7 @@ std::string_view first_output(const NodeProto& node) {
 
 ModelProto parse_model(const std::filesystem::path& path,
                        const std::shared_ptr<const MappedFile>& file) {
-  return reading_protobuf([&] { return ModelParser(path, file).read_model(); });
+  return reading_protobuf("the ONNX file", [&] { return ModelParser(path, file).read_model(); });
 }
 
 }  // namespace cnnscope::onnx

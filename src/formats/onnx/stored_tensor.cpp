@@ -7,7 +7,7 @@
 #include "core/input_limits.h"
 #include "core/mistaken_file.h"
 #include "core/shape.h"
-#include "formats/onnx/protobuf.h"
+#include "formats/protobuf.h"
 
 namespace cnnscope::onnx {
 namespace {
@@ -58,7 +58,8 @@ struct Payload {
   template <class Number>
   void read(std::span<Number> out) const {
     if (raw) return decode_elements(type, raw->data(), out);
-    decode_elements(type, reading_protobuf([this] { return gathered(); }).data(), out);
+    decode_elements(type, reading_protobuf("the ONNX file", [this] { return gathered(); }).data(),
+                    out);
   }
 };
 

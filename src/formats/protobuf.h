@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <protozero/pbf_reader.hpp>
 #include <string_view>
 
 #include "core/error.h"
 
-namespace cnnscope::onnx {
+namespace cnnscope {
 
 // A field's number with its wire type, as case labels. A field of another wire type is passed over
 // like an unknown one, as protobuf itself does.
@@ -33,14 +34,34 @@ class Fields : public protozero::pbf_reader {
   }
 };
 
-/// Runs `read`, and turns protozero's exceptions into ours.
-template <class Read>
-auto reading_protobuf(Read&& read) {
-  try {
-    return read();
-  } catch (const protozero::exception&) {
-    fail("the ONNX file is damaged or cut short. Export or download it again");
+/// The first length-delimited field of that number.
+inline std::optional<std::string_view> field_of(std::string_view message, uint32_t number) {
+  Fields fields(message);
+  if (!fields.next(number, protozero::pbf_wire_type::length_delimited)) return {};
+  return fields.get_text();
+}
+
+inline int64_t integer_of(std::string_view message, uint32_t number) {
+  Fields fields(message);
+  return fields.next(number, protozero::pbf_wire_type::varint) ? fields.get_int64() : 0;
+}
+
+/// Calls `take` with each length-delimited field of that number.
+template <class Take>
+void for_each_field(std::string_view message, uint32_t number, Take&& take) {
+  for (Fields fields(message); fields.next(number, protozero::pbf_wire_type::length_delimited);) {
+    take(fields.get_text());
   }
 }
 
-}  // namespace cnnscope::onnx
+/// Runs `read`, and turns protozero's exceptions into ours. `what` names the file.
+template <class Read>
+auto reading_protobuf(std::string_view what, Read&& read) {
+  try {
+    return read();
+  } catch (const protozero::exception&) {
+    fail("{} is damaged or cut short. Export or download it again", what);
+  }
+}
+
+}  // namespace cnnscope
