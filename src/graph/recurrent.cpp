@@ -17,6 +17,10 @@ void split_steps(const Expr& x, std::vector<Expr>& steps) {
   split_steps(slice(x, 1, count / 2, count - count / 2), steps);
 }
 
+Expr times(const Expr& x, const Expr& kernel, const Recurrence& layer) {
+  return matmul(layer.rounding ? layer.rounding(x) : x, kernel);
+}
+
 Expr plus_bias(const Expr& x, const std::optional<Expr>& bias) { return bias ? x + *bias : x; }
 
 class RecurrentCell {
@@ -36,7 +40,8 @@ class RecurrentCell {
   State operator()(const Expr& input, const State& state) const {
     if (layer_.cell == Cell::gru) return {gru(input, state.hidden), state.cell};
     const Expr sum =
-        plus_bias(matmul(state.hidden, layer_.recurrent_kernel), layer_.recurrent_bias) + input;
+        plus_bias(times(state.hidden, layer_.recurrent_kernel, layer_), layer_.recurrent_bias) +
+        input;
     return layer_.cell == Cell::lstm ? lstm(sum, state.cell)
                                      : State{layer_.activation(sum), state.cell};
   }
@@ -48,7 +53,7 @@ class RecurrentCell {
 
   Expr gru(const Expr& input, const Expr& hidden) const {
     const auto product = [&](const Expr& x, int gate) {
-      const Expr y = matmul(x, kernels_[gate]);
+      const Expr y = times(x, kernels_[gate], layer_);
       return layer_.recurrent_bias ? y + block(*layer_.recurrent_bias, gate) : y;
     };
     const Expr update = layer_.gate_activation(product(hidden, 0) + block(input, 0));
@@ -102,7 +107,7 @@ RecurrentResult recurrent(const Expr& x, const Recurrence& layer) {
     return broadcast_to(given ? *given : scalar(*x.graph, 0), {batch, width});
   };
   std::vector<Expr> outputs;
-  split_steps(plus_bias(matmul(x, layer.kernel), layer.bias), outputs);
+  split_steps(plus_bias(times(x, layer.kernel, layer), layer.bias), outputs);
   const RecurrentCell cell(layer, units);
   RecurrentCell::State state{start(layer.initial_state, kernel.extent(0)),
                              start(layer.initial_cell, units)};

@@ -32,6 +32,8 @@ struct Recurrence {
   Activation gate_activation = sigmoid;
   /// Of the candidate, or of a simple cell's state.
   Activation activation = tanh;
+  /// If set, what the input and the state go through before their products with the kernels.
+  Activation rounding = {};
   /// It runs from the last step to the first.
   bool backwards = false;
   /// (batch, state) and (batch, units). Zeros by default.

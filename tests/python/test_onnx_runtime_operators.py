@@ -130,6 +130,16 @@ def test_weights_of_few_bits(bits, zeros, tmp_path):
     assert_matches_runtime(model, tmp_path)
 
 
+@pytest.mark.parametrize("columns", [[], [12]])
+def test_a_dynamically_quantised_lstm(columns, tmp_path):
+    inputs = "x w r b _ _ _ _ scale zero scale zero"
+    layer = own("DynamicQuantizeLSTM", inputs, direction="bidirectional", hidden_size=3)
+    stored = {"w": codes(2, 5, 12), "r": codes(2, 3, 12), "zero": np.zeros([2, *columns], np.int8)}
+    scale = 0.01 + np.abs(noise([2, *columns], 1)) / 100
+    model = model_of([layer], [4, 1, 5], b=noise([2, 24]), scale=scale, **stored)
+    assert_matches_runtime(model, tmp_path)
+
+
 def test_an_optimised_file_keeps_its_weights_and_its_input_layout(tmp_path):
     nodes = [
         node("Transpose", "x", "planes", perm=[0, 3, 1, 2]),

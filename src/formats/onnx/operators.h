@@ -50,6 +50,9 @@ const Operator& operator_for(const NodeProto& node);
 /// One of ONNX's own operators, on other inputs, with `attributes` before the call's own.
 Results lowered_as(std::string_view type, Call& call, const std::vector<Value>& inputs,
                    Attributes attributes = {}, std::optional<int64_t> opset = {});
+/// Stored integers at input `i` count as a weight, under the values that they stand for.
+Expr counted_as_weight(Call& call, size_t i, Expr values, WeightRole role);
+Results dynamic_quantize_lstm(Call& call);
 /// ONNX Runtime's attention, given its queries, keys and values side by side.
 Expr packed_attention(Call& call, const Expr& packed, const Value& bias);
 

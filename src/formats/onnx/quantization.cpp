@@ -21,16 +21,6 @@ Expr less_zero_point(const Call& call, const Expr& x, size_t zero_point, int64_t
   return call.has_input(zero_point) ? x - quantization_setting(call, zero_point, x, axis) : x;
 }
 
-/// Stored integers count as a weight, under the values that they stand for.
-Expr counted_as_weight(Call& call, size_t i, Expr values, WeightRole role) {
-  const Value& stored = call.value(i, role);
-  if (values.is_constant() && stored.weights.empty() && !stored.stored_name.empty()) {
-    call.weights.push_back(
-        {std::string(stored.stored_name), role, call.graph[values.view.value].constant});
-  }
-  return values;
-}
-
 /// Input `i` under the scale and the zero point that follow it.
 Expr dequantized(Call& call, size_t i, int64_t axis, WeightRole role = WeightRole::other) {
   const Expr x = call.setting(i).floats();
@@ -234,6 +224,8 @@ Results matmul_of_few_bits(Call& call) {
 
 constexpr Operator kRuntimeQuantizationOperators[] = {
     {"DequantizeLinear", dequantize_linear, "axis"},
+    {"DynamicQuantizeLSTM", dynamic_quantize_lstm,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
     {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
     {"MatMulIntegerToFloat", matmul_integer_to_float},
     {"MatMulNBits", matmul_of_few_bits, "K N accuracy_level bits block_size weight_prepacked"},
@@ -266,6 +258,15 @@ constexpr Operator kQuantizationOperators[] = {
 };
 
 }  // namespace
+
+Expr counted_as_weight(Call& call, size_t i, Expr values, WeightRole role) {
+  const Value& stored = call.value(i, role);
+  if (values.is_constant() && stored.weights.empty() && !stored.stored_name.empty()) {
+    call.weights.push_back(
+        {std::string(stored.stored_name), role, call.graph[values.view.value].constant});
+  }
+  return values;
+}
 
 std::span<const Operator> quantization_operators() { return kQuantizationOperators; }
 std::span<const Operator> runtime_quantization_operators() { return kRuntimeQuantizationOperators; }

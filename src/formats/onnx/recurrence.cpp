@@ -40,7 +40,17 @@ std::vector<Recurrence::Activation> cell_activations(const Call& call, Cell cell
   return activations;
 }
 
-template <Cell cell>
+/// Both directions of input `i`, as (directions, features, gates x units).
+Expr recurrent_weights(Call& call, size_t i, bool quantized) {
+  if (!quantized) return build::move_axis(call.input(i), 1, -1);
+  const auto setting = [&](size_t at) {
+    return build::reshape(call.setting(at).floats(), {call.setting(i).expr.extent(0), 1, -1});
+  };
+  const Expr values = (call.setting(i).floats() - setting(7 + 2 * i)) * setting(6 + 2 * i);
+  return counted_as_weight(call, i, values, WeightRole::other);
+}
+
+template <Cell cell, bool quantized = false>
 Results recurrent(Call& call) {
   const bool batch_first = call.flag("layout");
   const auto swapped_if = [](bool swaps, const Expr& x) {
@@ -50,18 +60,24 @@ Results recurrent(Call& call) {
       "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
   const auto activations = cell_activations(call, cell, std::ssize(backwards));
   const Expr x = swapped_if(!batch_first, call.input(0));
+  const Expr kernels[] = {recurrent_weights(call, 1, quantized),
+                          recurrent_weights(call, 2, quantized)};
   std::vector<Expr> sequences, states, cells;
   for (int way = 0; way < std::ssize(backwards); ++way) {
-    const auto own = [&](size_t i, bool swaps = false) {
-      const Expr both = swapped_if(swaps, call.input(i));
+    const auto own = [&](const Expr& both) {
       check_length("the axis of directions", both.extent(0), backwards.size());
       return item_at(both, 0, way);
     };
-    Recurrence layer{cell, swapped_if(true, own(1)), swapped_if(true, own(2))};
+    Recurrence layer{cell, own(kernels[0]), own(kernels[1])};
+    if (quantized)
+      layer.rounding = [&](const Expr& y) {
+        const Results codes = lowered_as("DynamicQuantizeLinear", call, {y});
+        return (codes[0].expr - codes[2].expr) * codes[1].expr;
+      };
     const int64_t units = layer.recurrent_kernel.extent(0);
     check_length("hidden_size", call.integer("hidden_size", units), units);
     if (call.has_input(3)) {
-      const Expr biases = build::reshape(own(3), {2, build::gate_count(cell) * units});
+      const Expr biases = build::reshape(own(call.input(3)), {2, build::gate_count(cell) * units});
       layer.bias = item_at(biases, 0, 0);
       layer.recurrent_bias = item_at(biases, 0, 1);
     }
@@ -69,7 +85,7 @@ Results recurrent(Call& call) {
       layer.mask = build::binary(BinaryOp::less, counting(call.graph, x.extent(1)),
                                  build::reshape(call.setting(4).floats(), {x.extent(0), 1}));
     }
-    if (call.has_input(5)) layer.initial_state = own(5, batch_first);
+    if (call.has_input(5)) layer.initial_state = own(swapped_if(batch_first, call.input(5)));
     const auto activation =
         activations.begin() + way * std::ssize(activations) / std::ssize(backwards);
     layer.gate_activation = activation[0];
@@ -81,10 +97,10 @@ Results recurrent(Call& call) {
       layer.blocks = {0, 2, 3, 1};
       layer.cell_activation = activation[2];
       layer.coupled_gates = call.flag("input_forget");
-      if (call.has_input(6)) layer.initial_cell = own(6, batch_first);
+      if (call.has_input(6)) layer.initial_cell = own(swapped_if(batch_first, call.input(6)));
       if (call.has_input(7)) {
-        layer.peepholes =
-            build::resample(build::reshape(own(7), {3, units}), {gather_map(0, 3, {0, 2, 1})});
+        layer.peepholes = build::resample(build::reshape(own(call.input(7)), {3, units}),
+                                          {gather_map(0, 3, {0, 2, 1})});
       }
     }
     const build::RecurrentResult result = build::recurrent(x, layer);
@@ -110,5 +126,7 @@ constexpr Operator kRecurrentOperators[] = {
 }  // namespace
 
 std::span<const Operator> recurrent_operators() { return kRecurrentOperators; }
+
+Results dynamic_quantize_lstm(Call& call) { return recurrent<Cell::lstm, true>(call); }
 
 }  // namespace cnnscope::onnx
