@@ -23,6 +23,25 @@ bool is_quantization_rounding(const Node& node) {
   return unary && unary->slope() == prim::Slope::one;
 }
 
+bool is_sum(const Node& node) {
+  return binary_op(node) == BinaryOp::add || is_any_of<prim::Convolution>(node);
+}
+
+std::optional<ValueId> rounded_source(const Graph& graph, ValueId id) {
+  constexpr int kMostNodesBetween = 5;
+  if (binary_op(graph[id]) != BinaryOp::multiply) return {};
+  const ValueId scale = graph[id].inputs[1];
+  bool rounds = false;
+  for (int i = 0; i <= kMostNodesBetween && graph[scale].constant; ++i) {
+    const Node& node = graph[id = graph[id].inputs[0]];
+    if (rounds && binary_op(node) == BinaryOp::divide && node.inputs[1] == scale)
+      return node.inputs[0];
+    if (!unary_function(node) && !(binary_op(node) && graph[node.inputs[1]].constant)) break;
+    rounds |= is_quantization_rounding(node);
+  }
+  return {};
+}
+
 std::optional<Quantizer> quantizer_at(const Graph& graph, ValueId id) {
   const UnaryFunction* clamp = unary_function(graph[id], UnaryOp::clamp);
   if (!clamp) return {};
@@ -37,9 +56,7 @@ std::optional<Quantizer> quantizer_at(const Graph& graph, ValueId id) {
   const std::optional<float> scale = single_constant(graph[ratio.inputs[1]]);
   const std::optional<float> zero = has_zero ? single_constant(graph[sum.inputs[1]]) : 0.F;
   if (scale && zero) quantizer.codes = {*scale, *zero};
-  const Node& source = graph[quantizer.source];
-  quantizer.rectifies = zero == clamp->a && (binary_op(source) == BinaryOp::add ||
-                                             is_any_of<prim::Convolution>(source));
+  quantizer.rectifies = zero == clamp->a && is_sum(graph[quantizer.source]);
   return quantizer;
 }
 

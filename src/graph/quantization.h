@@ -33,6 +33,10 @@ struct Quantizer {
 std::optional<Quantizer> quantizer_at(const Graph& graph, ValueId id);
 /// Whether the node is a quantised model's rounding, which leaves its values about the same.
 bool is_quantization_rounding(const Node& node);
+/// An addition or a convolution.
+bool is_sum(const Node& node);
+/// Where the node holds a value that was quantised and turned back into real numbers: that value.
+std::optional<ValueId> rounded_source(const Graph& graph, ValueId id);
 
 namespace build {
 

@@ -220,6 +220,33 @@ def test_diff_pairs_a_keras_model_with_its_conversion(network, form):
     assert max(pair["error"] for pair in pairs) < (1e-5 if form == "float" else 0.05)
 
 
+def test_diff_leaves_out_what_the_converter_folded(tmp_path):
+    keras.utils.set_random_seed(0)
+    layers, example = keras.layers, [np.abs(noise(1, 16, 16, 3)) * 80]
+    norm = layers.BatchNormalization(beta_initializer="ones", gamma_initializer="normal")
+    steps = [layers.Rescaling(1 / 255), layers.Conv2D(8, 3, name="conv")]
+    steps += [layers.MaxPooling2D(name="pool"), norm, layers.ReLU(name="relu")]
+    model = keras.Sequential([keras.Input((16, 16, 3)), *steps, layers.Conv2D(4, 3, name="last")])
+    (tmp_path / "b.tflite").write_bytes(converted(model, example, "int8"))
+    # An early fault keeps every later pair's error high.
+    steps[1].bias.assign_add(np.full(8, 9, "f"))
+    model.save(tmp_path / "a.h5")
+    np.save(tmp_path / "x.npy", example[0])
+    done = run_program("diff", "a.h5", "b.tflite", "x.npy", "--json", status=None, cwd=tmp_path)
+    pairs = json.loads(done.stdout)["pairs"]
+    assert [pair["a"] for pair in pairs] == ["conv", "pool", "relu", "last"]
+
+
+def test_a_quantised_relu_of_its_own_guides_gradients(tmp_path):
+    sketch, x = Sketch(), np.float32([[1, 2, -1]])
+    given = sketch.input(x.shape, "int8", scale=0.1)
+    y = sketch.add("RELU", [given], [sketch.tensor(dtype="int8", scale=0.05, zero=-128)])
+    weights = sketch.constant(np.float32([[2, -3, 4]]))
+    sketch.add("FULLY_CONNECTED", [*sketch.add("DEQUANTIZE", y), weights])
+    guided = sketch.load(tmp_path).explain(x, method="guided", layer="t4", channel=0)
+    assert_close(np.ravel(guided.values), [2, 0, 0])
+
+
 def test_a_batch_gives_each_item_its_own_result(network):
     model, x = cnnscope.load(network / "dynamic.tflite"), np.load(network / "input.npy")
     both = model.run(np.concatenate([x, x / 9]))

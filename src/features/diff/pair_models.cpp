@@ -37,7 +37,11 @@ bool roles_correspond(const Role& p, const Role& q, bool same_shape) {
   if (!have_same_kind(p, q)) return both_final;
   // Halfway through factors and offsets that were folded in different ways, nothing corresponds.
   const bool folded_alike = p.is_foldable == q.is_foldable && p.factors_left == q.factors_left;
-  return folded_alike && (p.is_activated() == q.is_activated() || both_final);
+  // A normalisation's offset may have been fused with the activation that follows it.
+  const bool one_awaits_offset = p.factors > 0 && q.factors > 0 &&
+                                 (p.offsets > 0) != (q.offsets > 0) && !p.is_final && !q.is_final &&
+                                 !p.is_activated();
+  return folded_alike && !one_awaits_offset && (p.is_activated() == q.is_activated() || both_final);
 }
 
 void pair_like_roles(Pairing& pairing) {

@@ -53,6 +53,23 @@ Lineage lineage_of(const Graph& graph, ValueId id, const std::vector<Lineage>& l
   return fresh;
 }
 
+/// Rounding whose integers are no layer is no step of its own, unless it does a ReLU's work.
+std::optional<Lineage> lineage_through_rounding(const Graph& graph, ValueId id,
+                                                const std::vector<Lineage>& lineages,
+                                                const std::vector<bool>& is_layer) {
+  const std::optional<ValueId> source = rounded_source(graph, id);
+  if (!source) return {};
+  Lineage lineage = lineages[*source];
+  for (ValueId inner = graph[id].inputs[0]; inner != *source; inner = graph[inner].inputs[0]) {
+    if (is_layer[inner]) return {};
+    const std::optional<Quantizer> quantizer = quantizer_at(graph, inner);
+    if (!quantizer || !quantizer->rectifies) continue;
+    lineage.root = &graph[id];
+    ++lineage.nonlinearities;
+  }
+  return lineage;
+}
+
 LayerValues decoded(LayerValues layer, const std::optional<IntegerCodes>& codes) {
   if (!codes || layer.stored.type() != DType::float32) return layer;
   layer.stored = Tensor(layer.stored.shape(), layer.stored.values());
@@ -119,8 +136,11 @@ Trace trace_model(const Graph& graph, const std::vector<LayerValues>& values,
                   const std::vector<ValueId>& convolutions, std::span<const Tensor> inputs) {
   std::vector<Lineage> lineages(graph.size());
   for (int i = 0; i < std::ssize(convolutions); ++i) lineages[convolutions[i]].stage = i;
+  std::vector<bool> is_layer(graph.size());
+  for (const Layer& layer : graph.layers) is_layer[layer.view.value] = true;
   for (ValueId id = 0; id < graph.size(); ++id) {
-    lineages[id] = lineage_of(graph, id, lineages, lineages[id].stage);
+    const std::optional<Lineage> rounded = lineage_through_rounding(graph, id, lineages, is_layer);
+    lineages[id] = rounded ? *rounded : lineage_of(graph, id, lineages, lineages[id].stage);
   }
   std::set<std::string_view> outputs;
   for (const NamedView& output : graph.outputs) outputs.insert(output.name);

@@ -113,7 +113,10 @@ Expr Call::as_multiplied(const Expr& x, size_t data, bool asymmetric, int item_a
 
 Expr as_held_by(const TensorInfo& tensor, const Expr& x,
                 const std::optional<UnaryFunction>& bounds) {
-  if (!tensor.codes) return bounds ? build::unary(x, *bounds) : x;
+  // Only after a sum is a quantiser's own clamp taken for a rectifier.
+  if (bounds && !(tensor.codes && is_sum((*x.graph)[x.view.value])))
+    return as_held_by(tensor, build::unary(x, *bounds));
+  if (!tensor.codes) return x;
   const ElementTraits traits = traits_of(tensor.type);
   if (traits.bits > 32) fail("tensor '{}' is quantised to 64 bits", tensor.name);
   // Counting steps from the zero point saves adding it and taking it off again.

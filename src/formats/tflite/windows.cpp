@@ -85,10 +85,11 @@ Results batch_matmul(Call& call) {
 Expr with_codes_rounded(const Call& call, const Expr& y) {
   const TensorInfo& output = call.output_info();
   if (!output.is_integer()) return y;
-  const auto [scale, zero] = output.codes.value_or(IntegerCodes());
+  const IntegerCodes codes = output.codes.value_or(IntegerCodes());
+  const Expr scale = build::scalar(call.graph, codes.scale);
   // The factor outweighs the rounding errors of real values.
-  const Expr codes = (y / scale + zero) * (1 + 0x1p-19F);
-  return real_values_of(output, build::round_straight_through(codes, UnaryOp::round_away));
+  const Expr exact = (y / scale + codes.zero) * (1 + 0x1p-19F);
+  return (build::round_straight_through(exact, UnaryOp::round_away) - codes.zero) * scale;
 }
 
 template <Expr (*pooled)(const Call&, const Expr&, const Window&)>
