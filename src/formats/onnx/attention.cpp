@@ -21,21 +21,11 @@ Expr after_past(Call& call, size_t past, const Expr& x) {
   return call.has_input(past) ? build::concatenate(std::vector{call.input(past), x}, 2) : x;
 }
 
-/// Gives each group of query heads its own copy of a key or value head.
-Expr for_each_query_head(const Expr& x, int64_t heads) {
-  if (x.extent(1) == heads) return x;
-  if (x.extent(1) < 1 || heads % x.extent(1) != 0)
-    fail("{} query heads cannot share {} heads", heads, x.extent(1));
-  return build::resample(x, {repeat_map(1, x.extent(1), heads / x.extent(1))});
-}
-
 /// What masks add to the scores, if anything.
 std::optional<Expr> attention_bias(Call& call, const Expr& scores) {
   std::optional<Expr> bias;
   const auto add = [&](const Expr& term) { bias = bias ? *bias + term : term; };
-  const auto allow = [&](const Expr& allowed) {
-    add(build::binary(BinaryOp::keep_unless, build::scalar(call.graph, kNeverAttended), allowed));
-  };
+  const auto allow = [&](const Expr& allowed) { add(attention_mask(allowed)); };
   if (call.has_input(3)) {
     const bool is_boolean = call.setting(3).type == ElementType::boolean;
     Expr mask = call.input(3);
@@ -73,14 +63,7 @@ Results attention(Call& call) {
   const Expr capped = cap > 0 ? build::unary(scores / cap, {UnaryOp::tanh}) * cap : scores;
   const std::optional<Expr> bias = attention_bias(call, scores);
   const Expr biased = bias ? capped + *bias : capped;
-  Expr shares = build::softmax(biased, 3);
-  if (bias) {
-    // A query that may see no key gives zeros.
-    const Expr peak = build::reduce(ReduceOp::maximum, biased, {3}, true);
-    const Expr blind =
-        build::binary(BinaryOp::equal, peak, build::scalar(call.graph, kNeverAttended));
-    shares = build::binary(BinaryOp::keep_unless, shares, blind);
-  }
+  const Expr shares = attention_weights(biased, bias);
   Expr y = build::matmul(shares, for_each_query_head(value, heads));
   if (call.setting(0).expr.rank() == 3)
     y = build::reshape(build::move_axis(y, 1, 2), {y.extent(0), y.extent(2), -1});

@@ -1,9 +1,7 @@
-#include <algorithm>
 #include <string>
 
-#include "core/shape.h"
+#include "formats/einsum.h"
 #include "formats/onnx/operators.h"
-#include "graph/contraction.h"
 
 namespace cnnscope::onnx {
 namespace {
@@ -25,98 +23,22 @@ Results gemm(Call& call) {
   return product + times(call.input(2, WeightRole::bias), beta);
 }
 
-using build::Labelled;
-
-Labelled summed_but_for(Labelled operand, const std::string& needed) {
-  for (const char label : std::string(operand.labels)) {
-    if (needed.find(label) != std::string::npos) continue;
-    operand.x = reduced(ReduceOp::sum, operand.x, {operand.axis(label)}, false);
-    operand.labels.erase(operand.axis(label), 1);
-  }
-  return operand;
+Results contraction(Call& call) {
+  std::vector<Expr> operands;
+  for (const Value& value : call.all_values()) operands.push_back(value.floats());
+  return einsum(std::string(call.attribute<std::string_view>("equation")), operands);
 }
 
-/// Takes the diagonal of axes that have the same label.
-Labelled with_distinct_labels(Labelled operand) {
-  auto& [x, labels] = operand;
-  for (int i = 0; i < std::ssize(labels); ++i) {
-    const int first = operand.axis(labels[i]);
-    if (first == i) continue;
-    const Expr same =
-        build::binary(BinaryOp::equal, positions_along(x, first), positions_along(x, i));
-    x = reduced(ReduceOp::sum, build::binary(BinaryOp::keep_if, x, same), {i}, false);
-    labels.erase(i--, 1);
-  }
-  return operand;
-}
-
-/// The digits are counted from the ellipsis's end, so that they line up as broadcasting does.
-std::string with_ellipsis_as_digits(std::string term, int64_t axes) {
-  const size_t at = term.find("...");
-  if (at == std::string::npos) return term;
-  std::string digits;
-  while (axes-- > 0) digits += static_cast<char>('0' + axes);
-  return term.replace(at, 3, digits);
-}
-
-Results einsum(Call& call) {
-  constexpr size_t kLongestEquation = 1024;
-  std::string equation(call.attribute<std::string_view>("equation"));
-  std::erase(equation, ' ');
-  if (equation.size() > kLongestEquation)
-    fail("the equation is past the limit of {} characters", kLongestEquation);
-  const size_t arrow = std::min(equation.find("->"), equation.size());
-  std::vector<Labelled> operands;
-  std::string all;
-  int64_t ellipsis = 0;
-  for (size_t begin = 0; begin <= arrow;) {
-    const size_t end = std::min(equation.find(',', begin), arrow);
-    const std::string term = equation.substr(begin, end - begin);
-    const Expr x = call.input(operands.size());
-    const int64_t spare = x.rank() + 3 - std::ssize(term);
-    if (term.find("...") != std::string::npos) ellipsis = std::max(ellipsis, spare);
-    operands.push_back({x, with_ellipsis_as_digits(term, spare)});
-    check_length("a term of the equation", operands.back().labels.size(), x.rank());
-    all += operands.back().labels;
-    operands.back() = with_distinct_labels(operands.back());
-    begin = end + 1;
-  }
-  check_length("the equation", operands.size(), call.input_count());
-  std::string output = arrow < equation.size() ? equation.substr(arrow + 2) : "...";
-  for (char label = 'A'; label <= 'z' && arrow == equation.size(); ++label) {
-    if (std::ranges::count(all, label) == 1) output += label;
-  }
-  output = with_ellipsis_as_digits(output, ellipsis);
-
-  Labelled result = operands[0];
-  for (size_t i = 1; i < operands.size(); ++i) {
-    std::string needed = output;
-    for (size_t later = i + 1; later < operands.size(); ++later) needed += operands[later].labels;
-    result = summed_but_for(result, needed + operands[i].labels);
-    result = build::contracted(result, summed_but_for(operands[i], needed + result.labels), needed);
-  }
-  result = summed_but_for(result, output);
-  if (!std::ranges::is_permutation(result.labels, output))
-    fail("the equation '{}' is malformed", equation);
-  return result.arranged(output);
-}
-
-Results triangle(Call& call) {
-  const Expr x = call.input(0);
-  const int across = normalized_axis(-1, x.rank());
-  const int down = normalized_axis(-2, x.rank());
-  const Expr diagonal = positions_along(x, across) - positions_along(x, down);
+Results trilu(Call& call) {
   const Expr edge = call.has_input(1) ? call.setting(1).floats() : build::scalar(call.graph, 0);
-  const Expr kept = call.flag("upper", true) ? build::binary(BinaryOp::less_equal, edge, diagonal)
-                                             : build::binary(BinaryOp::less_equal, diagonal, edge);
-  return build::binary(BinaryOp::keep_if, x, kept);
+  return triangle(call.input(0), edge, call.flag("upper", true));
 }
 
 constexpr Operator kMatrixOperators[] = {
-    {"Einsum", einsum, "equation"},
+    {"Einsum", contraction, "equation"},
     {"Gemm", gemm, "alpha beta broadcast transA transB"},
     {"MatMul", matmul},
-    {"Trilu", triangle, "upper"},
+    {"Trilu", trilu, "upper"},
 };
 
 }  // namespace

@@ -49,11 +49,7 @@ Results instance_normalization(Call& call) {
 Results group_normalization(Call& call) {
   const Expr x = call.input(0);
   const int64_t groups = call.attribute<int64_t>("num_groups");
-  if (groups < 1 || x.extent(1) % groups != 0) {
-    fail("{} channels do not divide into {} groups", x.extent(1), groups);
-  }
-  const Expr y =
-      build::standardize(build::reshape(x, {x.extent(0), groups, -1}), {2}, epsilon_of(call));
+  const Expr y = standardized_groups(x, groups, epsilon_of(call));
   // Opset 18 has a scale for each group, and later ones for each channel.
   if (call.setting(1).expr.shape() == Shape{groups})
     return build::reshape(scaled_by_channel(call, y), x.shape());
@@ -71,8 +67,8 @@ Results layer_normalization(Call& call) {
 
 Results rms_normalization(Call& call) {
   const Expr x = call.input(0);
-  const Expr square = mean_over(x * x, axes_from(call.axis(-1, x.rank()), x.rank()));
-  return x / raised(square + epsilon_of(call), 0.5F) * call.input(1);
+  const Axes axes = axes_from(call.axis(-1, x.rank()), x.rank());
+  return rms_normalized(x, axes, epsilon_of(call)) * call.input(1);
 }
 
 Results mean_variance_normalization(Call& call) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/common_layers.h"
 #include "formats/onnx/call.h"
 
 namespace cnnscope::onnx {
@@ -70,8 +71,7 @@ inline constexpr std::string_view kConvAttributes =
     "auto_pad dilations group kernel_shape pads strides";
 /// Conv's attributes applied to operands in ONNX's layout.
 Expr convolved(const Call& call, const Expr& x, const Expr& kernel);
-/// A vector shaped to broadcast along axis 1 of `x`, whose extent it must have.
-Expr per_channel(const Expr& vector, const Expr& x);
+
 /// An element-wise operation by the rules of the operands' type: exact for shape arithmetic.
 Value combined(BinaryOp op, const Value& x, const Value& y);
 /// Brings an integer of 16 bits or fewer back into its type's range, as overflow does.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 
 #include "core/shape.h"
 #include "formats/onnx/operators.h"
@@ -49,12 +48,7 @@ Results reduce_log_sum(Call& call) {
 }
 
 Results reduce_log_sum_exp(Call& call) {
-  constexpr float kLargest = std::numeric_limits<float>::max();
-  const Expr x = call.input(0);
-  const Expr peak = build::unary(reduced(ReduceOp::maximum, x, reduction_axes(call), true),
-                                 {UnaryOp::clamp, -kLargest, kLargest});
-  const Expr sum = reduced_by(call, ReduceOp::sum, build::unary(x - peak, {UnaryOp::exp}));
-  return build::unary(sum, {UnaryOp::log}) + build::reshape(peak, sum.shape());
+  return log_sum_exp(call.input(0), reduction_axes(call), call.flag("keepdims", true));
 }
 
 template <ReduceOp op>

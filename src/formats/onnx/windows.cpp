@@ -18,14 +18,6 @@ AutoPad auto_pad(const Call& call) {
                                            {"SAME_LOWER", same_lower}});
 }
 
-Expr channels_last(const Expr& x) {
-  if (x.rank() < 3)
-    fail("needs batch, channel and spatial axes, not shape {}", to_string(x.shape()));
-  return build::move_axis(x, 1, -1);
-}
-
-Expr channels_first(const Expr& x) { return build::move_axis(x, -1, 1); }
-
 /// An attribute with `count` extents or offsets, bounded so that sums of them cannot overflow.
 Integers extents_attribute(const Call& call, std::string_view name, size_t count,
                            int64_t fallback) {
@@ -70,14 +62,6 @@ Window sliding_window(const Call& call, const Shape& sizes, const Expr& x) {
 
 Window pooling_window(const Call& call, const Expr& x) {
   return sliding_window(call, call.attribute<Integers>("kernel_shape"), x);
-}
-
-/// (a, b, spatial...) as (spatial..., b, a), which suits Conv and ConvTranspose alike.
-Expr spatial_first(const Expr& kernel) {
-  if (kernel.rank() < 3) fail("the kernel's shape {} has too few axes", to_string(kernel.shape()));
-  Axes order = axes_from(2, kernel.rank());
-  order.insert(order.end(), {1, 0});
-  return build::transpose(kernel, order);
 }
 
 Shape spatial_extents(const Expr& x) {
@@ -185,11 +169,6 @@ Results max_unpool(Call& call) {
   return channels_first(build::reshape(y, shape));
 }
 
-/// The window with what `ceil` lets it hang over the end turned into padding.
-Window padded_for_overhang(const Window& window, const Expr& x) {
-  return fitted_between(window, x.shape(), windowed_shape(window, x.shape()));
-}
-
 Results average_pool(Call& call) {
   const Expr x = channels_last(call.input(0));
   Window window = pooling_window(call, x);
@@ -205,12 +184,8 @@ Results average_pool(Call& call) {
 Results lp_pool(Call& call) {
   const Expr x = channels_last(call.input(0));
   const auto p = static_cast<float>(call.integer("p", 2));
-  // With any overhang counted as padding, every mean is over the same number of taps.
-  const Window window = padded_for_overhang(pooling_window(call, x), x);
-  float taps = 1;
-  for (const WindowAxis& axis : window) taps *= static_cast<float>(axis.size);
   const Expr powers = raised(build::unary(x, {UnaryOp::abs}), p);
-  return channels_first(raised(build::average_pool(powers, window, true) * taps, 1 / p));
+  return channels_first(raised(window_sums(powers, pooling_window(call, x)), 1 / p));
 }
 
 template <ReduceOp op>
@@ -254,11 +229,6 @@ Expr convolved(const Call& call, const Expr& x, const Expr& kernel) {
   const Expr taps = spatial_first(kernel);
   const Window window = sliding_window(call, spatial_extents(kernel), input);
   return channels_first(build::convolution(input, taps, window, call.integer("group", 1)));
-}
-
-Expr per_channel(const Expr& vector, const Expr& x) {
-  check_length("a weight for each channel", element_count(vector.shape()), x.extent(1));
-  return build::along_axis(vector, 1, x.rank());
 }
 
 }  // namespace cnnscope::onnx
