@@ -36,8 +36,8 @@ include(cmake/Sources.cmake)
 file(GLOB features RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/features/*)
 add_library(cnnscope STATIC)
 cnnscope_add_folders(cnnscope src/core src/kernels src/ops src/graph src/formats src/formats/keras
-  src/formats/onnx src/formats/saved_model src/formats/tflite src/runtime src/media src/model
-  src/render ${features})
+  src/formats/onnx src/formats/pt2 src/formats/saved_model src/formats/tflite src/runtime src/media
+  src/model src/render ${features})
 cnnscope_embed_web_files(cnnscope)
 cnnscope_compile_schema(src/formats/tflite/model.fbs)
 target_include_directories(cnnscope PUBLIC

@@ -118,7 +118,7 @@ struct ModelOrigin {
 /// A trained network. It is immutable, and safe to share between threads.
 class Model {
  public:
-  /// Reads a Keras or ONNX file, telling which by its contents. The model keeps a copy of
+  /// Reads a model's file, telling its format by its contents. The model keeps a copy of
   /// its files, unless there is a FileWatch.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
@@ -146,7 +146,7 @@ class Model {
   std::shared_ptr<const ModelState> state_;
 };
 
-/// The layers or operators that "keras" or "onnx" files may hold, in titled groups.
+/// The layers or operators of "keras", "onnx", "pt2" or "tflite" files, in titled groups.
 std::vector<std::pair<std::string, std::vector<std::string>>> supported_layers(
     std::string_view format);
 

@@ -12,7 +12,7 @@ namespace cnnscope::cli {
 
 std::vector<Argument> ModelArguments::for_loading() {
   return {
-      {"MODEL", &model_, "A .keras, .h5, .json, .onnx or .tflite file", "", true},
+      {"MODEL", &model_, "A .keras, .h5, .json, .onnx, .pt2 or .tflite file", "", true},
       {"--weights", &weights_, "The weights for a .json architecture", "FILE"},
       {"--replace", &replacements_, "Replace a layer that cannot run", "NAME=SPEC"},
   };

@@ -4,6 +4,7 @@
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
+#include "formats/pt2/pt2.h"
 
 namespace cnnscope {
 
@@ -50,9 +51,10 @@ std::vector<LayerInfo> Model::inputs() const {
 std::vector<std::pair<std::string, std::vector<std::string>>> supported_layers(
     std::string_view format) {
   if (format == "onnx") return onnx::supported_operators();
+  if (format == "pt2") return pt2::supported_operators();
   if (format == "tflite") return tflite::supported_operators();
   if (format != "keras")
-    fail<UsageError>("there is no format '{}'. Use keras, onnx or tflite", format);
+    fail<UsageError>("there is no format '{}'. Use keras, onnx, pt2 or tflite", format);
   std::vector<std::pair<std::string, std::vector<std::string>>> groups;
   for (const auto& [title, names] : keras::supported()) groups.emplace_back(title, names);
   return groups;

@@ -6,6 +6,7 @@ usage: seeds.py FOLDER
 import base64
 import io
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -80,6 +81,40 @@ def tflite_models():
         return sorted({path.read_bytes() for path in Path(folder).rglob("*.tflite")})
 
 
+def pt2_programs(paths):
+    """Each node as a program of its own, whose tensors are inputs; and a small archive."""
+    for path in paths:
+        archive = zipfile.ZipFile(path)
+        entries = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+        whole = json.loads(entries["models/model.json"])
+        graph = whole["graph_module"]["graph"]
+        for node in graph["nodes"]:
+            node["metadata"] = {"nn_module_stack": node["metadata"].get("nn_module_stack")}
+            read, made = (
+                dict.fromkeys(re.findall(r'"name": "(\w+)"}', json.dumps(node[side])))
+                for side in ("inputs", "outputs")
+            )
+            known = graph["tensor_values"]
+            tensors = {name: known[name] for name in read | made if name in known}
+            signature = {
+                "input_specs": [
+                    {"user_input": {"arg": {"as_tensor": {"name": name}}}} for name in read
+                ],
+                "output_specs": [{"user_output": {"arg": output}} for output in node["outputs"]],
+            }
+            module = {"graph": {"nodes": [node], "tensor_values": tensors}, "signature": signature}
+            yield (program := json.dumps(whole | {"graph_module": module}).encode())
+    entries["models/model.json"] = program
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as small:
+        for name, data in entries.items():
+            small.writestr(f"m/{name}", data)
+    # A checksum of zero is not compared.
+    contents = file.getvalue()
+    for entry in small.infolist():
+        contents = contents.replace(entry.CRC.to_bytes(4, "little"), bytes(4))
+    yield contents
+
+
 def arrays():
     for dtype in ("<f4", ">f8", "<f2", "u1", ">i2", "<i8", "?"):
         for order in "CF":
@@ -106,6 +141,7 @@ if __name__ == "__main__":
         "npy": arrays(),
         "npz": archives(),
         "onnx": onnx_models(),
+        "pt2": pt2_programs(sorted((ROOT / "tests/python/pt2").glob("*.pt2"), reverse=True)),
         "python_code": code_objects(),
         "saved_model": saved_models(),
         "scan": [(ROOT / "tests/python/version1.scan").read_bytes()[:-4]],

@@ -6,7 +6,10 @@ import pytest
 from cnnscope import _core
 from support import ROOT
 
-PAGES = {name: ROOT / "docs" / f"{name}.md" for name in ("keras", "tflite")}
+PAGES = {
+    name: ROOT / "docs" / f"{page}.md"
+    for name, page in {"keras": "keras", "pt2": "pytorch", "tflite": "tflite"}.items()
+}
 MARK = "<!-- Generated from the importer's tables. -->\n"
 
 

@@ -135,7 +135,7 @@ std::vector<int> layer_numbers(const Feed& feed, const Scan& scan) {
 uint64_t fingerprint(const Feed& feed, int last_layer) {
   const ModelFile& origin = ModelState::of(feed.model).origin;
   // The temporary file of a live Keras model holds the date, and so is never the same twice.
-  const bool is_dated = !origin.options.name.empty() && keras::recognizes(*origin.file);
+  const bool is_dated = !origin.options.name.empty() && feed.model.format().starts_with("Keras");
   uint64_t sum = is_dated ? checksum_of(keras::lasting_description(origin.file))
                           : checksum_of(origin.file->text());
   for (const auto& [name, spec] : origin.options.replace) sum = checksum_of(name + "=" + spec, sum);

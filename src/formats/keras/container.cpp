@@ -51,14 +51,6 @@ class Archive : public Container {
 
  private:
   [[noreturn]] void explain_other_archive() const {
-    const auto holds = [&](const char* name) {
-      return zip_name_locate(zip_.handle(), name, ZIP_FL_NODIR) >= 0;
-    };
-    if (holds("data.pkl") || holds("archive_format")) {
-      fail(
-          "is a PyTorch file, which needs its Python code to run. Export the model with "
-          "torch.onnx.export, or pass the live model to cnnscope.load");
-    }
     fail(
         "is a zip archive, but not a .keras file: it has no config.json. Unzip it, and name the "
         "model inside");

@@ -25,14 +25,7 @@ bool is_json(std::string_view contents) {
 
 bool is_saved_model(std::string_view contents) { return contents.starts_with("\x08\x01\x12"); }
 
-/// What to tell the owner of a file that is near to Keras, but not of it. Empty for any other.
-std::string_view advice_for(std::string_view contents) {
-  if (contents.starts_with("\x80\x02\x8a\x0a")) {
-    return "is a PyTorch file, which needs its Python code to run. Export the model with "
-           "torch.onnx.export";
-  }
-  return "";
-}
+
 
 /// The files that hold a model's weights: one, or the shards of one.
 using WeightFiles = std::vector<Hdf5Ptr>;
@@ -146,7 +139,7 @@ Saved read_saved_model(const fs::path& path, const Bytes& bytes) {
 
 Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
   if (is_saved_model(bytes.text())) return read_saved_model(path, bytes);
-  if (const std::string_view advice = advice_for(bytes.text()); !advice.empty()) fail("{}", advice);
+  
   Saved saved;
   if (is_zip(bytes.text())) {
     const std::unique_ptr<Container> archive = open_archive(bytes);
@@ -248,8 +241,7 @@ bool recognizes(const MappedFile& file) {
   const std::string_view contents = file.text();
   // An ONNX file starts with its version's tag, and could hold HDF5's signature further on.
   const bool is_hdf5 = !contents.starts_with('\x08') && Hdf5File::has_signature(contents);
-  return is_hdf5 || is_saved_model(contents) || is_zip(contents) || is_json(contents) ||
-         !advice_for(contents).empty();
+  return is_hdf5 || is_saved_model(contents) || is_zip(contents) || is_json(contents) ;
 }
 
 fs::path model_file(const fs::path& path) {
