@@ -1,6 +1,8 @@
-"""Exports the benchmarks' networks from PyTorch to ONNX, with random weights at a healthy scale.
+"""Exports the benchmarks' networks from PyTorch, with random weights at a healthy scale.
 
-usage: export_networks.py FOLDER NAME...
+usage: export_networks.py FOLDER FILE...
+
+Each file is NAME.onnx or NAME.pt2.
 """
 
 import sys
@@ -90,10 +92,14 @@ def healthy_network(name: str) -> nn.Module:
 def export(name: str, path: Path) -> None:
     network, shape = healthy_network(name), NETWORKS[name][1]
     partial = path.with_suffix(".part")
-    torch.onnx.export(network, (torch.zeros(shape),), partial, opset_version=17, dynamo=False)
+    if path.suffix == ".pt2":
+        with partial.open("wb") as file:
+            torch.export.save(torch.export.export(network, (torch.zeros(shape),)), file)
+    else:
+        torch.onnx.export(network, (torch.zeros(shape),), partial, opset_version=17, dynamo=False)
     partial.rename(path)
 
 
 if __name__ == "__main__":
     for wanted in sys.argv[2:]:
-        export(wanted, Path(sys.argv[1]) / f"{wanted}.onnx")
+        export(Path(wanted).stem, Path(sys.argv[1], wanted))

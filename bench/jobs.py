@@ -4,11 +4,12 @@ usage: jobs.py [keras | onnx]...
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -46,6 +47,20 @@ def maps(model: Path, folder: Path, *options: str) -> list[object]:
         "unit",
         *options,
     ]
+
+
+def compare_formats(networks: Iterable[Sequence[Path]]) -> None:
+    """Each network's first file is ONNX, and the others are the same in other formats."""
+    heading("maps, as a whole process", "file", "ms", "million values", "ns a value", "to ONNX")
+    for paths in networks:
+        with tempfile.TemporaryDirectory() as scratch:
+            times = race_commands({p.name: maps(p, Path(scratch, p.name)) for p in paths})
+            each = []
+            for file, seconds in times.items():
+                layers = json.loads(Path(scratch, file, "manifest.json").read_text())["layers"]
+                values = sum(math.prod(layer["shape"]) for layer in layers if layer.get("file"))
+                each.append(seconds / values * 1e9)
+                row(file, seconds * 1e3, values / 1e6, each[-1], each[-1] / each[0])
 
 
 def run(command: Sequence[object]) -> str:

@@ -36,10 +36,10 @@ WIDE = [
 ]
 
 
-def exported(names: Sequence[str]) -> list[Path]:
+def exported(names: Sequence[str], suffix: str = ".onnx") -> list[Path]:
     CACHE.mkdir(exist_ok=True)
-    paths = [Path(name) if "." in name else CACHE / f"{name}.onnx" for name in names]
-    if missing := [path.stem for path in paths if not path.exists()]:
+    paths = [Path(name) if "." in name else CACHE / f"{name}{suffix}" for name in names]
+    if missing := [path.name for path in paths if not path.exists()]:
         script = Path(__file__).with_name("export_networks.py")
         subprocess.run([TORCH_PYTHON, "-W", "ignore", script, CACHE, *missing], check=True)
     return paths

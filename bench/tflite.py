@@ -5,19 +5,16 @@ The interpreter keeps every tensor, and so runs without XNNPACK. Its int8 tensor
 usage: tflite.py
 """
 
-import json
-import math
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import CACHE, ROOT, THREADS, check, heading, race, race_commands, row, start
-from jobs import maps
+from harness import CACHE, ROOT, THREADS, check, heading, race, row, start
+from jobs import compare_formats
 from networks import random_input
 
 SHAPE = (1, 224, 224, 3)
@@ -81,20 +78,6 @@ def compare_runs() -> None:
             row(path.stem, *(times[s] * 1e3 for s in sides), times["interpreter"] / times["ours"])
 
 
-def compare_maps() -> None:
-    heading("maps, as a whole process", "file", "ms", "million values", "ns a value", "to ONNX")
-    for name in NETWORKS:
-        files = [f"{name}.onnx", *(f"{name}_{form}.tflite" for form in FORMS)]
-        with tempfile.TemporaryDirectory() as scratch:
-            times = race_commands({file: maps(CACHE / file, Path(scratch, file)) for file in files})
-            each = {}
-            for file in files:
-                layers = json.loads(Path(scratch, file, "manifest.json").read_text())["layers"]
-                values = sum(math.prod(layer["shape"]) for layer in layers if layer.get("file"))
-                each[file] = times[file] / values * 1e9
-                row(file, times[file] * 1e3, values / 1e6, each[file], each[file] / each[files[0]])
-
-
 if __name__ == "__main__":
     CACHE.mkdir(exist_ok=True)
     for network in NETWORKS:
@@ -102,4 +85,7 @@ if __name__ == "__main__":
             command = [sys.executable, "-c", f"import tflite; tflite.convert({network!r})"]
             subprocess.run(command, cwd=Path(__file__).parent, check=True, capture_output=True)
     compare_runs()
-    compare_maps()
+    compare_formats(
+        [CACHE / f"{name}.onnx", *(CACHE / f"{name}_{form}.tflite" for form in FORMS)]
+        for name in NETWORKS
+    )
