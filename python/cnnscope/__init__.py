@@ -1,6 +1,7 @@
 """See what a convolutional network does to an image."""
 
 from . import ops
+from ._convert import convert
 from ._core import Error, Preprocessing, UsageError, __version__
 from ._diff import Diff, diff
 from ._explain import Explanation, Filters, Inversion, Unit
@@ -34,6 +35,7 @@ __all__ = [
     "Unit",
     "UsageError",
     "__version__",
+    "convert",
     "diff",
     "load",
     "ops",

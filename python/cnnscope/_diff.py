@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _html
+from ._checkpoint import is_checkpoint
 from ._drawing import Drawing
 from ._inputs import Inputs, RunOptions, core_inputs, core_options
 from ._model import Model, load
@@ -120,7 +121,7 @@ def diff(
 
 
 def _subject(given: object, example: object) -> _core.DiffSubject:
-    if isinstance(given, str | os.PathLike):
+    if isinstance(given, str | os.PathLike) and not is_checkpoint(given):
         return _core.DiffSubject.file(given)
     if isinstance(given, Mapping):
         arrays = [

@@ -20,19 +20,21 @@ from ._model import Model
 
 class LiveKeras:
     advice = "Build it from Keras's own layers and activations, or give a stand-in with `replace`"
+    writers_differ_in_reach = False
 
     def __init__(self, model: Any, package: str) -> None:
         if not model.built:
             raise Error(f"{model.name}: the model is not built. Start it with a keras.Input")
-        self.file = f"{model.name}.keras"
+
         self._model = model
         self._keras = importlib.import_module(package)
         self._is_keras3 = hasattr(self._keras, "ops")
         self._is_for_one = False
 
-    def writers(self) -> list[Callable[[Path], None]]:
+    def writers(self) -> list[tuple[str, Callable[[Path], None]]]:
         choices = (True, False) if self._is_keras3 else (False,)
-        return [functools.partial(self._save, traces=traces) for traces in choices]
+        file = f"{self._model.name}.keras"
+        return [(file, functools.partial(self._save, traces=traces)) for traces in choices]
 
     def probe(self, snapshot: Model) -> list[NDArray[Any]]:
         random = np.random.default_rng(0)

@@ -16,14 +16,17 @@ from numpy.typing import NDArray
 from . import _core
 from ._agreement import Sample, first_difference
 from ._model import Model
+from ._quiet import first_line
 
 
 class LiveModel(Protocol):
-    file: str
     # What to do about a layer that differs.
     advice: str
+    # Whether a layer that is skipped in one writer's file may run in the next one's.
+    writers_differ_in_reach: bool
 
-    def writers(self) -> Sequence[Callable[[Path], None]]: ...
+    def writers(self) -> Sequence[tuple[str, Callable[[Path], None]]]:
+        """Each with the name of the file that it writes."""
 
     def probe(self, snapshot: Model) -> list[NDArray[Any]]:
         """Inputs for both to run on."""
@@ -32,38 +35,46 @@ class LiveModel(Protocol):
         """Leaves the model as it was. `outputs` are the snapshot's."""
 
 
-def load_live(model: Any, example: object, replace: Mapping[str, str]) -> Model:
-    """A snapshot of a Keras or PyTorch model."""
-    live = _live_model(model, example)
+def checked_snapshot(live: LiveModel, replace: Mapping[str, str]) -> Model:
+    partial: Model | None = None
     failures: list[_core.Error] = []
     difference: str | None = None
     unchecked: tuple[Model, Exception] | None = None
-    for write in live.writers():
+    for file, write in live.writers():
         try:
-            snapshot = _snapshot(write, live.file, replace)
+            snapshot = _snapshot(write, file, replace)
         except _core.Error as error:
             failures.append(error)
             continue
         try:
             difference = _difference(live, snapshot, replace)
         except Exception as error:  # The model's own code may reject a random input in any way.
-            unchecked = snapshot, error
+            if not (unchecked and live.writers_differ_in_reach):
+                unchecked = snapshot, error
             continue
         if difference is None:
-            return snapshot
+            if not (live.writers_differ_in_reach and _skips_layers(snapshot)):
+                return snapshot
+            partial = partial or snapshot
+    if partial:
+        return partial
     if difference:
-        raise _core.Error(f"{Path(live.file).stem}: {difference}. {live.advice}")
+        raise _core.Error(f"{Path(file).stem}: {difference}. {live.advice}")
     if unchecked is None:
         raise failures[-1]
-    cause = str(unchecked[1]).strip().partition("\n")[0]
-    warnings.warn(f"{live.file} could not be checked against the live model: {cause}", stacklevel=3)
+    name, cause = unchecked[0].path.name, first_line(unchecked[1])
+    warnings.warn(f"{name} could not be checked against the live model: {cause}", stacklevel=3)
     return unchecked[0]
 
 
-def _live_model(model: Any, example: object) -> LiveModel:
+def live_model(
+    model: Any, example: object, name: str = "", size: Sequence[int] = (), *, for_pt2: bool = False
+) -> LiveModel:
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     # Keras comes first: on its PyTorch backend, its models are PyTorch modules too.
     if packages & {"keras", "tf_keras"} and hasattr(model, "save"):
+        if for_pt2:
+            raise _core.UsageError("a Keras model needs no converting. Save it with model.save")
         if example is not None:
             raise _core.UsageError("a Keras model knows its inputs. Leave the example out")
         from ._keras import LiveKeras
@@ -72,7 +83,7 @@ def _live_model(model: Any, example: object) -> LiveModel:
     if "torch" in packages and hasattr(model, "named_modules"):
         from ._torch import LiveTorch
 
-        return LiveTorch(model, example)
+        return LiveTorch(model, example, name, size, traces=not for_pt2)
     raise TypeError(
         f"expected a path, a Keras model or a PyTorch module, not {type(model).__name__}"
     )
@@ -83,6 +94,12 @@ def _snapshot(write: Callable[[Path], None], file: str, replace: Mapping[str, st
     with tempfile.TemporaryDirectory(prefix="cnnscope-") as folder:
         write(Path(folder, file))
         return Model(_core.Model.load(Path(folder, file), "", dict(replace), file))
+
+
+def _skips_layers(snapshot: Model) -> bool:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return bool(snapshot.summary().data["skipped"])
 
 
 def _difference(live: LiveModel, snapshot: Model, replace: Mapping[str, str]) -> str | None:

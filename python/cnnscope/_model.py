@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _core
+from ._checkpoint import checkpoint_module, is_checkpoint
 from ._explain import Explanation, Filters, Inversion
 from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
 from ._layers import Layers
@@ -252,21 +253,24 @@ def load(
     weights: FilePath | None = None,
     replace: Mapping[str, str] | None = None,
 ) -> Model:
-    """Opens a Keras or ONNX file, or takes a snapshot of a live Keras model or PyTorch module.
+    """Opens a model's file or checkpoint, or takes a snapshot of a live Keras or PyTorch model.
 
-    Nothing in a file is ever run. A live model is run, to check that the snapshot agrees with it.
-    A PyTorch module needs an `example`: a tensor, or a tuple of them, of the size that you will
-    use. Its layers go by their module names.
+    A checkpoint of timm or transformers is a folder, or "hf:NAME" on the Hugging Face Hub. Nothing
+    in a file is ever run. A live model is run, to check that the snapshot agrees with it. A PyTorch
+    module of another library needs an `example`: a tensor, or a tuple of them, of the size that you
+    will use. Its layers go by their module names.
 
     `weights` is for a .json architecture. `replace` gives known layers for those that cannot
     run: `{"lambda_1": "Rescaling(scale=0.5, offset=-1)"}`.
     """
-    if not isinstance(model, str | os.PathLike):
+    if not isinstance(model, str | os.PathLike) or is_checkpoint(model):
         if weights is not None:
             raise _core.UsageError("a live model has its own weights. Leave them out")
-        from ._live import load_live  # Here, because its imports take longer than most loads.
+        # Here, because its imports take longer than most loads.
+        from ._live import checked_snapshot, live_model
 
-        return load_live(model, example, replace or {})
+        model, name = checkpoint_module(model) if is_checkpoint(model) else (model, "")
+        return checked_snapshot(live_model(model, example, name), replace or {})
     if example is not None:
         raise _core.UsageError("`example` is for a PyTorch module. Give pictures to `run`")
     return Model(_core.Model.load(model, weights or "", dict(replace or {}), ""))

@@ -5,6 +5,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ._quiet import failing_as
+
 PROCESSOR_FILE = "preprocessor_config.json"
 
 
@@ -19,6 +23,42 @@ def stated_files(module: Any) -> dict[str, str]:
     if path := _processor_file(str(config.name_or_path)):
         files[PROCESSOR_FILE] = path.read_text(encoding="utf-8")
     return files
+
+
+def stated_shapes(module: Any) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """Shapes to export it at, best first, each with the axes to leave open. Empty if unknown."""
+    if isinstance(timm := getattr(module, "pretrained_cfg", None), dict):
+        # The configuration is that of the published weights, whatever `create_model` was told.
+        channels, *size = timm.get("input_size", (3, 224, 224))
+        size = getattr(getattr(module, "patch_embed", None), "img_size", None) or size
+        first = next((part for part in module.modules() if hasattr(part, "kernel_size")), None)
+        channels = getattr(module, "in_chans", getattr(first, "in_channels", channels))
+        return [((1, channels, *_pair(size)), ())]
+    config: Any = getattr(module, "config", None)
+    if getattr(module, "main_input_name", "") != "pixel_values" or config is None:
+        return []
+    if not (path := _processor_file(str(config.name_or_path))):
+        size = _pair(getattr(config, "image_size", 224))
+        return [((1, getattr(config, "num_channels", 3), *size), ())]
+    wide, tall = _processed_shapes(path.parent)
+    # Where the size follows the picture's, a small example is quicker to check.
+    return [(wide, ())] if wide == tall else [((1, wide[1], 256, 352), (2, 3)), (wide, ())]
+
+
+def _pair(size: Any) -> tuple[int, ...]:
+    return (size, size) if isinstance(size, int) else tuple(size)
+
+
+def _processed_shapes(folder: Path) -> list[tuple[int, ...]]:
+    """What transformers makes of a wide picture and of a tall one."""
+    import transformers
+
+    with failing_as(f"{folder / PROCESSOR_FILE}: transformers cannot use it"):
+        processor = transformers.AutoImageProcessor.from_pretrained(
+            folder, local_files_only=True, trust_remote_code=False
+        )
+        pictures = (np.zeros((*size, 3), np.uint8) for size in ((480, 640), (640, 480)))
+        return [tuple(processor(x, return_tensors="pt")["pixel_values"].shape) for x in pictures]
 
 
 def _processor_file(name_or_path: str) -> Path | None:

@@ -33,7 +33,7 @@ def results_by_module(module, *inputs):
     return results, output
 
 
-def check_every_module(module, *inputs, example=None):
+def check_every_module(module, *inputs, example=None, written_by="PyTorch"):
     for part in module.modules():
         if isinstance(part, nn.BatchNorm2d):
             part.running_mean.normal_(0, 0.2)
@@ -44,6 +44,7 @@ def check_every_module(module, *inputs, example=None):
     assert not any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
     layers = model.run(list(inputs))
     assert not layers.skipped
+    assert model.format.startswith(written_by)
     results, output = results_by_module(module, *inputs)
     for name, want in results.items():
         assert_close(layers[name], want, name=name)
@@ -68,11 +69,15 @@ class Branches(nn.Module):
         return {"scores": self.output(merged.mean((2, 3)).view(a.size(0), -1)), "map": merged * 2}
 
 
-class Untraceable(nn.Module):
-    """The tracing exporter has no `aten::deg2rad`."""
+class SegNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.pool = nn.Conv2d(3, 4, 3), nn.MaxPool2d(2, return_indices=True)
+        self.middle, self.unpool = nn.Conv2d(4, 4, 1), nn.MaxUnpool2d(2)
 
     def forward(self, x):
-        return torch.deg2rad(x)
+        pooled, where = self.pool(self.conv(x))
+        return self.unpool(self.middle(pooled), where)
 
 
 def check_all():
@@ -82,11 +87,15 @@ def check_all():
     model = check_every_module(resnet, picture, example=(picture[:1],))
     layers = model.run([ROOT / "examples/cat.jpg"] * 3, "layer4", preprocess="torch")
     assert layers["layer4"].shape == (3, 512, 2, 2)
+    assert model.inputs == {"input": (None, 3, 64, 64)}
     assert model.summary().params >= sum(p.numel() for p in resnet.parameters())
     check_every_module(torchvision.models.mobilenet_v3_small(), picture)
     check_every_module(Branches(), picture, picture.flip(0).requires_grad_())
     body = [nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True)]
-    check_every_module(nn.Sequential(*body, Untraceable()), picture)
+    check_every_module(SegNet(), picture)
+    # torch.export cannot take the first, and its form of the second is not supported.
+    for function in (lambda x: x if x.sum() > 0 else -x, lambda x: torch.cdist(x, x + 1)):
+        check_every_module(nn.Sequential(*body, Calls(function)), picture, written_by="ONNX")
 
     plain = nn.Sequential(*body).eval()
     layers = cnnscope.load(torch.jit.script(plain), picture.numpy()).run(picture)

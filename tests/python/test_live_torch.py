@@ -10,7 +10,8 @@ from support import run_python
 def test_live_modules_match_their_forward_hooks(torch_python, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     script = Path(__file__).with_name("live_torch_checks.py")
-    assert run_python(script, python=torch_python).stdout.endswith("checked\n")
+    done = run_python(script, python=torch_python)
+    assert (done.stdout, done.stderr) == ("checked\n", "")
 
 
 @pytest.mark.slow

@@ -1,0 +1,47 @@
+"""What needs Python's libraries. The `cnnscope` program does all else."""
+
+import argparse
+import sys
+
+from . import Error, UsageError, convert
+
+
+def _size(text: str) -> list[int]:
+    height, _, width = text.lower().partition("x")
+    return [int(height), int(width or height)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m cnnscope", description=__doc__)
+    command = parser.add_subparsers(dest="command", required=True).add_parser(
+        "convert", help="Save a checkpoint as one .pt2 file, with its preprocessing and class names"
+    )
+    command.add_argument(
+        "checkpoint", help="hf:NAME, a timm or transformers folder, or a file of weights"
+    )
+    command.add_argument("-o", "--output", required=True, metavar="FILE.pt2")
+    command.add_argument(
+        "-a",
+        "--architecture",
+        default="",
+        metavar="NAME",
+        help="for a file of weights: the network's name in torchvision or timm",
+    )
+    command.add_argument(
+        "--size",
+        type=_size,
+        default=(),
+        metavar="HxW",
+        help="the input's size. Default: the model's",
+    )
+    given = parser.parse_args()
+    try:
+        convert(given.checkpoint, given.output, architecture=given.architecture, size=given.size)
+    except Error as error:
+        print(f"cnnscope: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    print(f"Wrote {given.output}")
+
+
+if __name__ == "__main__":
+    main()
