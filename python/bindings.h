@@ -46,13 +46,16 @@ nb::class_<Result> bind_drawable(nb::module_& module, const char* name) {
         const ThreadScope scope(threads);
         if constexpr (kIsFigure) {
           self.save(path);
-        } else {
+        } else if constexpr (requires { numbers_of(self); }) {
           save(self, path);
+        } else {
+          draw(self).save(path);
         }
       });
 }
 
 void bind_model(nb::module_& module);
+void bind_predict(nb::module_& module);
 void bind_explain(nb::module_& module);
 void bind_sheet(nb::module_& module);
 void bind_viewer(nb::module_& module);

@@ -1,3 +1,4 @@
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -50,7 +51,11 @@ void bind_explanation(nb::module_& module) {
       .def_rw("smooth", &Options::smooth)
       .def_rw("noise", &Options::noise)
       .def_rw("steps", &Options::steps)
-      .def_rw("seed", &Options::seed);
+      .def_rw("seed", &Options::seed)
+      .def_rw("box", &Options::box, nb::arg().none())
+      .def_rw("threshold", &Options::threshold, nb::arg().none())
+      .def_rw("region", &Options::region)
+      .def_rw("like", &Options::like, nb::arg().none());
   nb::class_<Region>(module, "Region")
       .def_ro("first", &Region::first)
       .def_ro("size", &Region::size);
@@ -65,6 +70,11 @@ void bind_explanation(nb::module_& module) {
       .def_prop_ro("layer", [](Self self) { return to_text(self.layer); })
       .def_prop_ro("target", [](Self self) { return to_text(self.target); })
       .def_ro("class_index", &Explanation::class_index)
+      .def_prop_ro("module", [](Self self) { return to_text(self.module); })
+      .def_ro("score", &Explanation::score)
+      .def_prop_ro(
+          "box", [](Self self) { return self.mark ? std::optional(self.mark->box) : std::nullopt; })
+      .def("heat", [](Self self) { return to_array(heat_map(self)); })
       .def_ro("units", &Explanation::units)
       .def_ro("effective_field", &Explanation::effective_field)
       .def_prop_ro("preprocessing", [](Self self) { return self.backdrop.preprocessing; })

@@ -32,7 +32,8 @@ Input picture_input(const Pixels& pixels, const std::string& name,
 /// All of them, for pickling: a scan's workers must feed their pictures as its caller would.
 auto fields_of(Preprocessing& p) {
   return std::tie(p.name, p.mean, p.std, p.bgr, p.reason, p.guessed, p.order_guessed, p.fit.name,
-                  p.fit.size, p.fit.scaled, p.fit.resize, p.fit.rounds_to_even, p.fit.fill);
+                  p.fit.size, p.fit.scaled, p.fit.resize, p.fit.rounds_to_even, p.fit.fill,
+                  p.fit.fills_at_end);
 }
 
 void bind_options(nb::module_& module) {
@@ -79,7 +80,8 @@ void bind_options(nb::module_& module) {
       .def_rw("exactly", &PictureOptions::exactly, nb::arg().none());
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<PictureOptions, int>())
-      .def_rw("picture", &RunOptions::picture);
+      .def_rw("picture", &RunOptions::picture)
+      .def_rw("task", &RunOptions::task);
 
   nb::class_<Note>(module, "Note")
       .def_prop_ro("text", [](const Note& self) { return to_text(self.text); })

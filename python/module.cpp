@@ -44,6 +44,7 @@ NB_MODULE(_core, module) {
   guard_forks();
   guard_exit();
   bind_model(module);
+  bind_predict(module);
   bind_explain(module);
   bind_sheet(module);
   bind_viewer(module);

@@ -15,7 +15,7 @@ import { update, view } from "./view.js";
  */
 
 /** By a channel's kind. */
-const WARNINGS = [undefined, "dead", "constant", "not finite"];
+const WARNINGS = [undefined, "silent", "constant", "not finite"];
 
 /**
  * The range that all channels share; none where each has its own.

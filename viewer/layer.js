@@ -84,10 +84,11 @@ function showHead({ layers, macs }, index, maps) {
       button("Overview", () => update({ layer: "" })),
       step("‹", "Previous layer", layers[index - 1]),
       step("›", "Next layer", layers[index + 1]),
-      html("h2", { class: "clipped", title: layer.name }, html("bdi", {}, shortName(layer.name))),
+      html("h2", { class: "clipped", title: layer.name }, html("bdi", {}, layer.module || shortName(layer.name))),
     ),
     facts({
       Type: layer.type,
+      Name: layer.module && layer.module !== layer.name && shortName(layer.name),
       Maps: html("span", { title: `(${layer.shape.join(", ")})` }, shapeText(layer)),
       Weights: layer.params > 0 && compact(layer.params),
       "Multiply-adds":
@@ -95,7 +96,7 @@ function showHead({ layers, macs }, index, maps) {
       "Receptive field":
         layer.field &&
         `${layer.field.size.join("×")}, stride ${[...new Set(layer.field.stride.map((each) => decimal(each)))].join("×")}`,
-      Dead: !isVector(layer) && `${dead} of ${layer.channels}`,
+      Silent: !isVector(layer) && `${dead} of ${layer.channels}`,
       [read.length > sources.length ? `Reads ${read.length}, lastly` : "Reads"]:
         read.length > 0 && html("span", { class: "line sources" }, ...sources),
       "Not finite": nonFinite > 0 && String(nonFinite),

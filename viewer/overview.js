@@ -8,6 +8,7 @@ import {
   isVector,
   matches,
   nameWithin,
+  pathOf,
   shapeText,
   sideOf,
 } from "./structure.js";
@@ -27,18 +28,20 @@ const GAP = 4;
 const NARROW = 640;
 
 /**
+ * Layers that only reshape or quantise get no row. A search finds them.
+ * @param {Layer[]} layers
  * @param {(Block | number)[]} parts
  * @param {(block: Block, depth: number) => boolean} isOpen
  * @param {string[]} around The names of the blocks that they lie in.
  * @returns {Row[]}
  */
-function listRows(parts, isOpen, around = []) {
+function listRows(layers, parts, isOpen, around = []) {
   return parts.flatMap((part) => {
-    if (typeof part === "number") return [{ first: part, last: part, around }];
+    if (typeof part === "number") return layers[part].isMinor ? [] : [{ first: part, last: part, around }];
     const open = isOpen(part, around.length);
     return [
       { first: part.first, last: part.last, around, block: part, open },
-      ...(open ? listRows(part.parts, isOpen, [...around, part.name]) : []),
+      ...(open ? listRows(layers, part.parts, isOpen, [...around, part.name]) : []),
     ];
   });
 }
@@ -55,10 +58,10 @@ function visibleRows(layers) {
     );
   const blocks = findBlocks(layers);
   const fits = (/** @type {number} */ levels) =>
-    listRows(blocks, (_, depth) => depth < levels).length <= MOST_ROWS_UNFOLDED;
+    listRows(layers, blocks, (_, depth) => depth < levels).length <= MOST_ROWS_UNFOLDED;
   const levels = { open: Infinity, shut: 0 }[view.blocks] ?? [Infinity, 3, 2, 1].find(fits) ?? 0;
   const flipped = flippedBlocks();
-  return listRows(blocks, (block, depth) => depth < levels !== flipped.includes(block.id));
+  return listRows(layers, blocks, (block, depth) => depth < levels !== flipped.includes(block.id));
 }
 
 /** @param {Block} block */
@@ -133,7 +136,7 @@ function rowChips(run, { first, last }) {
         ratio < 1 ? `↓ ${decimal(1 / ratio, 2)}×` : `↑ ${decimal(ratio, 2)}×`,
       ),
     Boolean(layer.dead && run.name) &&
-      html("span", { class: "chip warning" }, `${layer.dead} dead`),
+      html("span", { class: "chip warning" }, `${layer.dead} silent`),
     Boolean(layer.nonFinite) &&
       html("span", { class: "chip warning" }, `${layer.nonFinite} not finite`),
   ];
@@ -178,7 +181,7 @@ function rowElement(runs, row, room, canvases) {
           html(
             "button",
             { class: "name clipped", title: layer.name, click },
-            nameWithin(layer.name, around),
+            nameWithin(pathOf(layer), around),
           ),
         ...rowChips(runs[0], row),
       ),

@@ -66,20 +66,28 @@ class Frame {
     this.shown = picture;
   }
 
-  /** @param {import("./protocol.js").Tiles | undefined} tiles @param {number} tile */
-  showOverlay(tiles, tile) {
+  /**
+   * @param {import("./protocol.js").Tiles | undefined} tiles @param {number} tile
+   * @param {Region | undefined} covers The part of the input that the tile's cells cover.
+   */
+  showOverlay(tiles, tile, covers) {
     this.overlay.hidden = !tiles || tile < 0;
+    if (covers) this.place(this.overlay, covers);
     const colours = "curves" in this.run.picture ? GLOW : HEAT;
     if (tiles && tile >= 0) showImage(this.overlay, tileImage(tiles, tile, colours));
   }
 
   showField(field = this.pinned) {
     this.outline.hidden = !field?.size.length || field.size.some((size) => size <= 0);
-    if (!field) return;
+    if (field) this.place(this.outline, field);
+  }
+
+  /** @param {HTMLElement} element @param {Region} field */
+  place(element, field) {
     const [height, width] = [1, 1, ...this.run.extents].slice(-2);
     const [top, left] = [0, 0, ...field.first].slice(-2);
     const [down, across] = [1, 1, ...field.size].slice(-2);
-    this.outline.style.cssText =
+    element.style.cssText =
       `top: ${(100 * top) / height}%; left: ${(100 * left) / width}%; ` +
       `height: ${(100 * down) / height}%; width: ${(100 * across) / width}%`;
   }

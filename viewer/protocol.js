@@ -9,6 +9,7 @@ import { pageData } from "./dom.js";
  * @typedef {{first: number[], size: number[]}} Region
  * @typedef {{name: string, type: string, shape: number[], extents: number[], channels: number,
  *   sources: number[], params: number, macs: number, hasValues: boolean, hasKernels: boolean,
+ *   module: string, isMinor: boolean, covers?: Region,
  *   inputs: number[], dead?: number, nonFinite?: number, thumbnails?: Tiles,
  *   field?: {size: number[], stride: number[], padding: number[]}}} Layer
  * @typedef {{layer: number, index: number, name: string, probability: number}} Prediction
@@ -25,7 +26,7 @@ import { pageData } from "./dom.js";
  * @typedef {Probe & {projection: Picture, patch: Picture, allZero: boolean}} Projection
  * @typedef {{run: Run, picture: Picture, maps: Maps, kernels: Kernels, probe: Probe,
  *   prepare: {}, projection: Projection,
- *   gradcam: {tiles: Tiles, layer: string, allZero: boolean}}} Answers
+ *   gradcam: {tiles: Tiles, covers: Region, method: string, layer: string, allZero: boolean}}} Answers
  * @typedef {Record<string, string | number>} Query
  */
 

@@ -4,7 +4,7 @@ import { button, decimal, html, menu, segments, setChildren } from "./dom.js";
 import { showPicture } from "./paint.js";
 import { pictures, showFrames } from "./pictures.js";
 import { ask, live } from "./protocol.js";
-import { isVector, shortName } from "./structure.js";
+import { shortName } from "./structure.js";
 import { chooseFile, runAgain } from "./uploads.js";
 import { changeDetector, update, view } from "./view.js";
 
@@ -46,7 +46,7 @@ function predictionList(run, part) {
           class: "line prediction",
           style: `--share: ${100 * probability}%`,
           "aria-pressed": String(key === view.gradcam),
-          title: `${name}, from ${run.layers[layer].name}`,
+          title: layer < 0 ? name : `${name}, from ${run.layers[layer].name}`,
           disabled: !live,
           click: () => update({ gradcam: key === view.gradcam ? "" : key }),
         },
@@ -129,7 +129,7 @@ function projectionPair({ patch, projection, allZero, value }) {
 
 /** @param {Run} run @param {Layer} layer */
 function canOverlay(run, layer) {
-  return !isVector(layer) && !isVector(run) && layer.inputs.includes(run.input);
+  return Boolean(layer.covers) && layer.inputs.includes(run.input);
 }
 
 /** @param {Run} run @param {Layer} layer @param {Projection[]} projections */
@@ -211,13 +211,17 @@ export async function showSidebar(runs, index, maps, isCurrent) {
   frames.forEach((frame, i) => {
     const tiles = classMaps[i]?.tiles ?? (overlaid ? maps[i].tiles : undefined);
     frame.showPicture(slices[i]);
-    frame.showOverlay(tiles, classMaps[i] ? 0 : (tiles?.channels.indexOf(view.channel) ?? -1));
+    frame.showOverlay(
+      tiles,
+      classMaps[i] ? 0 : (tiles?.channels.indexOf(view.channel) ?? -1),
+      (classMaps[i] ?? runs[i].layers[index])?.covers,
+    );
     frame.pinned = classMaps[i] ? undefined : projections[i]?.field;
     frame.showField();
   });
   const [classMap] = classMaps;
   caption.textContent = classMap
-    ? `Grad-CAM at ${shortName(classMap.layer)}${classMap.allZero ? ": all zero" : ""}`
+    ? `${classMap.method} at ${shortName(classMap.layer)}${classMap.allZero ? ": all zero" : ""}`
     : "";
   caption.hidden = !classMap;
   unit.hidden = !chosen;

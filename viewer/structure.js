@@ -17,6 +17,15 @@ function blockPath(name) {
 }
 
 /**
+ * A layer's name with its module's path as folders, unless it has folders of its own.
+ * @param {Layer} layer
+ */
+export function pathOf({ name, module }) {
+  if (!module || name.includes("/")) return name;
+  return module.replace(/\.(?!\d)/g, "/");
+}
+
+/**
  * For names that say nothing: a block runs from where paths part to where they have all met.
  * @param {Layer[]} layers
  */
@@ -65,7 +74,7 @@ export function findBlocks(layers) {
     }
     return parts;
   }
-  const paths = layers.map(({ name }) => blockPath(name));
+  const paths = layers.map((layer) => blockPath(pathOf(layer)));
   // The result of an ONNX function follows its layers, and belongs with them.
   layers.forEach(({ name }, i) => {
     if (layers[i - 1]?.name.startsWith(`${name}/`)) paths[i] = name.split("/").filter(Boolean);
@@ -154,10 +163,10 @@ export function nameWithin(name, folders) {
   return parts.slice(known.lastIndexOf(true) + 1).join("/") || name;
 }
 
-/** @param {{name: string, type: string}} layer @param {string} search */
-export function matches({ name, type }, search) {
+/** @param {{name: string, type: string, module?: string}} layer @param {string} search */
+export function matches({ name, type, module = "" }, search) {
   return search
     .toLowerCase()
     .split(/\s+/)
-    .every((word) => `${name} ${type}`.toLowerCase().includes(word));
+    .every((word) => `${name} ${type} ${module}`.toLowerCase().includes(word));
 }

@@ -16,7 +16,12 @@ import { view } from "./view.js";
 function rowEdges(layers, rows) {
   const rowOf = new Int32Array(layers.length).fill(-1);
   rows.forEach(({ first, last }, row) => rowOf.fill(row, first, last + 1));
-  return layers.flatMap(({ sources }, layer) =>
+  // A path runs on through a layer that has no row.
+  /** @type {number[][]} */
+  const shown = [];
+  for (const { sources } of layers)
+    shown.push([...new Set(sources.flatMap((each) => (each < 0 || rowOf[each] >= 0 ? [each] : shown[each])))]);
+  return shown.flatMap((sources, layer) =>
     sources
       .filter((source) => source >= 0 && rowOf[source] >= 0 && rowOf[source] < rowOf[layer])
       .map((source) => /** @type {[number, number]} */ ([rowOf[source], rowOf[layer]])),

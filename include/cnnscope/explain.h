@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cnnscope/model.h"
@@ -17,13 +18,17 @@ namespace cnnscope {
 /// Hears of each step of a long call, on the calling thread. It may throw to stop the call.
 using StepProgress = std::function<void(int64_t done, int64_t total)>;
 
-/// gradcam, hirescam, layercam, gradient, guided, deconvnet, field and maximize.
+/// auto, gradcam, hirescam, layercam, attention, rollout, gradient, guided, deconvnet, field and
+/// maximize.
 const std::vector<std::string>& explain_methods();
 
 struct ExplainOptions {
-  std::string method = "gradcam";
-  /// For the three CAMs, the layer whose maps are weighed. For the other methods, the layer to
-  /// start from; without one they start from the prediction.
+  /// auto is HiResCAM for a box or a part of a map. For all else it is Grad-CAM, unless only that
+  /// is all zero.
+  std::string method = "auto";
+  /// For the three CAMs, the layer whose maps are weighed, and for attention, the one whose weights
+  /// are shown. For the other methods, the layer to start from; without one they start from the
+  /// prediction.
   std::string layer = {};
   /// Of that layer. Without any, its `count` strongest: by default 16, or 4 for maximize.
   std::vector<int64_t> channels = {};
@@ -46,12 +51,13 @@ struct ExplainOptions {
   StepProgress progress = {};
   /// A class's label, or one of its comma-separated synonyms, in either case.
   std::optional<std::string> class_name = {};
-};
-
-/// Positions of the input, as the first and the count along each spatial axis.
-struct Region {
-  Shape first;
-  Shape size;
+  /// A detection, by its place in the list that predict() gives with this threshold.
+  std::optional<int64_t> box = {};
+  std::optional<double> threshold = {};
+  /// x0, y0, x1 and y1 in the picture: a part of a mask, or where to look for a detection.
+  std::vector<float> region = {};
+  /// The input whose embedding the model's is compared with.
+  std::optional<Input> like = {};
 };
 
 /// One value of a layer.
@@ -64,44 +70,56 @@ struct Unit {
   Region field;
 };
 
-/// What a result is drawn on or beside: the first item of the input's batch.
-struct Backdrop {
-  /// (spatial..., channels) from 0 to 255, red first. An array's own range is stretched to that.
-  Tensor pixels;
-  /// The picture at its own size. It has no samples where the input was an array.
-  Picture picture;
-  /// How that became the input.
-  Preprocessing preprocessing = {};
-};
-
 struct Explanation {
   std::string method;
   /// The layer that was started from, or whose maps were weighed.
   std::string layer;
+  /// The path of its module, where the file has one.
+  std::string module;
   /// What is explained, in words.
   std::string target;
   std::optional<int64_t> class_index;
+  /// The target in a few words, such as "tabby, 87.3%".
+  std::string headline;
+  /// The class's probability, the box's score or the embeddings' cosine.
+  std::optional<double> score;
+  /// The box, the region or the place that is explained, in the picture.
+  std::optional<Detection> mark;
   /// Empty where a prediction is explained.
   std::vector<Unit> units;
   /// For `field`, the smallest region that holds 95% of the squared gradient along each axis.
   Region effective_field;
 
-  /// Unscaled, in the shape of the model's input; for a CAM, (batch, the layer's spatial axes...).
-  /// Several units are stacked along a new first axis.
+  /// Unscaled, in the shape of the model's input; for a CAM or rollout, (batch, the layer's
+  /// positions...), and for attention, (batch, heads, positions...). Several units are stacked
+  /// along a new first axis.
   Tensor values;
   /// The same for the batch's first item, as (spatial..., channels) with red first: one for each
   /// unit, or one in all. Those of `maximize` are pixels from 0 to 255.
   std::vector<Tensor> maps;
+  /// Where each of those lies in the input.
+  MapPlacement placement;
   bool all_zero = false;
   /// The model's outputs cannot be computed, so an earlier layer was taken for the prediction.
   bool stands_in = false;
   Backdrop backdrop;
   /// Lines that a user should see: what was chosen, and anything odd about the result.
   std::vector<Note> notes;
+
+  /// The method, the layer and the target, in one line of ASCII.
+  std::string json() const;
 };
 
 /// All units share one forward pass, and plans are kept for the next call.
 Explanation explain(const Job& job, const ExplainOptions& options = {});
+
+/// The first map as it lies over the picture, from 0 to 1 and at the picture's own size. It is 0
+/// where the model did not look. Throws UsageError for a map that is not known to lie in the
+/// picture.
+Tensor heat_map(const Explanation& explanation);
+
+/// Whether the method gives a coarse map, which is laid over the picture.
+bool is_overlay(std::string_view method);
 
 struct InvertOptions {
   /// Names or globs. Each layer is inverted alone.

@@ -36,13 +36,14 @@ class Figure {
   std::function<void(const Sink&)> encoder_;
 };
 
-/// A CAM of a 2-D input is the bare overlay, at the picture's own size. All else is a titled page.
+/// Each is a titled page.
 Figure draw(const Explanation& explanation);
 Figure draw(const Inversion& inversion);
 Figure draw(const Filters& filters);
 
-/// One of an explanation's maps as 8-bit RGB, with nothing around it. A unit's projection is cut to
-/// its receptive field, and a volume to the slice where the map is strongest.
+/// One of an explanation's maps as 8-bit RGB, with nothing around it. A CAM is laid over the
+/// picture at the picture's own size. A unit's projection is cut to its receptive field, and a
+/// volume to the slice where the map is strongest.
 Picture map_picture(const Explanation& explanation, size_t map = 0);
 /// The same part of the input.
 Picture input_picture(const Explanation& explanation, size_t map = 0);

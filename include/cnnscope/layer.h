@@ -1,10 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "cnnscope/tensor.h"
 
 namespace cnnscope {
+
+class Positions;
 
 /// What one layer computed.
 struct LayerValues {
@@ -18,6 +21,10 @@ struct LayerValues {
   Axes order;
   /// The model's axis that holds channels; -1 only for a value with no axes.
   int channel_axis = -1;
+  /// The path of its module, such as "layer4.1.conv2", where the file has one.
+  std::string module = {};
+  /// Tells where in the input its values lie, which is how a sheet folds tokens into their grid.
+  std::shared_ptr<const Positions> positions = {};
 
   /// In the model's own axis order, with the batch axis.
   Shape shape() const;

@@ -18,7 +18,8 @@ struct MapsOptions {
   RunOptions run = {};
   /// Its `batch` and `nearest_slice` are set from the input.
   SheetOptions sheet = {};
-  /// Names or globs; none means every layer.
+  /// Names or globs. None means every layer but the operators that only reshape, transpose or
+  /// quantise, which only bare sheets include.
   std::vector<std::string> layers = {};
   LabelSource labels = {};
   /// Of several pictures, draw only this many, chosen at random.
@@ -51,7 +52,10 @@ struct MapsResult {
   std::vector<Note> notes = {};
   /// In the model's order.
   std::vector<DrawnLayer> layers = {};
+  /// The classes of `answer`.
   std::vector<Predictions> predictions = {};
+  /// What the model says, unless the layers that were chosen stop short of its outputs.
+  std::optional<Answer> answer = {};
   std::vector<Skipped> skipped = {};
 
   /// The first of `layers` that holds NaN or infinity, if any does.

@@ -35,12 +35,17 @@ struct Input {
   bool was_uint8 = false;
 };
 
+/// classes, boxes, mask, picture, embedding and values.
+const std::vector<std::string>& task_names();
+
 struct RunOptions {
   PictureOptions picture = {};
   /// 0 means the cores that the process may use.
   int threads = 0;
   /// Says that the model will not run again, so its weights are not kept in packed form.
   bool once = false;
+  /// What the outputs mean, where the model does not show it: one of task_names(), or empty.
+  std::string task = {};
 };
 
 struct LayerInfo {
@@ -49,6 +54,10 @@ struct LayerInfo {
   /// In the model's own axis order, with the batch axis.
   Shape shape;
   int channel_axis = -1;
+  /// The path of its module, such as "layer4.1.conv2", where the file has one.
+  std::string module = {};
+
+  const std::string& readable_name() const { return module.empty() ? name : module; }
 };
 
 /// A layer that cannot be computed.

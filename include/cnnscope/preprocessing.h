@@ -23,6 +23,8 @@ struct Fit {
   bool rounds_to_even = false;
   /// One level, or red's, green's and blue's.
   std::vector<float> fill = {114};
+  /// A letterbox is filled only at the right and the bottom, as YOLOX's is.
+  bool fills_at_end = false;
 
   Placement place(int64_t height, int64_t width) const;
   std::string describe() const;

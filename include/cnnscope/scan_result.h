@@ -138,6 +138,8 @@ struct Scan {
   /// How samples became pixels, and all that this did to any picture, in order of its words.
   PixelOptions pixels = {};
   std::vector<std::string> pixel_changes = {};
+  /// Tokens are in their grid. Scans before version 3 read each layer by its axes.
+  bool follows_positions = true;
 
   /// One that tells of those changes, if there were any.
   std::vector<Note> pixel_notes() const;

@@ -12,7 +12,8 @@
 namespace cnnscope {
 
 struct SheetOptions {
-  /// "grid", or "strip" for all channels in one row.
+  /// "grid", "strip" for all channels in one row, or "pca" for the first three principal components
+  /// as one colour picture.
   std::string layout = "grid";
   /// "standard" or "minmax" for each channel alone; "layer" or "symmetric" for one scale.
   std::string normalize = "standard";

@@ -72,6 +72,10 @@ struct LayerSummary {
   std::optional<ReceptiveField> receptive_field = {};
   std::optional<Saving> saving = {};
   std::optional<LayerTime> time = {};
+  /// The path of its module, where the file has one.
+  std::string module = {};
+  /// Its positions along each spatial axis of the input. Empty unless they form one grid.
+  Shape grid = {};
 };
 
 struct Profile {
@@ -125,7 +129,7 @@ Summary summarize(const Job& job, std::span<const std::string> patterns = {}, bo
 
 struct FieldQuery {
   std::string layer;
-  /// A number for each of the layer's spatial axes.
+  /// A number for each of the layer's spatial axes, or for tokens, a place in their grid.
   Shape at = {};
   /// -1 means all of them.
   int64_t channel = -1;

@@ -8,6 +8,7 @@ from ._explain import Explanation, Filters, Inversion, Unit
 from ._layers import Layers
 from ._model import Model, load
 from ._picture import Picture
+from ._predict import ClassScore, Detection, Prediction
 from ._report import Report
 from ._scan import Scan
 from ._scan_parts import Finding, Hit, ScannedLayer, ScanSheet
@@ -15,6 +16,8 @@ from ._sheet import Sheet
 from ._summary import Summary
 
 __all__ = [
+    "ClassScore",
+    "Detection",
     "Diff",
     "Error",
     "Explanation",
@@ -25,6 +28,7 @@ __all__ = [
     "Layers",
     "Model",
     "Picture",
+    "Prediction",
     "Preprocessing",
     "Report",
     "Scan",

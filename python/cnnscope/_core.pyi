@@ -38,6 +38,7 @@ class PictureOptions:
 
 class RunOptions:
     picture: PictureOptions
+    task: str
     def __init__(self, picture: PictureOptions, threads: int, /) -> None: ...
 
 class Note:
@@ -199,6 +200,10 @@ class ExplainOptions:
     at: Sequence[Sequence[int]]
     class_index: int | None
     class_name: str | None
+    box: int | None
+    threshold: float | None
+    region: Sequence[float]
+    like: Input | None
     labels: str | os.PathLike[str] | Sequence[str]
     scores: str
     input: str
@@ -217,7 +222,29 @@ class Unit:
     activation: float
     field: Region
 
+class Predicted(Figure):
+    failure: str
+    notes: list[Note]
+    def json(self) -> str: ...
+    def text(self) -> list[str]: ...
+    def mask(self) -> NDArray[np.float32] | None: ...
+    def picture(self) -> NDArray[np.float32] | None: ...
+    def values(self) -> dict[str, NDArray[np.float32]]: ...
+
+def predict(
+    model: Model,
+    inputs: Sequence[Input],
+    options: RunOptions,
+    labels: str | os.PathLike[str] | Sequence[str],
+    threshold: float | None,
+    /,
+) -> list[Predicted]: ...
+
 class Explanation(_Drawn):
+    module: str
+    score: float | None
+    box: list[float] | None
+    def heat(self) -> NDArray[np.float32]: ...
     method: str
     layer: str
     target: str

@@ -39,7 +39,8 @@ def _slices(region: _core.Region) -> tuple[slice, ...]:
 class Explanation(_Result[_core.Explanation]):
     """Made by `Model.explain`. It shows itself in a notebook.
 
-    `values` has the shape of the model's input, or for a CAM the layer's batch and spatial axes.
+    `values` has the shape of the model's input, or for a CAM the layer's batch and positions.
+    Attention has its heads between those.
     Several channels are stacked along a new first axis.
     """
 
@@ -52,6 +53,26 @@ class Explanation(_Result[_core.Explanation]):
     def layer(self) -> str:
         """The layer that was started from, or whose maps were weighed."""
         return self._core.layer
+
+    @property
+    def module(self) -> str:
+        """The path of that layer's module where the file has one, and else its name."""
+        return self._core.module or self.layer
+
+    @property
+    def heat(self) -> NDArray[np.float32]:
+        """The map that lies over the picture, from 0 to 1 and at the picture's own size."""
+        return self._core.heat()
+
+    @property
+    def score(self) -> float | None:
+        """The class's probability, the box's score or the embeddings' cosine."""
+        return self._core.score
+
+    @property
+    def box(self) -> tuple[float, ...] | None:
+        """The box, region or place that is explained, as x0, y0, x1 and y1 in the picture."""
+        return None if self._core.box is None else tuple(self._core.box)
 
     @property
     def target(self) -> str:

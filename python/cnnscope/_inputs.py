@@ -37,6 +37,7 @@ class RunOptions(TypedDict, total=False):
     resize: str
     window: Sequence[float]
     as_stored: bool
+    task: str
     threads: int
 
 
@@ -81,9 +82,11 @@ def core_options(options: RunOptions) -> _core.RunOptions:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     picture = _core.PictureOptions()
     for name, value in options.items():
-        if name != "threads":
+        if name not in ("threads", "task"):
             setattr(picture, name, _numbers(value) if name in ("mean", "std", "window") else value)
-    return _core.RunOptions(picture, options.get("threads", 0))
+    run = _core.RunOptions(picture, options.get("threads", 0))
+    run.task = options.get("task", "")
+    return run
 
 
 def _numbers(values: Any) -> list[float]:

@@ -86,7 +86,8 @@ class Layers(Mapping[str, NDArray[Any]]):
     ) -> Sheet:
         """Draws one layer, as `cnnscope maps` does.
 
-        `layout` is "grid" or "strip". `normalize` is "standard" or "minmax" for each channel alone,
+        `layout` is "grid", "strip", or "pca" for one colour picture of the first three components.
+        `normalize` is "standard" or "minmax" for each channel alone,
         or "layer" or "symmetric" for one scale. `bare` gives one pixel a value and nothing else.
         `slice` chooses within a 3-D layer, and `item` within a batch.
         """

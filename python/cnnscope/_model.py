@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +13,10 @@ import numpy as np
 from . import _core
 from ._checkpoint import checkpoint_module, is_checkpoint
 from ._explain import Explanation, Filters, Inversion
-from ._inputs import FilePath, Inputs, RunOptions, core_inputs, core_options
+from ._inputs import FilePath, Inputs, OneInput, RunOptions, core_inputs, core_options
 from ._layers import Layers
 from ._notes import warn_of
+from ._predict import Prediction
 from ._report import Report
 from ._scan import Scan, finish_scan
 from ._scan_request import ScanRequest, data_set
@@ -62,11 +64,40 @@ class Model:
 
         `layers` are names or globs: only what they need is computed. The options are the command
         line's: `preprocess`, `mean`, `std`, `rgb`, `bgr`, `size`, `fit`, `crop_fraction`, `resize`,
-        `window`, `as_stored` and `threads`.
+        `window`, `as_stored`, `task` and `threads`.
         """
         patterns = _patterns(layers)
         job = self._prepare(inputs, options)
         return Layers(job, patterns)
+
+    def predict(
+        self,
+        inputs: Inputs,
+        *,
+        labels: FilePath | Iterable[str] | None = None,
+        threshold: float | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Any:
+        """What the model says: classes, boxes, a mask, a picture or plain values.
+
+        It gives a `Prediction` for one input, and a list of them for a folder, a list or a batch.
+        `threshold` is the least score of a box. `labels` is a list or a file of class names, and
+        `task` says what the outputs mean where the model does not show it. A picture in a folder
+        that cannot be read is left out, with a warning.
+        """
+        given = core_inputs(inputs)
+        results = _core.predict(
+            self._core, given, core_options(options), _labels(labels), threshold
+        )
+        is_folder = isinstance(inputs, str | os.PathLike) and Path(inputs).is_dir()
+        for failure in filter(None, (result.failure for result in results)):
+            if not is_folder:
+                raise _core.Error(failure)
+            warnings.warn(failure, stacklevel=2)
+        warn_of(results[0].notes)
+        found = [Prediction(r, options.get("threads", 0)) for r in results if not r.failure]
+        is_list = isinstance(inputs, list | tuple) and len(given) == len(results) == len(inputs)
+        return found if is_folder or is_list or len(found) > 1 else found[0]
 
     def view(
         self,
@@ -122,13 +153,17 @@ class Model:
     def explain(
         self,
         inputs: Inputs,
-        method: str = "gradcam",
+        method: str = "auto",
         *,
         layer: str = "",
         channel: int | Sequence[int] = (),
         count: int | None = None,
         at: Sequence[int] = (),
         class_index: int | str | None = None,
+        box: int | None = None,
+        threshold: float | None = None,
+        region: Sequence[float] = (),
+        like: OneInput | None = None,
         labels: FilePath | Iterable[str] | None = None,
         scores: str = "",
         input: str = "",
@@ -139,13 +174,18 @@ class Model:
         progress: Callable[[int, int], object] | None = None,
         **options: Unpack[RunOptions],
     ) -> Explanation:
-        """Shows which pixels made a class or a channel fire.
+        """Shows which pixels made a class, a box or a channel fire.
 
-        `method` is gradcam, hirescam, layercam, gradient, guided, deconvnet, field or maximize.
+        `method` is gradcam, hirescam, layercam, attention, rollout, gradient, guided, deconvnet,
+        field or maximize. The default, auto, is the CAM that suits the target.
         The target is the predicted class, or `class_index`: a number, or a name such as "tabby".
         `labels` is a list or a file of class names. For a CAM, `layer` holds the maps to weigh. The
         other methods start from `layer` where one is given: from `channel`, or else its `count`
         strongest, each `at` a position or else at its strongest.
+
+        `box` is a detection's place in the list that `predict` gives with this `threshold`.
+        `region` is x0, y0, x1 and y1 in the picture, for a part of a mask. An embedding is
+        explained by its likeness to the picture `like`.
 
         `scores` and `input` choose among several outputs and inputs. `smooth` averages over that
         many copies with `noise`. `steps` is for maximize. `progress(done, total)` hears of each
@@ -159,6 +199,8 @@ class Model:
             asked.class_name = class_index
         else:
             asked.class_index = class_index
+        asked.box, asked.threshold, asked.region = box, threshold, [float(x) for x in region]
+        asked.like = None if like is None else core_inputs(like)[0]
         asked.labels = _labels(labels)
         asked.smooth, asked.noise, asked.steps, asked.seed = smooth, noise, steps, seed
         job = self._prepare(inputs, options)

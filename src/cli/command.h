@@ -41,6 +41,7 @@ struct Command {
   }
 };
 
+Command predict_command();
 Command maps_command();
 Command view_command();
 Command dump_command();

@@ -15,8 +15,8 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
-      maps_command(),    view_command(),   dump_command(), summary_command(), layer_command(),
-      explain_command(), invert_command(), diff_command(), scan_command(),
+      predict_command(), maps_command(),    view_command(),   dump_command(), summary_command(),
+      layer_command(),   explain_command(), invert_command(), diff_command(), scan_command(),
   };
 }
 

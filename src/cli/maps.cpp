@@ -10,6 +10,7 @@
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "cnnscope/interrupt.h"
+#include "cnnscope/predict.h"
 #include "cnnscope/text.h"
 
 namespace cnnscope::cli {
@@ -53,12 +54,13 @@ class MapsReport {
       report_error(result.failure);
       status_ = kDoneInPart;
     }
-    for (const Predictions& predictions : result.predictions) {
-      if (alone) print_table(predictions);
-      const Prediction& best = predictions.top[0];
-      if (!alone)
-        print_line(fmt::format("{}: {} ({:.1f}%)", result.input.string(), best.name(),
-                               100 * best.probability));
+    // Plain values and pictures are among the sheets.
+    const bool says_more = result.answer && (!result.predictions.empty() || result.answer->mask ||
+                                             result.answer->task == "boxes");
+    if (says_more && alone) {
+      for (const std::string& line : describe(*result.answer)) print_line(line);
+    } else if (says_more) {
+      print_line(fmt::format("{}: {}", result.input.string(), brief(*result.answer)));
     }
     if (!result.skipped.empty() && !std::exchange(named_skipped_, true)) {
       status_ = report_skipped(model_, result.skipped);
@@ -75,15 +77,6 @@ class MapsReport {
   }
 
  private:
-  static void print_table(const Predictions& predictions) {
-    print_line(fmt::format("predictions of '{}'{}:", predictions.layer,
-                           predictions.from_logits ? ", read as logits" : ""));
-    for (const Prediction& each : predictions.top) {
-      print_line(fmt::format("{:7.1f}%  {}{}", 100 * each.probability, each.name(),
-                             each.label.empty() ? "" : fmt::format(" (class {})", each.index)));
-    }
-  }
-
   const Model& model_;
   std::filesystem::path output_;
   Progress progress_{"pictures"};
@@ -119,7 +112,7 @@ Command maps_command() {
       {"-o,--output", &arguments->output, "The folder to write into", "DIR", true},
       arguments->model.for_layers(),
       {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
-      {"--layout", &sheet.layout, "grid, or strip for one row", "NAME"},
+      {"--layout", &sheet.layout, "grid, strip for one row, or pca for one colour picture", "NAME"},
       {"--normalize", &sheet.normalize,
        "standard or minmax for each channel; layer or symmetric for one scale", "NAME"},
       {"--cmap", &sheet.cmap, "viridis, magma, inferno, gray, coolwarm or RdBu_r", "NAME"},

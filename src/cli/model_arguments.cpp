@@ -51,6 +51,8 @@ std::vector<Argument> ModelArguments::for_running() {
        "LOW,HIGH"},
       {"--as-stored", &picture.pixels.as_stored,
        "Choose no depth, and drop alpha rather than blend it"},
+      {"--task", &options_.task, "What the outputs mean, where the model does not show it", "NAME",
+       false, task_names()},
       {"--threads", &options_.threads, "Default: the cores that the process may use", "N"},
   };
 }

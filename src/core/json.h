@@ -11,8 +11,8 @@ namespace cnnscope {
 using JsonRecord = nlohmann::ordered_json;
 
 template <class Json>
-std::string json_line(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string json_line(const Json& json, bool in_ascii = false) {
+  return json.dump(-1, ' ', in_ascii, Json::error_handler_t::replace);
 }
 
 /// Indented, and in ASCII, so that no name can steer a terminal.

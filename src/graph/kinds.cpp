@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "graph/pointwise.h"
+#include "graph/quantization.h"
 #include "ops/indexing.h"
 #include "ops/pooling.h"
 #include "ops/reduction.h"
@@ -78,6 +79,8 @@ bool picks_by_index(const Node& node) { return is_any_of<prim::Gather>(node); }
 bool is_max_pool(const Node& node) { return is_any_of<prim::MaxPool>(node); }
 bool is_softmax(const Node& node) { return is_any_of<prim::Softmax>(node); }
 bool is_cast(const Node& node) { return is_any_of<prim::Cast>(node); }
+bool is_join(const Node& node) { return is_any_of<prim::Concatenate>(node); }
+bool is_matrix_product(const Node& node) { return is_any_of<prim::MatMul>(node); }
 bool is_input(const Node& node) { return !node.primitive && !node.constant; }
 bool is_standardization(const Node& node) { return is_any_of<prim::Standardize>(node); }
 
@@ -115,6 +118,49 @@ FinalActivation final_activation(const Graph& graph, ValueId value) {
     id = moves_values(node) ? node.inputs[0] : probability_behind(graph, *id, logarithmic);
   }
   return {none, value};
+}
+
+ValueId unquantized(const Graph& graph, ValueId value) {
+  constexpr std::array kPoints = {0.2F, 0.5F, 0.9F};
+  const auto near = [](float x, float y) { return std::abs(x - y) < 0.15F; };
+  const auto rounds = [&](ValueId id) { return is_quantization_rounding(graph[id]); };
+  for (const Pointwise& reading : pointwise_readings(graph, value)) {
+    if (std::ranges::any_of(reading.nodes, rounds) &&
+        std::ranges::equal(kPoints, reading.at(graph, kPoints), near)) {
+      return unquantized(graph, reading.start);
+    }
+  }
+  return value;
+}
+
+ValueId unscaled(const Graph& graph, ValueId value) {
+  for (;;) {
+    const Node& node = graph[value = unquantized(graph, value)];
+    const std::optional<BinaryOp> op = binary_op(node);
+    if (op != BinaryOp::add && op != BinaryOp::multiply) return value;
+    const int whole =
+        graph[node.inputs[0]].shape == node.shape && !graph[node.inputs[0]].constant ? 0 : 1;
+    const Node& other = graph[node.inputs[1 - whole]];
+    const int64_t count = element_count(other.shape);
+    if (count > 1 && (!other.constant || count != std::ranges::max(other.shape))) return value;
+    if (!graph[node.inputs[whole]].primitive) return value;
+    value = node.inputs[whole];
+  }
+}
+
+bool ends_in_features(const Graph& graph, ValueId value) {
+  for (;;) {
+    if (rectifier_input(graph, value)) return true;
+    const Node& node = graph[value = unscaled(graph, value)];
+    // Division by a computed value is how a vector gets a length of 1.
+    if (rectifier_input(graph, value) || is_standardization(node) ||
+        unary_function(node, UnaryOp::tanh) ||
+        (binary_op(node) == BinaryOp::divide && !graph[node.inputs[1]].constant)) {
+      return true;
+    }
+    if (!moves_values(node) && !is_any_of<prim::Reduce, prim::MaxPool>(node)) return false;
+    value = node.inputs[0];
+  }
 }
 
 PrimitivePtr primitive_for_crop(const Graph& graph, const Node& node, const Shape& operand) {

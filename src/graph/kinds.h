@@ -45,6 +45,9 @@ bool is_max_pool(const Node& node);
 bool is_softmax(const Node& node);
 bool is_cast(const Node& node);
 bool is_argmax(const Node& node);
+bool is_join(const Node& node);
+/// A product of two computed matrices.
+bool is_matrix_product(const Node& node);
 /// It normalises by its operand's own mean and variance.
 bool is_standardization(const Node& node);
 
@@ -62,6 +65,14 @@ struct FinalActivation {
 
 /// Looks back from `value` through moves, quantisers and a logarithm.
 FinalActivation final_activation(const Graph& graph, ValueId value);
+
+/// The value that `value` is a quantised copy of, or else itself.
+ValueId unquantized(const Graph& graph, ValueId value);
+/// What a value is a scaled and shifted copy of, by numbers for all of it or for each channel.
+ValueId unscaled(const Graph& graph, ValueId value);
+/// Whether a value is a rectified or normalised layer, or a pooling of one, as features are and
+/// scores are not.
+bool ends_in_features(const Graph& graph, ValueId value);
 
 /// The primitive that does to a crop of shape `operand` what the node does to the whole, or null.
 PrimitivePtr primitive_for_crop(const Graph& graph, const Node& node, const Shape& operand);

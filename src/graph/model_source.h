@@ -31,6 +31,8 @@ struct InputSpec {
   std::optional<Levels> levels = {};
 };
 
+enum class Loss { unknown, quantities, classes };
+
 /// What a model file says before any shape is chosen.
 struct ModelInfo {
   /// For people: "Keras 2.4.0", "ONNX opset 13".
@@ -40,10 +42,12 @@ struct ModelInfo {
   std::map<std::string, std::string> metadata;
   /// Every file that the description and the weights come from.
   std::vector<std::filesystem::path> files;
-  /// It was trained with a loss for quantities, so its outputs are not scores of classes.
-  bool regresses = false;
+  /// What the loss that it was trained with says of its outputs.
+  Loss loss = Loss::unknown;
   /// The program that wrote the file, where it says: "pytorch", "tf2onnx".
   std::string producer = {};
+  /// Its layers are an exporter's operators, rather than those that its author wrote.
+  bool lists_operators = true;
 };
 
 /// Builds the layer that a user stands in for one in the file, from that layer's inputs.

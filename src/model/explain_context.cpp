@@ -1,7 +1,7 @@
 #include "model/explain_context.h"
 
 #include "core/error.h"
-#include "model/statistics.h"
+#include "model/backdrop.h"
 
 namespace cnnscope {
 
@@ -9,13 +9,8 @@ ExplainContext::ExplainContext(const Job& prepared, const std::string& input_nam
     : job(JobState::of(prepared)),
       feed(job.feed),
       graph(*feed.graph),
-      input(feed.input(input_name)) {
+      input(as_picture_input(job, feed.input(input_name))) {
   if (values().size() == 0) fail("the input has no values");
-  if (input.is_picture) return;
-  const auto [lowest, highest] = finite_range(values());
-  const float step = highest > lowest ? 255 / (highest - lowest) : 255;
-  input.preprocessing.mean.assign(input.layout.channels, -lowest * step);
-  input.preprocessing.std.assign(input.layout.channels, step);
 }
 
 std::vector<Tensor> ExplainContext::inputs_with(Tensor value) const {
@@ -25,9 +20,7 @@ std::vector<Tensor> ExplainContext::inputs_with(Tensor value) const {
 }
 
 Backdrop ExplainContext::backdrop() const {
-  return {batch_item(input.to_pixels(values())),
-          input.is_picture ? job.pictures.at(input.number) : Picture(),
-          feed.inputs[input.number].preprocessing};
+  return backdrop_of(job, feed.inputs[input.number], 0, true);
 }
 
 void ExplainContext::check_reaches(const Layer& layer) const {

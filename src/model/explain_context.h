@@ -18,6 +18,7 @@ struct ExplainContext {
     return job.traces->get(pass, [&] { return pass->forward(job.inputs); });
   }
 
+  Layout layout(const View& view) const { return feed.layout(view, input); }
   /// What the input is fed.
   const Tensor& values() const { return job.inputs[input.number]; }
   /// The model's inputs, with another value for this one.

@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "media/pixels.h"
 #include "model/conventions.h"
+#include "model/detector.h"
 #include "model/head.h"
 #include "model/preprocess.h"
 
@@ -21,7 +22,7 @@ std::shared_ptr<const ModelState::Listing> list_layers(const Graph& graph) {
   for (const Layer& layer : graph.layers) {
     numbers[layer.name] = static_cast<int>(listing->layers.size());
     listing->layers.push_back(
-        {layer.name, layer.type, graph.shape(layer.view), layer.view.channel_axis});
+        {layer.name, layer.type, graph.shape(layer.view), layer.view.channel_axis, layer.module});
   }
   for (const NamedView& output : graph.outputs) {
     if (numbers.contains(output.name)) listing->outputs.push_back(numbers[output.name]);
@@ -55,7 +56,7 @@ std::optional<int64_t> classifier_side(const Model& model) {
     bool classifies = false;
     const Head head(feed, {});
     for (const Output& output : head.outputs) {
-      if (output.layout.positions != 1) return {};
+      if (head.detector || output.layout.positions != 1) return {};
       classifies |= output.task == Task::classes && !output.may_be_features;
     }
     return classifies ? std::optional(usual_side(*feed.graph)) : std::nullopt;
@@ -91,6 +92,10 @@ Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<b
     : model(std::move(loaded)), options(std::move(asked)), graph(std::move(lowered)) {
   listing_ = ModelState::of(model).listings.get(graph, [&] { return list_layers(*graph); });
   check_pixel_options(options.picture.pixels);
+  if (!options.task.empty() && std::ranges::count(task_names(), options.task) == 0) {
+    fail<UsageError>("there is no task '{}'{}", options.task,
+                     suggestion(options.task, task_names()));
+  }
   const ModelInfo& info = network().info();
   const auto prominence = [&](int i) {
     return pictures[i] ? SIZE_MAX : info.inputs[i].shape.size();
@@ -100,15 +105,22 @@ Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<b
     InputFeed& input = inputs.emplace_back(InputFeed{
         i, view.value, input_layout(info.inputs[i], *graph, view, pictures[i]), pictures[i]});
     if (prominence(i) > prominence(main_input_)) main_input_ = i;
+    const Layout& own = input.layout;
+    input.positions =
+        ModelState::of(model).positions.get({graph, input.node, own.batch_axis, own.axes}, [&] {
+          return std::make_shared<const Positions>(graph, input.node, own.batch_axis, own.axes);
+        });
+  }
+  if (!inputs.empty()) batch = main_input().layout.batch;
+  for (InputFeed& input : inputs) {
     if (!input.is_picture) continue;
-    input.preprocessing = within(name(), [&] {
-      return choose_preprocessing(ModelState::of(model), graph, i, options.picture);
-    });
+    const int i = input.number;
+    input.preprocessing =
+        within(name(), [&] { return choose_preprocessing(*this, i, options.picture); });
     notes.push_back(preprocessing_note(
         info.inputs.size() > 1 ? fmt::format(" of '{}'", info.inputs[i].name) : "",
         input.preprocessing));
   }
-  if (!inputs.empty()) batch = main_input().layout.batch;
   if (std::ranges::count(pictures, true) > 0)
     std::ranges::copy(ModelState::of(model).stated.notes, std::back_inserter(notes));
   for (const std::string& warning : graph->warnings) {
@@ -121,6 +133,25 @@ const Preprocessing& Feed::preprocessing() const {
   return inputs.empty() ? none : main_input().preprocessing;
 }
 
+Layout Feed::layout(const View& view) const {
+  return inputs.empty() ? Layout(*graph, view, batch) : layout(view, main_input());
+}
+
+Layout Feed::layout(const View& view, const InputFeed& input) const {
+  return follows_positions ? Layout(*input.positions, view, batch) : Layout(*graph, view, batch);
+}
+
+std::shared_ptr<const Positions> Feed::main_positions() const {
+  return inputs.empty() ? nullptr : main_input().positions;
+}
+
+std::shared_ptr<const Detector> Feed::detector() const {
+  if (inputs.empty()) return nullptr;
+  if (options.task == "boxes") return find_detector(*this);
+  return ModelState::of(model).detectors.get(main_positions(),
+                                             [&] { return find_detector(*this); });
+}
+
 const InputFeed& Feed::input(const std::string& wanted) const {
   if (wanted.empty()) return main_input();
   std::vector<std::string> names;
@@ -128,49 +159,6 @@ const InputFeed& Feed::input(const std::string& wanted) const {
     if (names.emplace_back(graph->inputs[each.number].name) == wanted) return each;
   }
   fail<UsageError>("{}: there is no input '{}'{}", name(), wanted, suggestion(wanted, names));
-}
-
-std::vector<Skipped> Feed::skipped(std::span<const std::string> patterns) const {
-  std::set<std::string> names;
-  for (const SkippedLayer& layer : graph->skipped) {
-    if (any_matches(patterns, layer.name)) names.insert({layer.name, layer.blocked_by});
-  }
-  std::vector<Skipped> skipped;
-  for (const SkippedLayer& layer : graph->skipped) {
-    if (!names.contains(layer.name)) continue;
-    const bool is_cause = !layer.cause.empty();
-    skipped.push_back({layer.name, layer.type,
-                       is_cause ? layer.cause : fmt::format("it depends on '{}'", layer.blocked_by),
-                       is_cause});
-  }
-  return skipped;
-}
-
-std::vector<int> Feed::select(std::span<const std::string> patterns) const {
-  for (const std::string& pattern : patterns) {
-    const auto matches = [&](const auto& layer) { return any_matches({&pattern, 1}, layer.name); };
-    if (std::ranges::any_of(layers(), matches) || std::ranges::any_of(graph->skipped, matches)) {
-      continue;
-    }
-    std::vector<std::string> names;
-    for (const LayerInfo& layer : layers()) names.push_back(layer.name);
-    fail<UsageError>("{}: no layer matches '{}'{}", name(), pattern, suggestion(pattern, names));
-  }
-  std::vector<int> selected;
-  for (int i = 0; i < std::ssize(layers()); ++i) {
-    if (any_matches(patterns, layers()[i].name)) selected.push_back(i);
-  }
-  return selected;
-}
-
-const Layer& Feed::layer(const std::string& pattern) const {
-  const auto named = std::ranges::find(graph->layers, pattern, &Layer::name);
-  if (named != graph->layers.end()) return *named;
-  const std::vector<int> matches = select({&pattern, 1});
-  if (matches.size() == 1) return graph->layers[matches[0]];
-  if (matches.empty()) fail("{}: {}", name(), skipped({&pattern, 1}).front().reason);
-  fail<UsageError>("{}: '{}' matches {} layers, such as '{}'. Name one", name(), pattern,
-                   matches.size(), graph->layers[matches[0]].name);
 }
 
 Shape open_size(const Model& model, const InputSpec& input, const Shape& own) {

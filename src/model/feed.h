@@ -15,6 +15,7 @@ struct InputFeed {
   bool is_picture = false;
   /// Its values are (pixel - mean) / std. Without a mean, it takes an array as it is.
   Preprocessing preprocessing = {};
+  std::shared_ptr<const Positions> positions = {};
 
   /// A picture at this input's size, as (height, width, channels) pixels.
   Tensor resized(const Picture& picture) const;
@@ -44,7 +45,13 @@ class Feed {
   /// The model's name in messages.
   std::string name() const { return model.path().string(); }
   Usage usage() const { return options.once ? Usage::once : Usage::repeated; }
-  Layout layout(const View& view) const { return {*graph, view, batch}; }
+  /// With its positions placed in the main input, or in this one.
+  Layout layout(const View& view) const;
+  Layout layout(const View& view, const InputFeed& input) const;
+  /// Null for a model without inputs.
+  std::shared_ptr<const Positions> main_positions() const;
+  /// Null unless the model finds boxes.
+  std::shared_ptr<const Detector> detector() const;
 
   /// The first input that is a picture, or else the first of those with most axes.
   const InputFeed& main_input() const { return inputs.at(main_input_); }
@@ -58,8 +65,11 @@ class Feed {
   const std::vector<int>& outputs() const { return listing_->outputs; }
   std::vector<Skipped> skipped(std::span<const std::string> patterns = {}) const;
   std::vector<int> select(std::span<const std::string> patterns) const;
-  /// The one layer that a name or a glob matches. Throws if it cannot be computed.
+  /// The one layer that a name or a glob matches, or the last of the module with this path. Throws
+  /// if it cannot be computed.
   const Layer& layer(const std::string& pattern) const;
+  /// By layer: whether it is an operator that only reshapes, transposes or quantises.
+  std::vector<bool> minor_layers() const;
 
   Model model;
   RunOptions options;
@@ -69,6 +79,8 @@ class Feed {
   int64_t batch = 1;
   /// Each picture's preprocessing, and then what the importer warns of.
   std::vector<Note> notes;
+  /// False to read every layer by its axes, as a scan from before positions were followed did.
+  bool follows_positions = true;
 
  private:
   std::shared_ptr<const ModelState::Listing> listing_;

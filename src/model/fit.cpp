@@ -21,6 +21,7 @@ Placement Fit::place(int64_t height, int64_t width) const {
   }
   for (int axis = 0; axis < 2; ++axis) {
     const int64_t margin = placement.scaled[axis] - size[axis];
+    if (fills_at_end) continue;
     placement.first[axis] = rounds_to_even && margin > 0 ? std::llrint(margin / 2.0) : margin / 2;
   }
   return placement;
@@ -30,6 +31,7 @@ std::string Fit::describe() const {
   const auto extents = [](const Shape& shape) { return fmt::format("{}x{}", shape[0], shape[1]); };
   const char* verb = name == "stretch" ? "stretched to"
                      : name == "crop"  ? "scaled to cover"
+                     : fills_at_end    ? "letterboxed at the top left of"
                                        : "letterboxed in";
   const std::string scaling = fmt::format("{} {} ({})", verb, extents(scaled), resize);
   if (name != "crop" && scaled == size) return scaling;

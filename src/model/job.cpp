@@ -30,7 +30,7 @@ void stream_layers(const JobState& job, std::span<const int> layers, bool kept,
           const Layer& layer = feed.graph->layers[layers[i]];
           sink({layer.name, layer.type, layers[i],
                 borrowed ? Tensor(value.shape(), value.values()) : value, layer.view.order,
-                layer.view.channel_axis});
+                layer.view.channel_axis, layer.module, feed.main_positions()});
           in_sink = false;
         });
   } catch (const Error& error) {
@@ -40,6 +40,11 @@ void stream_layers(const JobState& job, std::span<const int> layers, bool kept,
 }
 
 }  // namespace
+
+std::vector<Tensor> JobState::compute(const std::vector<ValueId>& wanted) const {
+  if (wanted.empty()) return {};
+  return feed.network().plan(feed.graph, wanted, {feed.usage(), true})->run(inputs);
+}
 
 const std::vector<LayerInfo>& Job::layers() const { return state_->feed.layers(); }
 const std::vector<int>& Job::outputs() const { return state_->feed.outputs(); }

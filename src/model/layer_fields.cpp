@@ -127,7 +127,7 @@ class FieldSurvey {
     const Box whole = whole_box(shape);
     std::vector<AxisField> fields;
     for (const Interval& seen : probe(value, whole)) fields.push_back({-1, {seen}});
-    if (feed_.layout(layer).axes.empty()) return fields;
+    if (Layout(graph_, layer, feed_.batch).axes.empty()) return fields;
 
     // Once rows and columns have been flattened together, all rows of one column span all columns.
     // So the drivers found so far are held at one position, where it makes no difference which.

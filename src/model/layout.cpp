@@ -30,6 +30,15 @@ Layout::Layout(const Shape& shape, const Axes& order, int channel, int64_t fed_b
   extents = permuted(shape, axes);
   positions = element_count(extents);
   order_ = permuted(order, sequence);
+  row_size_ = channels;
+}
+
+Layout::Layout(const LayerValues& layer, int64_t fed_batch)
+    : Layout(layer.shape(), layer.order, layer.channel_axis, fed_batch) {
+  if (!layer.positions) return;
+  const Graph& graph = layer.positions->graph();
+  const View& view = graph.layers.at(layer.index).view;
+  if (graph[view.value].shape == layer.stored.shape()) *this = {*layer.positions, view, fed_batch};
 }
 
 Shape Layout::shape() const {
@@ -43,11 +52,38 @@ Tensor Layout::arranged(const Tensor& stored) const {
   if (stored.type() != DType::float32) {
     return arranged(evaluate(prim::Cast(DType::float32), {&stored, 1}));
   }
-  return transposed(stored, order_).reshaped(shape());
+  const Tensor all = transposed(stored, order_);
+  if (!rows_) return all.reshaped(shape());
+  Tensor result(shape());
+  float* next = result.data();
+  for (const int64_t row : *rows_)
+    next = std::copy_n(all.data() + row * row_size_, row_size_, next);
+  return result;
 }
 
 Tensor Layout::stored(const Tensor& arranged) const {
-  return transposed(arranged.reshaped(permuted(stored_shape_, order_)), inverse_order(order_));
+  const Shape shape = permuted(stored_shape_, order_);
+  Tensor all = rows_ ? Tensor::filled(shape, 0) : arranged.reshaped(shape);
+  for (int64_t i = 0; rows_ && i < std::ssize(*rows_); ++i) {
+    std::copy_n(arranged.data() + i * row_size_, row_size_, all.data() + (*rows_)[i] * row_size_);
+  }
+  return transposed(all, inverse_order(order_));
+}
+
+Box Layout::stored_box(int64_t position, int64_t channel) const {
+  const Shape shape = permuted(stored_shape_, order_);
+  const int64_t copies = channels / std::max<int64_t>(row_size_, 1);
+  Box box(shape.size());
+  for (int64_t copy = 0; copy < copies; ++copy) {
+    if (channel >= 0 && copy != channel / row_size_) continue;
+    const int64_t row = rows_ ? (*rows_)[position * copies + copy] : position;
+    for (const int64_t end : {int64_t{0}, row_size_ - 1}) {
+      const Shape at =
+          position_in(shape, row * row_size_ + (channel < 0 ? end : channel % row_size_));
+      for (size_t i = 0; i < at.size(); ++i) box[order_[i]] = box[order_[i]].joined({at[i], at[i]});
+    }
+  }
+  return box;
 }
 
 int64_t Layout::position_number(const Shape& at) const {

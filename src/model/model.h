@@ -1,13 +1,17 @@
 #pragma once
 
 #include <filesystem>
+#include <tuple>
 
 #include "cnnscope/model.h"
 #include "core/files.h"
+#include "graph/positions.h"
 #include "model/stated.h"
 #include "runtime/network.h"
 
 namespace cnnscope {
+
+struct Detector;
 
 /// What a ModelOrigin is made from.
 struct ModelFile {
@@ -44,6 +48,11 @@ struct ModelState {
     std::vector<int> outputs;
   };
   mutable Recent<GraphPtr, std::shared_ptr<const Listing>> listings{8};
+  /// By a graph, one of its inputs, and that input's batch axis and spatial axes.
+  mutable Recent<std::tuple<GraphPtr, ValueId, int, Axes>, std::shared_ptr<const Positions>>
+      positions{16};
+  /// Null for a model that is none.
+  mutable Recent<std::shared_ptr<const Positions>, std::shared_ptr<const Detector>> detectors{8};
   /// What the weights show, by an input's number and its channels.
   mutable Recent<std::pair<int, int64_t>, Preprocessing> pixel_ranges{8};
   /// By an input's number, what with_picture_input() makes; null where it makes nothing.

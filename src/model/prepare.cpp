@@ -8,6 +8,7 @@
 #include "media/npy.h"
 #include "media/pixels.h"
 #include "media/signature.h"
+#include "model/companions.h"
 #include "model/flat_input.h"
 #include "model/job.h"
 #include "model/preprocess.h"
@@ -160,9 +161,7 @@ std::string of_input(const Feed& feed, const InputFeed& input) {
 void prepare_for_volume(Feed& feed, InputFeed& input, const Picture& first, PixelOptions& pixels) {
   const PictureOptions& asked = feed.options.picture;
   Preprocessing& chosen = input.preprocessing;
-  chosen = within(feed.name(), [&] {
-    return choose_preprocessing(ModelState::of(feed.model), feed.graph, input.number, asked);
-  });
+  chosen = within(feed.name(), [&] { return choose_preprocessing(feed, input.number, asked); });
   if (chosen.fit.name != "stretch")
     fail<UsageError>("a volume is only stretched. Give {}", option("fit", "stretch"));
   chosen.fit = {.resize = chosen.fit.resize};
@@ -182,7 +181,9 @@ void prepare_for_volume(Feed& feed, InputFeed& input, const Picture& first, Pixe
 }
 
 /// `first` is the batch's first picture, which is already decoded. It is left as pixels.
-Tensor fed_pictures(Feed& feed, InputFeed& input, const Batch& batch, Picture& first) {
+Tensor fed_pictures(JobState& job, InputFeed& input, const Batch& batch, Picture& first) {
+  Feed& feed = job.feed;
+  std::vector<Shape>& sizes = job.picture_sizes[input.number] = std::vector<Shape>(batch.size());
   const InputSpec& spec = feed.network().info().inputs[input.number];
   PixelOptions options = feed.options.picture.pixels;
   if (batch.size() > 1) {
@@ -197,6 +198,7 @@ Tensor fed_pictures(Feed& feed, InputFeed& input, const Batch& batch, Picture& f
       picture = as_pixels(picture, options, input.layout.channels);
       Tensor pixels = input.is_picture ? single.resized(picture) : volume_values(picture, input);
       changes[i] = picture.changes;
+      sizes[i] = {picture.height, picture.width};
       return input.preprocessing.mean.empty()
                  ? single.layout.stored(stacked(std::vector(single.layout.batch, pixels)))
                  : single.fed(std::move(pixels));
@@ -240,10 +242,16 @@ std::vector<std::vector<const Input*>> match_inputs(const Model& model,
     }
     matched[place].push_back(&input);
   }
-  const auto vacant = [&] { return std::ranges::find_if(matched, std::ranges::empty); };
+  const std::vector<InputSpec>& specs = ModelState::of(model).network.info().inputs;
+  const auto vacant = [&] {
+    return std::ranges::find_if(matched, [&](const auto& each) {
+      return each.empty() && !follows_from_picture(specs[&each - matched.data()]);
+    });
+  };
   for (const Input& input : given) {
     if (!input.name.empty()) continue;
-    const auto place = matched.size() == 1 ? matched.begin() : vacant();
+    auto place = matched.size() == 1 ? matched.begin() : vacant();
+    if (place == matched.end()) place = std::ranges::find_if(matched, std::ranges::empty);
     if (place == matched.end()) {
       fail<UsageError>("{} inputs were given, and the model takes {}: {}", given.size(),
                        names.size(), quoted_names(names));
@@ -265,7 +273,7 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
   for (const auto& given : within(place, [&] { return match_inputs(*this, inputs); })) {
     const auto i = static_cast<int>(matched.size());
     const InputSpec& spec = network.info().inputs[i];
-    if (!picture_axes(spec) && gives_picture(*given[0])) {
+    if (!given.empty() && !picture_axes(spec) && gives_picture(*given[0])) {
       const Model other = with_picture_input(*this, i);
       if (other.state_ != state_) return other.prepare(inputs, options);
     }
@@ -277,7 +285,9 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
   std::vector<bool> pictures;
   std::vector<bool> movable;
   for (size_t i = 0; i < matched.size(); ++i) {
-    loaded.push_back(load_batch(matched[i], network.info().inputs[i], options.picture));
+    loaded.push_back(matched[i].empty()
+                         ? Loaded()
+                         : load_batch(matched[i], network.info().inputs[i], options.picture));
     const InputSpec& spec = network.info().inputs[i];
     pictures.push_back(loaded[i].picture && picture_axes(spec));
     if (pictures[i] && options.picture.size.empty() && leaves_size_open(spec)) {
@@ -289,17 +299,19 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
     shapes.push_back(loaded[i].shape);
     movable.push_back(loaded[i].picture && options.picture.size.empty());
   }
+  shape_companions(network.info().inputs, shapes);
   JobState job{{*this, options,
                 within(place, [&] { return nearest_graph(network, shapes, movable); }), pictures}};
   for (InputFeed& input : job.feed.inputs) {
     const int i = input.number;
     job.inputs.push_back(loaded[i].array);
     if (!loaded[i].picture) continue;
-    job.inputs[i] = fed_pictures(job.feed, input, matched[i], *loaded[i].picture);
+    job.inputs[i] = fed_pictures(job, input, matched[i], *loaded[i].picture);
     if (!input.is_picture) continue;
     job.pictures[i] = *loaded[i].picture;
     note_changed_size(job.feed, input, shapes[i]);
   }
+  fill_companions(job);
   const PictureOptions& asked = options.picture;
   if (std::ranges::none_of(loaded, [](const Loaded& each) { return each.picture.has_value(); }) &&
       (asked.sets_range() || !asked.pixels.window.empty() || asked.fit != "auto" ||

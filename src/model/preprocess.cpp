@@ -6,6 +6,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "model/conventions.h"
+#include "model/detector.h"
 #include "model/pixel_range.h"
 
 namespace cnnscope {
@@ -22,7 +23,7 @@ Fit choose_fit(const ModelInfo& info, const Graph& graph, const StatedInput* sta
       fail<UsageError>("there is no fit '{}'. Use auto, stretch, crop or letterbox", options.fit);
     }
     // The stated margin belongs to the stated way of cropping.
-    if (options.fit != "crop" || fit.name != "crop")
+    if (options.fit != fit.name || fit.name == "stretch")
       fit = {.name = options.fit, .resize = fit.resize, .rounds_to_even = true};
   } else if (options.crop_fraction && fit.name != "crop") {
     fit = {.name = "crop", .resize = fit.resize, .rounds_to_even = true};
@@ -63,8 +64,9 @@ std::string Preprocessing::describe() const {
       order_guessed ? ". BGR is only a guess, which " + option("rgb") + " overrides" : "");
 }
 
-Preprocessing choose_preprocessing(const ModelState& model, const GraphPtr& graph, int input,
-                                   const PictureOptions& options) {
+Preprocessing choose_preprocessing(const Feed& feed, int input, const PictureOptions& options) {
+  const ModelState& model = ModelState::of(feed.model);
+  const GraphPtr& graph = feed.graph;
   const ModelInfo& info = model.network.info();
   const std::optional<PictureAxes> axes = picture_axes(info.inputs[input]);
   const int channel_axis = axes ? axes->channels : info.inputs[input].channel_axis;
@@ -76,6 +78,10 @@ Preprocessing choose_preprocessing(const ModelState& model, const GraphPtr& grap
       given && std::ssize(given->mean) == channels && given->fit.size == size)
     return *given;
   const StatedInput* stated = model.stated.of(info.inputs[input]);
+  const std::optional<StatedInput> usual =
+      !stated && channels == 3 && input == feed.main_input().number ? family_input(feed)
+                                                                    : std::nullopt;
+  if (usual) stated = &*usual;
   const bool custom = !options.mean.empty() || !options.std.empty();
   Preprocessing chosen;
   if (options.preprocess != "auto") {

@@ -13,10 +13,11 @@ bool holds_nothing(const Box& box) { return std::ranges::any_of(box, &Interval::
 }  // namespace
 
 FieldTracer::FieldTracer(const Feed& feed, int input)
-    : graph_(feed.graph.get()),
+    : feed_(feed),
+      number_(input),
+      graph_(feed.graph.get()),
       input_(feed.inputs[input].node),
-      batch_(feed.batch),
-      input_axes_(feed.inputs[input].layout.axes),
+
       depends_(graph_->size()),
       sites_(graph_->size()) {
   const Graph& graph = *graph_;
@@ -80,9 +81,7 @@ Box FieldTracer::box_of_input(Pending pending) const {
 }
 
 Region FieldTracer::behind(const View& layer, const Shape& at, int64_t channel) const {
-  const Shape shape = graph_->shape(layer);
-  const Layout layout(*graph_, layer, batch_);
-  const Axes& axes = layout.axes;
+  const Layout layout = feed_.layout(layer, feed_.inputs[number_]);
   const Shape& extents = layout.extents;
   const auto inside = [](int64_t position, int64_t extent) {
     return position >= 0 && position < extent;
@@ -91,18 +90,18 @@ Region FieldTracer::behind(const View& layer, const Shape& at, int64_t channel) 
     fail<UsageError>("there is no position {} in maps of size {}", to_string(at),
                      to_string(extents));
   }
-  Box start = whole_box(shape);
-  for (size_t i = 0; i < axes.size(); ++i) start[layer.order[axes[i]]] = {at[i], at[i]};
-  if (channel != -1 && !inside(channel, layout.channels)) {
-    fail<UsageError>("there is no channel {} in a layer of shape {}", channel, to_string(shape));
-  }
-  if (channel != -1 && layout.channel_axis >= 0)
-    start[layer.order[layout.channel_axis]] = {channel, channel};
 
-  const Box result =
-      box_of_input(depends_[layer.value] ? Pending{{layer.value, start}} : Pending());
+  if (channel != -1 && !inside(channel, layout.channels)) {
+    fail<UsageError>("there is no channel {} in a layer of shape {}", channel,
+                     to_string(graph_->shape(layer)));
+  }
+  return behind(layer.value, layout.stored_box(layout.position_number(at), channel));
+}
+
+Region FieldTracer::behind(ValueId value, const Box& box) const {
+  const Box result = box_of_input(depends_[value] ? Pending{{value, box}} : Pending());
   Region region;
-  for (const int axis : input_axes_) {
+  for (const int axis : feed_.inputs[number_].layout.axes) {
     region.first.push_back(result[axis].first);
     region.size.push_back(result[axis].size());
   }

@@ -11,7 +11,7 @@
 namespace cnnscope {
 
 /// Follows positions back through a graph to one of its inputs. Make one and ask it many times,
-/// from any thread. The graph must outlive it.
+/// from any thread. The feed must outlive it.
 class FieldTracer {
  public:
   FieldTracer(const Feed& feed, int input);
@@ -22,6 +22,8 @@ class FieldTracer {
   /// axis of its positions. A `channel` of -1 means all. It is empty where nothing in the input
   /// matters. Throws UsageError for a position outside the layer.
   Region behind(const View& layer, const Shape& at, int64_t channel = -1) const;
+  /// The same for any part of a node.
+  Region behind(ValueId value, const Box& box) const;
 
   /// Hears of each node on the way back, with all that is read of it, which it may narrow.
   /// Returns whether to go on to that node's inputs.
@@ -38,10 +40,11 @@ class FieldTracer {
   void visit_next(Pending& pending, const Visitor& visit) const;
   Box box_of_input(Pending pending) const;
 
+  const Feed& feed_;
+  int number_;
   const Graph* graph_;
   ValueId input_;
-  int64_t batch_;
-  Axes input_axes_;
+
   /// By node.
   std::vector<bool> depends_;
   std::vector<Site> sites_;

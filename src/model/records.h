@@ -3,6 +3,7 @@
 #include <span>
 
 #include "cnnscope/model.h"
+#include "cnnscope/predictions.h"
 #include "core/json.h"
 
 // What every JSON output says of a model in the same way.
@@ -26,6 +27,9 @@ inline void add_preprocessing(JsonRecord& record, const Preprocessing& scaling) 
   record["preprocess_details"].update(
       {{"fit", fit.name}, {"size", fit.size}, {"scaled", fit.scaled}, {"resize", fit.resize}});
 }
+
+/// The task, and the lists and values that go with it.
+JsonRecord answer_record(const Answer& answer);
 
 /// Layers that were left out of something, each with its reason.
 template <class Layers>

@@ -27,6 +27,7 @@ class Transpose final : public Primitive {
  public:
   explicit Transpose(Axes order) : order_(std::move(order)) {}
   CNNSCOPE_PRIMITIVE("transpose");
+  const Axes& order() const { return order_; }
 
  private:
   Axes order_;
@@ -78,6 +79,7 @@ class Concatenate final : public Primitive {
  public:
   explicit Concatenate(int axis) : axis_(axis) {}
   CNNSCOPE_PRIMITIVE("concatenate");
+  int axis() const { return axis_; }
 
  private:
   Lattice place_of(const Site& site, int input) const;

@@ -21,6 +21,7 @@ class MaxPool final : public Primitive {
  public:
   explicit MaxPool(Window window) : window_(std::move(window)) {}
   CNNSCOPE_PRIMITIVE("max pool");
+  const Window& window() const { return window_; }
   bool takes_epilogue() const override { return true; }
 
  private:
@@ -49,6 +50,7 @@ class Unpool final : public Primitive {
 
   Unpool(Switching switching, Overlap overlap) : s_(std::move(switching)), overlap_(overlap) {}
   CNNSCOPE_PRIMITIVE("unpool");
+  const Window& window() const { return s_.window; }
   DType input_type(int input) const override { return input == 1 ? DType::int32 : DType::float32; }
 
  private:

@@ -10,6 +10,7 @@ class Resample final : public Primitive {
  public:
   explicit Resample(std::vector<AxisMap> maps);
   CNNSCOPE_PRIMITIVE("resample");
+  const std::vector<AxisMap>& maps() const { return maps_; }
 
  private:
   /// By ascending axis.

@@ -5,8 +5,6 @@
 #include <numeric>
 
 #include "core/threads.h"
-#include "ops/resample.h"
-#include "ops/resize.h"
 
 namespace cnnscope {
 namespace {
@@ -89,26 +87,16 @@ Picture heat_picture(const Tensor& heat, const Palette& colours) {
                  [&](int64_t i) { return colour_at(colours, heat.data()[i]); });
 }
 
-Picture overlaid(const Picture& picture, const Tensor& heat, const Palette& colours,
-                 const Placement& placement) {
-  const Tensor base = picture_values(picture, 3, picture.height, picture.width);
-  const ResizeMethod smooth{.filter = Filter::cubic, .cubic_a = -0.5, .antialias = true};
-  const auto spread = [&](int axis, int64_t pixels) {
-    const double zoom = static_cast<double>(pixels) / placement.scaled[axis];
-    const int64_t first = std::llround(placement.first[axis] * zoom);
-    const int64_t end = std::llround((placement.first[axis] + placement.size[axis]) * zoom);
-    return resize_map({axis, std::max<int64_t>(end - first, 1)}, heat.shape()[axis], smooth)
-        .window(-first, pixels);
-  };
-  const AxisMap down = spread(0, picture.height);
-  const AxisMap across = spread(1, picture.width);
-  const Tensor stretched = evaluate(prim::Resample({down, across}), {&heat, 1});
-  return painted(picture.height, picture.width, [&](int64_t i) -> Rgb {
-    const Rgb tint = colour_at(colours, stretched.data()[i]);
-    const float* x = base.data() + 3 * i;
+Picture overlaid(const Picture& rgb, const Tensor& heat, const Palette& colours,
+                 const Rectangle& seen) {
+  return painted(rgb.height, rgb.width, [&](int64_t i) -> Rgb {
+    const Rgb tint = colour_at(colours, heat.data()[i]);
+    const uint8_t* x = rgb.row(0) + 3 * i;
     // Mostly the picture's brightness, so that its own colours are not mistaken for heat.
     const float grey = 0.3F * x[0] + 0.59F * x[1] + 0.11F * x[2];
-    if (down.table[i / picture.width].empty() || across.table[i % picture.width].empty()) {
+    const int64_t down = i / rgb.width - seen.top;
+    const int64_t across = i % rgb.width - seen.left;
+    if (down < 0 || down >= seen.height || across < 0 || across >= seen.width) {
       const uint8_t unseen = to_byte(0.2F * grey);
       return {unseen, unseen, unseen};
     }
@@ -173,6 +161,33 @@ void outline(Picture& rgb, const Rectangle& area, Rgb colour, int64_t thickness)
       }
     }
   }
+}
+
+void fill_area(Picture& rgb, const Rectangle& area, Rgb colour) {
+  outline(rgb, area, colour, INT64_MAX);
+}
+
+void write_text(Picture& rgb, int64_t x, int64_t baseline, const TextLine& line, Rgb colour) {
+  for (const Glyph* glyph : line.glyphs) {
+    for (int i = 0; i < glyph->width * glyph->height; ++i) {
+      const int64_t row = baseline + glyph->top + i / glyph->width;
+      const int64_t column = x + glyph->left + i % glyph->width;
+      if (row < 0 || row >= rgb.height || column < 0 || column >= rgb.width) continue;
+      Rgb& pixel = reinterpret_cast<Rgb*>(rgb.row(row))[column];
+      pixel = mixed(pixel, colour, static_cast<float>(glyph->coverage[i] - 'a') / 15);
+    }
+    x += glyph->advance;
+  }
+}
+
+Rgb mixed(Rgb from, Rgb to, float share) {
+  const auto mix = [&](float a, float b) { return to_byte(std::lerp(a, b, share)); };
+  return {mix(from.red, to.red), mix(from.green, to.green), mix(from.blue, to.blue)};
+}
+
+Picture copy_of(const Picture& rgb) {
+  return painted(rgb.height, rgb.width,
+                 [&](int64_t i) { return reinterpret_cast<Rgb*>(rgb.row(0))[i]; });
 }
 
 void set_pixel(Picture& rgb, int64_t y, int64_t x, Rgb colour) {

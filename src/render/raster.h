@@ -19,9 +19,9 @@ Tensor channel_norms(const Tensor& values);
 Tensor heat_of(const Tensor& values, double ignored);
 /// One channel from 0 to 1.
 Picture heat_picture(const Tensor& heat, const Palette& colours);
-/// The heat, smoothly stretched over the placement's window, on the picture. The rest is darkened.
-Picture overlaid(const Picture& picture, const Tensor& heat, const Palette& colours,
-                 const Placement& placement);
+/// Heat from 0 to 1 on an 8-bit RGB picture of the same size. What is not `seen` is darkened.
+Picture overlaid(const Picture& rgb, const Tensor& heat, const Palette& colours,
+                 const Rectangle& seen);
 /// A line for each of the first channels of (1, length, channels), over a stretched `background`.
 Picture line_plot(const Tensor& series, int64_t height, int64_t width,
                   const Picture& background = {});
@@ -30,6 +30,11 @@ Picture line_plot(const Tensor& series, int64_t height, int64_t width,
 Picture scaled_picture(const Picture& rgb, double factor);
 /// Draws just inside the area's edges.
 void outline(Picture& rgb, const Rectangle& area, Rgb colour, int64_t thickness);
+void fill_area(Picture& rgb, const Rectangle& area, Rgb colour);
+void write_text(Picture& rgb, int64_t x, int64_t baseline, const TextLine& line, Rgb colour);
+/// `share` of the way from one colour to the other.
+Rgb mixed(Rgb from, Rgb to, float share);
+Picture copy_of(const Picture& rgb);
 void set_pixel(Picture& rgb, int64_t y, int64_t x, Rgb colour);
 Picture plain_picture(int64_t height, int64_t width, Rgb colour);
 Rgb colour_at(const Palette& colours, float share);

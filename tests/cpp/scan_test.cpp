@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/ordered_work.h"
 #include "core/random.h"
-#include "features/scan/ordered_work.h"
 #include "features/scan/tally.h"
 #include "testing.h"
 

@@ -7,7 +7,7 @@ import pytest
 from support import PROGRAM
 
 
-@pytest.mark.parametrize("group", ["numbers", "damage", "inputs", "formats"])
+@pytest.mark.parametrize("group", ["numbers", "damage", "inputs", "meaning", "formats"])
 def test_cases(shared, group):
     command = [sys.executable, shared / "check-cases", group, "--program", PROGRAM]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)

@@ -282,7 +282,7 @@ def test_the_commands_write_pictures_and_numbers(tmp_path):
     done = run_program("explain", model.path, CAT, "-o", tmp_path / "a.png", *asked)
     assert "class 2 (cat)" in done.stderr
     assert "layer: 'pool'" in done.stderr
-    assert Image.open(tmp_path / "a.png").size == Image.open(CAT).size
+    assert Image.open(tmp_path / "a.png").width > 2 * Image.open(CAT).width
     unit = ["--layer", "relu", "--channel", "1", "--at", "3,4", "--threads", 1]
     run_program(
         "explain", model.path, CAT, "--method", "deconvnet", *unit, "-o", tmp_path / "a.npy"

@@ -227,20 +227,18 @@ def test_heat_goes_back_through_the_fit(fit, tmp_path):
     pixels[16:24, 96:104] = 255
     model = cnnscope.load(classifier(tmp_path, (40, 40)))
     explanation = model.explain(cnnscope.Picture(pixels), preprocess="unit", **fit)
-    drawn = np.int32(Image.open(io.BytesIO(explanation.png())))
-    assert drawn.shape == pixels.shape
-    # Only heat makes a grey picture redder than it is blue.
-    warm = np.argwhere(drawn[..., 0] - drawn[..., 2] > 25)
+    assert explanation.heat.shape == pixels.shape[:2]
+    warm = np.argwhere(explanation.heat > 0.3)
     assert np.abs(warm.mean(0) - [19.5, 99.5]).max() < 1
 
 
 def test_a_guess_shows_in_pythons_explanation_and_its_figure(tmp_path):
     model = cnnscope.load(classifier(tmp_path, (8, 8)))
-    guessed, told = model.explain(CAT), model.explain(CAT, preprocess="unit")
+    guessed, told = (model.explain(CAT, preprocess=p, task="classes") for p in ("auto", "unit"))
     assert "guess" in repr(guessed)
     assert "guess" not in repr(told)
-    heights = [Image.open(io.BytesIO(each.png())).height for each in (guessed, told)]
-    assert heights[0] > heights[1]
+    headings = [np.asarray(Image.open(io.BytesIO(each.png())))[:90] for each in (guessed, told)]
+    assert (headings[0] < 200).sum() > (headings[1] < 200).sum()
 
 
 def test_a_scan_resumes_under_the_preprocessing_that_it_recorded(tmp_path):

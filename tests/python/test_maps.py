@@ -125,7 +125,7 @@ def test_a_regressor_is_known_by_its_loss(tmp_path, out, activation, loss, predi
     ("name", "predicts"), [("BBox", False), ("box_scores", True), ("features/out", True)]
 )
 def test_a_regressor_is_known_by_its_name(tmp_path, out, name, predicts):
-    model = write_model(tmp_path / "m.h5", (8, 8, 3), entry("Flatten", name))
+    model = write_model(tmp_path / "m.h5", (1, 1, 3), entry("Flatten", name))
     assert bool(run_program("maps", model, CAT, "-o", out).stdout) == predicts
     notes = run_program("explain", model, CAT, "--method", "gradient", "-o", tmp_path / "why.png")
     assert ("target: class" in notes.stdout + notes.stderr) == predicts
@@ -195,7 +195,8 @@ def test_names_stay_text(tmp_path, out):
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed((out / "index.html").read_text())
     assert "script" not in dict(tags)
-    assert [each["src"] for tag, each in tags if tag == "img"] == [each["file"] for each in layers]
+    answer, *sheets = (each["src"] for tag, each in tags if tag == "img")
+    assert answer.startswith("data:image/png") and sheets == [each["file"] for each in layers]
 
 
 def test_the_first_layer_that_overflows_is_named(tmp_path, out):

@@ -45,14 +45,14 @@ def test_maps_and_explain_give_one_reading(nodes, logits, tmp_path):
     assert best["probability"] == pytest.approx(odds.max() / odds.sum(), abs=1 / 256)
 
 
-def test_a_first_axis_that_is_not_the_batch_holds_positions(tmp_path):
+def test_a_first_axis_that_is_not_the_batch_holds_more_channels(tmp_path):
     nodes = [node("Reshape", "x halves", "folded"), node("Conv", "folded k")]
     model = model_of(nodes, [1, 2, 6, 5], halves=[2, 1, 6, 5], k=noise((3, 1, 3, 3)))
     loaded, x = cnnscope.load(saved(model, tmp_path)), noise((1, 2, 6, 5))
-    values = runtime_values(model, x)["y"][:, 1]
-    unit = loaded.explain(x, "gradient", layer="y", channel=1).units[0]
+    values = runtime_values(model, x)["y"][1, 1]
+    unit = loaded.explain(x, "gradient", layer="y", channel=3 + 1).units[0]
     assert unit.at == np.unravel_index(values.argmax(), values.shape)
-    assert loaded.run(x).sheet("y", bare=True, slice=1).height % 4 == 0
+    assert loaded.summary().layers["y"]["grid"] == [4, 3]
 
 
 def test_scan_and_sheets_agree_on_what_is_constant(tmp_path):

@@ -41,7 +41,7 @@ def test_overview_shows_order_skips_and_sampling(viewer):
     page = viewer.page
     assert names(page)[:5] == [net.STEM, net.RELU, net.POOL, "block", "conv"]
     expect(page.locator(".wiring .skip")).to_have_count(1)
-    assert page.locator(".row .chip").all_inner_texts()[:3] == ["1 dead", "↓ 2×", "1 dead"]
+    assert page.locator(".row .chip").all_inner_texts()[:3] == ["1 silent", "↓ 2×", "1 silent"]
     expect(page.locator(".row", has_text="Resize")).to_contain_text("↑ 2×")
     assert len(np.unique(viewer.pixels(".strip canvas")[..., 1])) > 50
     page.locator(".ribbon svg").click(position={"x": 5, "y": 60})
@@ -51,9 +51,9 @@ def test_overview_shows_order_skips_and_sampling(viewer):
 def test_blocks_fold_and_layers_are_found(viewer):
     page = viewer.page
     page.get_by_role("button", name="block", exact=True).click()
-    expect(page.locator(".row")).to_have_count(9)
+    expect(page.locator(".row")).to_have_count(8)
     page.get_by_text("Unfold all").click()
-    expect(page.locator(".row")).to_have_count(12)
+    expect(page.locator(".row")).to_have_count(11)  # The Flatten only reshapes, so it has no row.
     page.get_by_label("Find a layer").fill("RELU")
     expect(page.locator(".row .name")).to_have_text([net.RELU, "block/relu"])
     page.keyboard.press("Enter")
@@ -74,7 +74,7 @@ def test_layer_page_gives_facts_and_sorts(viewer, files):
     expect(page.locator(".facts")).to_contain_text("3×3, stride 1")
     expect(page.locator(".facts")).to_contain_text("1 of 8")
     expect(page.locator(".histogram .bin")).to_have_count(64)
-    assert viewer.hover(net.DEAD, 0, 0) == (0, f"channel {net.DEAD} (dead) at 0, 0")
+    assert viewer.hover(net.DEAD, 0, 0) == (0, f"channel {net.DEAD} (silent) at 0, 0")
     for order, key in [
         ("strength", (values**2).mean((1, 2))),
         ("sparsity", (values == 0).mean((1, 2))),
@@ -160,7 +160,7 @@ def test_another_picture_updates_everything(viewer, files, event):
     assert np.array_equal(viewer.pixels(".input")[..., :3], Image.open(files.second))
     assert viewer.page.locator(".predictions").inner_text() != before
     viewer.page.keyboard.press("Escape")
-    expect(viewer.page.locator(".row .chip").first).to_have_text("1 dead")
+    expect(viewer.page.locator(".row .chip").first).to_have_text("1 silent")
     assert len(np.unique(viewer.pixels(".strip canvas")[..., 1])) > 50
 
 

@@ -107,8 +107,7 @@ JobPair led_by(const Job& lead, const Model& other, std::span<const Input> input
   if (!picture_axes(input_specs(other)[place])) return jobs;
   const Preprocessing& ours = lead.preprocessing();
   Preprocessing theirs = within(other.path().string(), [&] {
-    return choose_preprocessing(ModelState::of(other), feed_of(jobs.b).graph, place,
-                                options.picture);
+    return choose_preprocessing(feed_of(jobs.b), place, options.picture);
   });
   theirs.fit = ours.fit;
   if (ours.mean == theirs.mean && ours.std == theirs.std && ours.bgr == theirs.bgr) {

@@ -6,10 +6,12 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "features/explain/cam_layer.h"
 #include "features/explain/objective.h"
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
 #include "graph/pointwise.h"
+#include "model/backdrop.h"
 #include "model/statistics.h"
 
 namespace cnnscope {
@@ -58,29 +60,13 @@ std::vector<Tensor> measured(const ExplainRequest& request, const BackwardPass& 
   return means;
 }
 
-/// Describes the target in `result`, and returns its seed.
-Tensor aim_at_prediction(const ExplainRequest& request, const Output& scores, const Tensor& values,
-                         Explanation& result) {
-  const Target target = within(fmt::format("layer '{}'", scores.layer->name),
-                               [&] { return choose_target(scores, values, request.options); });
-  result.layer = scores.layer->name;
-  result.class_index = target.class_index;
-  result.target = target.description;
-  result.notes.push_back({fmt::format(
-      "target: {}, from '{}'{}", result.target, result.layer,
-      scores.activation.kind == FinalActivation::Kind::softmax   ? " before its softmax"
-      : scores.activation.kind == FinalActivation::Kind::sigmoid ? " before its sigmoid"
-                                                                 : "")});
-  if (scores.assumption) result.notes.push_back(*scores.assumption);
-  return target.seed;
-}
-
 /// Describes the units in `result`, and returns them for each item of the batch.
 std::vector<std::vector<Unit>> aim_at_units(const ExplainRequest& request, const Layout& layout,
                                             const Tensor& values, bool whole_maps,
                                             Explanation& result) {
   const ExplainOptions& options = request.options;
   result.layer = request.layer->name;
+  result.module = request.layer->module;
   auto units = within(fmt::format("layer '{}'", result.layer),
                       [&] { return choose_units(layout, values, options); });
   for (const std::vector<Unit>& items : units) result.units.push_back(items[0]);
@@ -170,36 +156,55 @@ Tensor best_picture(const ExplainRequest& request, const BackwardPass& pass,
 
 }  // namespace
 
+std::string layer_in_note(const Layer& layer) {
+  const bool has_own = !layer.module.empty() && layer.module != layer.name;
+  return has_own ? fmt::format("{} ('{}')", layer.module, layer.name)
+                 : fmt::format("'{}'", layer.name);
+}
+
 Explanation class_activation_map(const ExplainRequest& request) {
   const ExplainContext& context = request.context;
-  const Output& scores = request.output;
-  const Layer& layer = request.layer ? *request.layer : default_cam_layer(context, scores);
-  const Layout layout = context.feed.layout(layer.view);
+  const Scores& scores = *request.scores;
+  const CamLayer chosen =
+      request.layer ? CamLayer{*request.layer, nullptr} : default_cam_layer(context, scores);
+  const Layer& layer = chosen.layer;
+  const Layout layout = context.layout(layer.view);
   if (layout.extents.empty()) {
     fail<UsageError>("layer '{}' has no spatial axes, so it has no maps to weigh. Leave out {}",
                      layer.name, option("layer"));
   }
-  if (!ancestors_of(context.graph, scores.activation.logits)[layer.view.value]) {
+  if (!ancestors_of(context.graph, scores.value)[layer.view.value]) {
     fail<UsageError>("the scores of '{}' are not computed from layer '{}'. Choose an earlier layer",
-                     scores.layer->name, layer.name);
+                     scores.name, layer.name);
   }
-  const auto pass = pass_for(
-      request,
-      {.from = scores.activation.logits, .to = layer.view.value, .tail = scores.activation.moves},
-      false);
-  Trace trace = context.trace(pass);
-  Explanation result;
-  const Tensor seed = aim_at_prediction(request, scores, trace.from, result);
+  const auto pass = pass_for(request, scores.way_to(layer.view.value), false);
+  const Trace trace = context.trace(pass);
+  Explanation result{request.options.method};
+  const Tensor seed = scores.aim(trace.from, result);
   result.layer = layer.name;
-  const char* const why = scores.layout.positions > 1
-                              ? ", the last before the scores' own convolution"
-                              : ", the last with spatial extent";
-  result.notes.push_back({fmt::format("layer: '{}', with maps of {}{}", layer.name,
-                                      to_string(layout.extents), request.layer ? "" : why)});
-  result.values = measured(request, *pass, std::move(trace), 1, [&](const Trace& run, int64_t) {
-    return class_activation(layout, layout.arranged(run.to),
-                            layout.arranged(pass->backward(run, seed)), request.options.method);
-  })[0];
+  result.module = layer.module;
+  result.placement = placement_of(context.feed, context.input, layer.view);
+  result.notes.insert(result.notes.begin() + 1,
+                      {fmt::format("layer: {}, with maps of {}{}{}", layer_in_note(layer),
+                                   to_string(layout.extents), chosen.reason ? ", " : "",
+                                   chosen.reason ? chosen.reason : "")});
+  const auto weigh = [&](const std::string& method) {
+    return measured(request, *pass, trace, 1, [&](const Trace& run, int64_t) {
+      return class_activation(layout, layout.arranged(run.to),
+                              layout.arranged(pass->backward(run, seed)), method);
+    })[0];
+  };
+  // Grad-CAM's mean gradient would spread one place's evidence over every place like it.
+  if (result.method == "auto") result.method = scores.is_local() ? "hirescam" : "gradcam";
+  result.values = weigh(result.method);
+  if (request.options.method == "auto" && result.method == "gradcam" &&
+      is_all_zero(result.values)) {
+    if (const Tensor other = weigh("hirescam"); !is_all_zero(other)) {
+      result.method = "hirescam";
+      result.values = other;
+      result.notes.push_back({"method: Grad-CAM is all zero here, so HiResCAM is shown"});
+    }
+  }
   Shape shape = layout.extents;
   shape.push_back(1);
   result.maps = {batch_item(result.values).reshaped(shape)};
@@ -213,7 +218,7 @@ Explanation project_to_input(const ExplainRequest& request) {
   Explanation result;
   std::vector<Tensor> projections;
   if (request.layer) {
-    const Layout layout = context.feed.layout(request.layer->view);
+    const Layout layout = context.layout(request.layer->view);
     const auto pass = pass_for(request, {request.layer->view.value, context.input.node, rule},
                                options.channels.size() != 1);
     Trace trace = context.trace(pass);
@@ -223,15 +228,9 @@ Explanation project_to_input(const ExplainRequest& request) {
                              return pass->backward(run, unit_seed(layout, units[i]));
                            });
   } else {
-    const Output& scores = request.output;
-    const auto pass = pass_for(request,
-                               {.from = scores.activation.logits,
-                                .to = context.input.node,
-                                .rule = rule,
-                                .tail = scores.activation.moves},
-                               false);
+    const auto pass = pass_for(request, request.scores->way_to(context.input.node, rule), false);
     Trace trace = context.trace(pass);
-    const Tensor seed = aim_at_prediction(request, scores, trace.from, result);
+    const Tensor seed = request.scores->aim(trace.from, result);
     projections = measured(request, *pass, std::move(trace), 1,
                            [&](const Trace& run, int64_t) { return pass->backward(run, seed); });
   }
@@ -245,12 +244,13 @@ Explanation project_to_input(const ExplainRequest& request) {
 Explanation measure_field(const ExplainRequest& request) {
   const ExplainContext& context = request.context;
   const ExplainOptions& options = request.options;
-  const Layer& layer = request.layer ? *request.layer : default_cam_layer(context, request.output);
-  const Layout layout = context.feed.layout(layer.view);
+  const Layer& layer =
+      request.layer ? *request.layer : default_cam_layer(context, *request.scores).layer;
+  const Layout layout = context.layout(layer.view);
   Unit unit{options.channels.empty() ? -1 : options.channels[0], layout.extents};
   for (int64_t& extent : unit.at) extent /= 2;
   if (!options.at.empty()) unit.at = options.at[0];
-  Explanation result{.layer = layer.name, .units = {unit}};
+  Explanation result{.layer = layer.name, .module = layer.module, .units = {unit}};
   within(fmt::format("layer '{}'", layer.name),
          [&] { find_fields(context, layer.view, result.units); });
 
@@ -290,18 +290,21 @@ Explanation measure_field(const ExplainRequest& request) {
 Explanation maximize(const ExplainRequest& request) {
   const ExplainContext& context = request.context;
   const ExplainOptions& options = request.options;
-  const Output scores = request.layer ? Output(context.feed, *request.layer, {}) : request.output;
+  const FinalActivation last = request.layer ? Output(context.feed, *request.layer, {}).activation
+                                             : FinalActivation{.logits = request.scores->value,
+                                                               .moves = request.scores->tail};
   const auto pass = pass_for(request,
-                             {.from = before_rectifier(context.graph, scores.activation.logits),
+                             {.from = before_rectifier(context.graph, last.logits),
                               .to = context.input.node,
-                              .tail = scores.activation.moves},
+                              .tail = last.moves},
                              true);
   const Tensor values = context.trace(pass).from;
   Explanation result;
   std::vector<Tensor> seeds;
   if (request.layer) {
-    const Layout layout = context.feed.layout(scores.layer->view);
-    const ExplainRequest asked{context, options, scores.layer, request.output};
+    const Layer* layer = Output(context.feed, *request.layer, {}).layer;
+    const Layout layout = context.layout(layer->view);
+    const ExplainRequest asked{context, options, layer, nullptr};
     for (const auto& items : aim_at_units(asked, layout, values, options.at.empty(), result)) {
       seeds.push_back(unit_seed(layout, items));
     }
@@ -309,11 +312,12 @@ Explanation maximize(const ExplainRequest& request) {
       if (options.at.empty()) unit = {.channel = unit.channel, .activation = unit.activation};
     }
   } else {
-    seeds.push_back(aim_at_prediction(request, scores, values, result));
+    seeds.push_back(request.scores->aim(values, result));
   }
   std::vector<Tensor> inputs;
   for (int64_t i = 0; i < std::ssize(seeds); ++i) {
-    const Objective objective(seeds[i], request.layer ? nullptr : &scores);
+    const Objective objective(
+        seeds[i], request.layer || !request.scores->output ? nullptr : &*request.scores->output);
     const std::string what =
         seeds.size() > 1 ? fmt::format(" in channel {}", result.units[i].channel) : "";
     const Tensor pixels = best_picture(

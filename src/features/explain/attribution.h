@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "cnnscope/explain.h"
 #include "features/explain/target.h"
 
@@ -12,12 +14,23 @@ struct ExplainRequest {
   const ExplainOptions& options;
   /// Null where none was named.
   const Layer* layer;
-  /// What holds the prediction.
-  const Output& output;
+  /// Null where the method starts from the layer.
+  const Scores* scores;
 };
 
-/// gradcam, hirescam and layercam.
+inline bool is_all_zero(const Tensor& map) {
+  return std::ranges::all_of(map.values(), [](float value) { return value == 0; });
+}
+
+/// A layer in a note: its name, and its module if it has one.
+std::string layer_in_note(const Layer& layer);
+
+/// auto, gradcam, hirescam and layercam.
 Explanation class_activation_map(const ExplainRequest& request);
+/// Each head's weights for one query, after their mean.
+Explanation attention_heads(const ExplainRequest& request);
+/// Attention rollout (Abnar and Zuidema, 2020).
+Explanation attention_rollout(const ExplainRequest& request);
 /// gradient, guided and deconvnet.
 Explanation project_to_input(const ExplainRequest& request);
 /// The effective receptive field (Luo and others, 2016).

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/json.h"
 #include "core/text.h"
 #include "core/threads.h"
 #include "features/explain/attribution.h"
@@ -12,7 +13,13 @@
 namespace cnnscope {
 namespace {
 
-bool weighs_maps(const ExplainOptions& options) { return options.method.ends_with("cam"); }
+bool weighs_maps(const ExplainOptions& options) {
+  return options.method == "auto" || options.method.ends_with("cam");
+}
+
+bool shows_attention(const ExplainOptions& options) {
+  return options.method == "attention" || options.method == "rollout";
+}
 
 /// No option is ever ignored.
 void check_options(const ExplainOptions& options) {
@@ -25,10 +32,11 @@ void check_options(const ExplainOptions& options) {
   }
   const bool is_field = options.method == "field";
   const bool has_channels = !options.channels.empty();
-  const bool from_layer = is_field || (!weighs_maps(options) && !options.layer.empty());
+  const bool from_layer = is_field || (!is_overlay(options.method) && !options.layer.empty());
   require(from_layer || (!has_channels && !options.count),
-          weighs_maps(options) ? "a CAM weighs all channels. Choose a class instead"
-                               : "channels belong to a layer. Name it, or choose a class instead");
+          is_overlay(options.method)
+              ? "a CAM weighs all channels. Choose a class instead"
+              : "channels belong to a layer. Name it, or choose a class instead");
   require(!options.class_index || !options.class_name, "give a class's number or name, not both");
   require(
       !from_layer || (!options.class_index && !options.class_name),
@@ -48,6 +56,20 @@ void check_options(const ExplainOptions& options) {
           "the number of noisy copies and their noise must be 0 or more");
   require(options.smooth == 0 || options.method != "maximize",
           "maximize makes its own picture, so there is nothing to smooth over");
+  const bool has_class = options.class_index || options.class_name;
+  const std::vector<float>& region = options.region;
+  require(region.empty() || (region.size() == 4 && region[2] > region[0] && region[3] > region[1]),
+          "a region is X0,Y0,X1,Y1 in the picture's pixels, from its top left to its bottom right");
+  require(!from_layer || !(options.box || options.threshold || options.like || !region.empty()),
+          "this method starts from a layer or from the prediction, not both");
+  require(region.empty() || options.at.empty(), "give a region or a position, not both");
+  require(!options.box || (*options.box >= 0 && !has_class && region.empty()),
+          "a box counts from 0, and has its own class and region");
+  require(!options.like || (!has_class && region.empty() && options.at.empty()),
+          "an embedding is compared whole, with no class, region or position");
+  require(
+      !shows_attention(options) || (options.smooth == 0 && !options.like && options.scores.empty()),
+      "attention is shown as it is, for a position, a box or the class token");
   const ExplainOptions usual;
   require(options.steps == usual.steps || options.method == "maximize",
           "only maximize takes steps");
@@ -59,16 +81,13 @@ void check_options(const ExplainOptions& options) {
 
 void note_oddities(const ExplainContext& context, const ExplainOptions& options,
                    Explanation& result) {
-  const auto is_zero = [](const Tensor& map) {
-    return std::ranges::all_of(map.values(), [](float value) { return value == 0; });
-  };
-  result.all_zero = is_zero(result.values);
+  result.all_zero = is_all_zero(result.values);
   if (result.all_zero) {
     result.notes.push_back(
         {weighs_maps(options)
              ? "the map is all zero: no position of this layer speaks for the target"
              : "the map is all zero: no signal from the target reaches the input"});
-  } else if (const int64_t blank = std::ranges::count_if(result.maps, is_zero)) {
+  } else if (const int64_t blank = std::ranges::count_if(result.maps, is_all_zero)) {
     result.notes.push_back(
         {fmt::format("{} of the {} maps are all zero", blank, result.maps.size())});
   }
@@ -76,6 +95,11 @@ void note_oddities(const ExplainContext& context, const ExplainOptions& options,
                                             [](float value) { return !std::isfinite(value); });
   if (odd > 0)
     result.notes.push_back({fmt::format("{} values are not finite, and are drawn as 0", odd)});
+  if (is_overlay(result.method) && result.placement.grid.empty()) {
+    result.notes.push_back(
+        {"this layer's positions are not known to lie in the input, so the map is drawn beside "
+         "it"});
+  }
   if (context.input.layout.batch > 1) {
     result.notes.push_back({fmt::format(
         "each of the batch's {} items is explained; the notes and the picture are of the first",
@@ -86,9 +110,27 @@ void note_oddities(const ExplainContext& context, const ExplainOptions& options,
 }  // namespace
 
 const std::vector<std::string>& explain_methods() {
-  static const std::vector<std::string> methods = {"gradcam", "hirescam",  "layercam", "gradient",
-                                                   "guided",  "deconvnet", "field",    "maximize"};
+  static const std::vector<std::string> methods = {"auto",      "gradcam", "hirescam", "layercam",
+                                                   "attention", "rollout", "gradient", "guided",
+                                                   "deconvnet", "field",   "maximize"};
   return methods;
+}
+
+std::string Explanation::json() const {
+  const JsonRecord record = {{"method", method},
+                             {"layer", layer},
+                             {"module", module.empty() ? layer : module},
+                             {"grid", placement.grid},
+                             {"target", target},
+                             {"class", class_index ? JsonRecord(*class_index) : JsonRecord()},
+                             {"score", score ? JsonRecord(*score) : JsonRecord()},
+                             {"box", mark ? JsonRecord(mark->box) : JsonRecord()},
+                             {"all_zero", all_zero}};
+  return json_line(record, /*in_ascii=*/true);
+}
+
+bool is_overlay(std::string_view method) {
+  return method.ends_with("cam") || is_one_of(method, "auto attention rollout");
 }
 
 Explanation explain(const Job& job, const ExplainOptions& options) {
@@ -96,22 +138,24 @@ Explanation explain(const Job& job, const ExplainOptions& options) {
   const ThreadScope threads(job.threads());
   const ExplainContext context(job, options.input);
   const Layer* layer = options.layer.empty() ? nullptr : &context.feed.layer(options.layer);
-  const Layer* scores = options.scores.empty() ? nullptr : &context.feed.layer(options.scores);
-  const ClassNames names(context.feed.model, options.labels);
-  const Output output =
-      within(context.feed.name(), [&] { return chosen_output(context, scores, names); });
-  require_fit(names, {&output, 1});
+  std::optional<Scores> scores;
+  if (!layer || is_overlay(options.method)) scores.emplace(context, options);
   Explanation result = within(context.feed.name(), [&] {
-    const ExplainRequest request{context, options, layer, output};
+    const ExplainRequest request{context, options, layer, scores ? &*scores : nullptr};
     if (layer) context.check_reaches(*layer);
-    if (scores) context.check_reaches(*scores);
     if (weighs_maps(options)) return class_activation_map(request);
+    if (options.method == "attention") return attention_heads(request);
+    if (options.method == "rollout") return attention_rollout(request);
     if (options.method == "field") return measure_field(request);
     return options.method == "maximize" ? maximize(request) : project_to_input(request);
   });
-  result.method = options.method;
+  if (result.method.empty()) result.method = options.method;
+  const Shape& size = context.input.layout.extents;
+  if (!is_overlay(result.method))
+    result.placement = {size, std::vector<Affine>(size.size()), {Shape(size.size(), 0), size}};
   result.backdrop = context.backdrop();
-  if (!scores && (!layer || weighs_maps(options)) && context.graph.outputs.empty()) {
+  if (scores && scores->output && options.scores.empty() && !shows_attention(options) &&
+      context.graph.outputs.empty()) {
     result.stands_in = true;
     result.notes.push_back({"no output can be computed, so the last layer that can stands in"});
   }

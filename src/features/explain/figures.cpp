@@ -6,9 +6,12 @@
 #include <map>
 
 #include "cnnscope/figure.h"
+#include "core/error.h"
 #include "core/shape.h"
+#include "model/backdrop.h"
 #include "ops/movement.h"
 #include "render/gallery.h"
+#include "render/photo.h"
 #include "render/raster.h"
 #include "render/slices.h"
 
@@ -21,8 +24,6 @@ constexpr int64_t kCurveWidth = 720;
 constexpr double kOutliers = 0.005;
 
 Palette heat_colours() { return colour_map("inferno"); }
-
-bool is_cam(const Explanation& explanation) { return explanation.method.ends_with("cam"); }
 
 /// The slice at `depth`, from 0 to 1, as (height, width, channels). A plain vector is one row.
 Tensor slice_at(const Tensor& map, double depth) {
@@ -43,6 +44,11 @@ double strongest_depth(const Tensor& map) {
 struct Scene {
   Scene(const Explanation& explanation, size_t index)
       : map(explanation.maps.at(index)), input(explanation.backdrop.pixels) {
+    const MapPlacement& placement = explanation.placement;
+    if (is_overlay(explanation.method) && !placement.grid.empty()) {
+      const Shape size(input.shape().begin(), input.shape().end() - 1);
+      map = spread(map, placement, std::vector<Affine>(size.size()), size);
+    }
     if (index < explanation.units.size() && explanation.method != "field") {
       cut_to(explanation.units[index].field);
     }
@@ -76,20 +82,15 @@ Picture signal_picture(const Tensor& pixels, double depth, const Picture& backgr
                             : pixel_picture(plane);
 }
 
-Picture heat_over_input(const Explanation& explanation, const Scene& scene, double ignored) {
+Picture heat_over_input(const Scene& scene, double ignored) {
   const Tensor heat = slice_at(heat_of(scene.map, ignored), scene.depth);
   if (scene.input.rank() <= 2) {
     Tensor dimmed(heat.shape());
     std::ranges::transform(heat.values(), dimmed.data(), [](float value) { return 0.7F * value; });
     return signal_picture(scene.input, scene.depth, heat_picture(dimmed, heat_colours()));
   }
-  const Picture& own = explanation.backdrop.picture;
-  if (is_cam(explanation) && own.samples) {
-    return overlaid(own, heat, heat_colours(),
-                    explanation.backdrop.preprocessing.fit.place(own.height, own.width));
-  }
   const Picture input = signal_picture(scene.input, scene.depth);
-  return overlaid(input, heat, heat_colours(), {{input.height, input.width}});
+  return overlaid(input, heat, heat_colours(), {0, 0, input.width, input.height});
 }
 
 int64_t longest_side(const std::vector<Panel>& panels) {
@@ -128,29 +129,12 @@ void outline_region(Picture& picture, const Tensor& input, const Region& region,
 
 std::string title_of(const std::string& method) {
   static const std::map<std::string, std::string> titles = {
+      {"attention", "Attention"},   {"rollout", "Attention rollout"},
       {"gradcam", "Grad-CAM"},      {"hirescam", "HiResCAM"},
       {"layercam", "LayerCAM"},     {"gradient", "Gradient"},
       {"deconvnet", "Deconvnet"},   {"guided", "Guided backpropagation"},
       {"field", "Receptive field"}, {"maximize", "What excites it most"}};
   return titles.at(method);
-}
-
-/// Empty unless the preprocessing is a guess.
-std::string guess_in_words(const Backdrop& backdrop) {
-  const Preprocessing& chosen = backdrop.preprocessing;
-  if (!chosen.has_guess()) return {};
-  return fmt::format("preprocessing guessed: {}{}", chosen.name, chosen.bgr ? ", BGR" : "");
-}
-
-/// The picture, over a line of text if there is one.
-Figure captioned(const Picture& picture, const std::string& caption) {
-  if (caption.empty()) return Figure(picture);
-  const TextLine line(caption, Font::label);
-  Canvas canvas(picture.height + 24, std::max(picture.width, line.width + 12),
-                figure_palette(heat_colours()));
-  canvas.picture(0, 0, picture);
-  canvas.text(6, picture.height + 17, line, ink::kMuted);
-  return figure_of(std::move(canvas));
 }
 
 std::vector<Panel> unit_panels(const Explanation& explanation) {
@@ -171,13 +155,76 @@ std::vector<Panel> unit_panels(const Explanation& explanation) {
   return panels;
 }
 
+/// Whether it is a map with a place in a picture.
+bool lies_on_photo(const Explanation& explanation) {
+  return is_overlay(explanation.method) && explanation.placement.grid.size() == 2;
+}
+
+constexpr Rgb kMarkColour = {90, 235, 255};
+
+/// The picture, and then each map over it.
+std::vector<Panel> overlay_panels(const Explanation& explanation) {
+  const size_t count = explanation.maps.size();
+  const Photo photo(explanation.backdrop, count > 1 ? 280 : 448, count > 1 ? 280 : 640);
+  std::vector<Panel> panels = {{{copy_of(photo.rgb)}, "input"}};
+  for (size_t i = 0; i < count; ++i) {
+    panels.push_back(
+        {{photo.with_heat(heat_of(explanation.maps[i], 0), explanation.placement, heat_colours())},
+         count == 1 ? title_of(explanation.method)
+         : i == 0   ? "mean of the heads"
+                    : fmt::format("head {}", i - 1)});
+  }
+  for (Panel& panel : panels) {
+    if (const std::optional<Detection>& mark = explanation.mark) {
+      const bool is_named = &panel == panels.data() && mark->score > 0;
+      photo.mark(panel.pictures[0], *mark, kMarkColour,
+                 is_named ? fmt::format("{} {:.2f}", mark->name(), mark->score) : "");
+    }
+  }
+  return panels;
+}
+
+/// Marks the target on panels that show the model's input.
+void mark_on_input(const Explanation& explanation, std::vector<Panel>& panels) {
+  Backdrop input = explanation.backdrop;
+  input.picture = {};
+  for (Panel& panel : panels) {
+    Picture& picture = panel.pictures[0];
+    const int64_t side = std::max(picture.height, picture.width);
+    if (explanation.mark)
+      Photo(input, side, side).mark(picture, *explanation.mark, kMarkColour, "");
+  }
+}
+
 }  // namespace
 
+Tensor heat_map(const Explanation& explanation) {
+  const Backdrop& frame = explanation.backdrop;
+  if (explanation.placement.grid.empty() || explanation.method == "maximize") {
+    fail<UsageError>(
+        "this map is not known to lie in the input, so there is no heat to lay over it");
+  }
+  return spread(heat_of(explanation.maps.at(0), is_overlay(explanation.method) ? 0 : kOutliers),
+                explanation.placement, frame.to_picture, frame.size)
+      .reshaped(frame.size);
+}
+
 Picture map_picture(const Explanation& explanation, size_t map) {
-  const Scene scene(explanation, map);
   const std::string& method = explanation.method;
-  if (is_cam(explanation)) return heat_over_input(explanation, scene, 0);
-  if (method == "field") return heat_over_input(explanation, scene, kOutliers / 5);
+  if (lies_on_photo(explanation)) {
+    return Photo(explanation.backdrop, 1, INT64_MAX)
+        .with_heat(heat_of(explanation.maps.at(map), 0), explanation.placement, heat_colours());
+  }
+  const Scene scene(explanation, map);
+  if (is_overlay(method) && explanation.placement.grid.empty()) {
+    const Picture alone =
+        heat_picture(slice_at(heat_of(scene.map, 0), scene.depth), heat_colours());
+    const int64_t zoom = std::max<int64_t>(448 / std::max(alone.height, alone.width), 1);
+    return pixel_picture(picture_values(alone, 3, std::max<int64_t>(zoom * alone.height, 24),
+                                        zoom * alone.width, "nearest"));
+  }
+  if (is_overlay(method)) return heat_over_input(scene, 0);
+  if (method == "field") return heat_over_input(scene, kOutliers / 5);
   if (method == "maximize" || scene.map.rank() <= 2) return signal_picture(scene.map, scene.depth);
   if (method != "gradient") return signed_picture(slice_at(scene.map, scene.depth));
   return heat_picture(heat_of(slice_at(scene.map, scene.depth), kOutliers), heat_colours());
@@ -191,17 +238,30 @@ Picture input_picture(const Explanation& explanation, size_t map) {
 Figure draw(const Explanation& explanation) {
   const Tensor& input = explanation.backdrop.pixels;
   const std::string guess = guess_in_words(explanation.backdrop);
-  if (is_cam(explanation) && input.rank() == 3) return captioned(map_picture(explanation), guess);
+  const bool overlays = is_overlay(explanation.method);
   const bool is_field = explanation.method == "field";
   const bool is_made = explanation.method == "maximize";
-  const bool names_layer = is_cam(explanation) || !explanation.units.empty();
-  PageText text{title_of(explanation.method) + (names_layer ? ": " + explanation.layer : ""),
-                {explanation.target}};
+  const std::string& layer = explanation.module.empty() ? explanation.layer : explanation.module;
+  const bool has_units = !explanation.units.empty();
+  PageText text{title_of(explanation.method) + ": " + (has_units ? layer : explanation.headline)};
+  if (has_units ||
+      (!explanation.mark && !explanation.score && explanation.target != explanation.headline))
+    text.notes.push_back(explanation.target);
+  if (overlays) text.notes.push_back("layer " + layer);
   if (!guess.empty()) text.notes.push_back(guess);
   if (explanation.all_zero) text.notes.emplace_back("the map is all zero");
 
+  if (overlays)
+    text.scale = {
+        {"0", "high"},
+        explanation.method.ends_with("cam") ? "evidence for the target" : "share of the attention"};
+  if (lies_on_photo(explanation))
+    return figure_of(draw_gallery(text, overlay_panels(explanation), heat_colours()));
+  const bool is_beside = overlays && explanation.placement.grid.empty();
+  if (is_beside) text.notes.emplace_back("its positions are not the input's");
+
   std::vector<Panel> panels;
-  if (!explanation.units.empty() && !is_field) {
+  if (has_units && !is_field) {
     panels = unit_panels(explanation);
     if (!is_made) text.notes.emplace_back("projection, and the input under its receptive field");
   } else {
@@ -212,7 +272,11 @@ Figure draw(const Explanation& explanation) {
   }
   const bool many = explanation.units.size() > 2;
   // Shrinking would average a projection's fine lines away.
+  const Picture map = panels.back().pictures[0];
+  if (is_beside) panels.back().pictures.clear();
   fit_panels(panels, input, many ? std::clamp<int64_t>(longest_side(panels), 150, 224) : 448);
+  if (is_beside) panels.back().pictures = {map};
+  if (input.rank() == 3 && !has_units && !is_made && !is_beside) mark_on_input(explanation, panels);
 
   if (is_field) {
     const Region& field = explanation.units[0].field;
@@ -224,10 +288,8 @@ Figure draw(const Explanation& explanation) {
     panels[1].caption = fmt::format("blue: 95% of the squared gradient, {}",
                                     fmt::join(explanation.effective_field.size, " × "));
   }
-  if (input.rank() > 2 && (is_field || is_cam(explanation) || explanation.method == "gradient")) {
-    text.scale = {{"0", "high"},
-                  is_cam(explanation) ? "evidence for the target" : "size of the gradient"};
-  }
+  if (input.rank() > 2 && (is_field || explanation.method == "gradient"))
+    text.scale = {{"0", "high"}, "size of the gradient"};
   return figure_of(draw_gallery(text, panels, heat_colours()));
 }
 

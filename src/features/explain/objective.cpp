@@ -13,7 +13,7 @@ std::pair<Objective::Score, Tensor> Objective::measure(const Tensor& values) con
   const double picked = dot_product(seed_, seed_);
   const double value = dot_product(seed_, values) / picked;
   Score score{value, value};
-  if (!output_ || output_->task == Task::values || output_->layout.channels == 1 ||
+  if (!output_ || !output_->has_classes() || output_->layout.channels == 1 ||
       output_->activation.kind == FinalActivation::Kind::sigmoid) {
     return {score, seed_};
   }
@@ -39,7 +39,7 @@ std::pair<Objective::Score, Tensor> Objective::measure(const Tensor& values) con
 }
 
 std::string Objective::describe(const Score& score) const {
-  if (!output_ || output_->task == Task::values || output_->may_be_features)
+  if (!output_ || !output_->has_classes() || output_->may_be_features)
     return fmt::format("{:.4g}", score.value);
   return fmt::format("{:.4g} ({:.2f}%)", score.value, 100 / (1 + std::exp(-score.log_odds)));
 }

@@ -2,32 +2,76 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "cnnscope/explain.h"
 #include "model/explain_context.h"
 #include "model/head.h"
 
-// What to explain when the user does not say.
 namespace cnnscope {
 
-/// The named layer, or else the model's main output. Where the outputs cannot be computed, the last
-/// layer that can stands in.
-Output chosen_output(const ExplainContext& context, const Layer* named, const ClassNames& names);
-
-/// The last layer with spatial extent on the way to the scores. Where those have spatial extent
-/// themselves, the last before the convolution that makes them.
-const Layer& default_cam_layer(const ExplainContext& context, const Output& scores);
-
+/// What is explained. All but the seed is about the first item of the batch.
 struct Target {
   /// Shaped as the scores: their weight in what is explained.
   Tensor seed;
-  /// These two are about the first item of the batch. A regressor has no class.
-  std::optional<int64_t> class_index;
-  std::string description;
+  /// These five are as in Explanation.
+  std::optional<int64_t> class_index = {};
+  std::string description = {};
+  std::string headline = {};
+  std::optional<double> score = {};
+  std::optional<Detection> mark = {};
+  std::vector<Note> notes = {};
 };
 
-/// `values` are the scores. A position in `options` picks one of a segmenter's.
-Target choose_target(const Output& scores, const Tensor& values, const ExplainOptions& options);
+/// What holds the prediction: the named layer, or else the model's main output or a detector's
+/// scores. Where the outputs cannot be computed, the last layer that can stands in.
+class Scores {
+ public:
+  /// Runs a detector, since its target depends on what it finds. The arguments must outlive it.
+  Scores(const ExplainContext& context, const ExplainOptions& options);
+
+  /// The way from the scores back to `to`.
+  BackwardRequest way_to(ValueId to, Rule rule = Rule::gradient) const {
+    return {.from = value, .to = to, .rule = rule, .tail = tail};
+  }
+  /// `values` are what that way starts from. Describes the target in `result`, and returns its
+  /// seed.
+  Tensor aim(const Tensor& values, Explanation& result) const;
+  /// Whether the target is one box, one position or one region.
+  bool is_local() const;
+
+  std::string name;
+  ValueId value = -1;
+  std::vector<ValueId> tail;
+  /// Either this,
+  std::optional<Output> output;
+  /// or the detection, with its row among the candidates and its longer side in the input.
+  std::optional<Target> detection;
+  int64_t row = 0;
+  int64_t rows = 0;
+  double side = 0;
+  /// The part of `value` that the target can read.
+  Box reads;
+
+ private:
+  void choose_detection(const Detector& detector, const ClassNames& names);
+  Target target_in_output(const Tensor& values) const;
+
+  const ExplainContext& context_;
+  const ExplainOptions& options_;
+};
+
+/// The likeness of an embedding to that of options.like, or without that, what sets it apart from a
+/// plain grey picture's.
+Target likeness_target(const ExplainContext& context, const Output& output, const Tensor& values,
+                       const ExplainOptions& options);
+/// How much each stored value counts in an embedding: the class token where there is one, and else
+/// the mean over positions.
+Tensor pooling_weights(const Feed& feed, const Output& output);
+
+/// The smallest box that holds all that is not zero.
+Box support_of(const Tensor& values);
+/// The centre of a layer's position in the picture, if that is known.
+std::optional<Detection> place_in_picture(const ExplainContext& context, const Shape& grid,
+                                          std::span<const Affine> to_input, int64_t position);
 
 }  // namespace cnnscope

@@ -25,6 +25,8 @@ int64_t grid_columns(const Shape& maps);
 Canvas draw_bare(const SheetContent& content, int64_t columns);
 /// Numbered maps.
 Canvas draw_grid(const SheetContent& content, int64_t columns);
+/// The first three principal components, as red, green and blue.
+Canvas draw_components(const SheetContent& content, bool bare);
 /// For a height of 1: a row for each channel, against position.
 Canvas draw_sequence(const SheetContent& content);
 /// For a single position: a bar for each channel.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "cnnscope/predict.h"
 #include "features/maps/pages.h"
 #include "media/own_files.h"
 #include "render/web_page.h"
@@ -18,17 +19,16 @@ std::string index_line(std::string_view text, bool warns = false) {
   return fmt::format("<p{}>{}</p>\n", warns ? " class=warn" : "", html_text(text));
 }
 
-std::string prediction_cells(const Prediction& each) {
-  return fmt::format("<td>{}<td>{:.1f}%<td class=bar><div style=\"width:{:.1f}%\"></div>",
-                     html_text(each.name()), 100 * each.probability, 100 * each.probability);
-}
-
-std::string predictions_section(const Predictions& predictions) {
-  std::string html =
-      fmt::format("<section><h2>Predictions <small>{}{}</small></h2><table>\n",
-                  html_text(predictions.layer), predictions.from_logits ? ", read as logits" : "");
-  for (const Prediction& each : predictions.top) html += "<tr>" + prediction_cells(each) + "\n";
-  return html + "</table></section>\n";
+/// The input with what the model says of it, which the page holds itself.
+std::string answer_section(const MapsResult& result, const Answer& answer) {
+  const Figure figure = draw(Predicted{.input = result.input, .answer = answer});
+  std::string html = fmt::format(
+      "<section id=answer><h2>Predictions <small>{}</small></h2><img "
+      "src=\"data:image/png;base64,{}\" "
+      "width={} height={} alt=\"The input, and what the model says of it\"><pre>",
+      answer.task, base64(figure.png()), figure.width(), figure.height());
+  for (const std::string& line : describe(answer)) html += html_text(line) + "\n";
+  return html + "</pre></section>\n";
 }
 
 /// File names hold nothing that a link would have to escape.
@@ -40,7 +40,7 @@ std::string sheet_section(const DrawnLayer& drawn, size_t number) {
   return fmt::format(
       "<section id=layer{0}><h2>{1} <small>{2} {3}</small></h2><a href=\"{4}\">"
       "<img src=\"{4}\" width={5} height={6} loading=lazy alt=\"{1}\"></a>{7}</section>\n",
-      number, html_text(drawn.layer.name), html_text(drawn.layer.type),
+      number, html_text(drawn.layer.readable_name()), html_text(drawn.layer.type),
       to_string(drawn.layer.shape), drawn.file, drawn.width, drawn.height, kernel);
 }
 
@@ -52,18 +52,19 @@ std::string run_index(const Model& model, const MapsResult& result, const SheetO
       model.path().filename().string() + (input.empty() ? "" : " on " + input);
   std::string html = index_start(title) + "<nav>\n";
   for (size_t i = 0; i < result.layers.size(); ++i) {
-    html += fmt::format("<a href=#layer{}>{}</a>\n", i, html_text(result.layers[i].layer.name));
+    html += fmt::format("<a href=#layer{}>{}</a>\n", i,
+                        html_text(result.layers[i].layer.readable_name()));
   }
   html += fmt::format("</nav><main class=\"{}{}\"><h1>{}</h1>\n", options.layout,
                       options.bare ? " bare" : "", html_text(title));
   html += index_line(model.format());
+  if (result.answer) html += answer_section(result, *result.answer);
   for (const Note& note : result.notes)
     html += index_line(note.text, note.kind != Note::Kind::info);
   for (const Skipped& layer : result.skipped) {
     html += index_line(fmt::format("'{}' was left out: {}", layer.name, layer.reason), true);
   }
-  for (const Predictions& predictions : result.predictions)
-    html += predictions_section(predictions);
+
   for (size_t i = 0; i < result.layers.size(); ++i) html += sheet_section(result.layers[i], i);
   return html + "</main>\n";
 }
@@ -77,10 +78,9 @@ std::string collection_index(const Model& model, std::span<const MapsResult> res
       html += index_line(result.failure, true);
       continue;
     }
-    rows += fmt::format(
-        "<tr><td><a href=\"{}/{}\">{}</a>{}\n", result.folder.filename().string(), kIndexFile,
-        html_text(result.input.string()),
-        result.predictions.empty() ? "" : prediction_cells(result.predictions[0].top[0]));
+    rows += fmt::format("<tr><td><a href=\"{}/{}\">{}</a>{}\n", result.folder.filename().string(),
+                        kIndexFile, html_text(result.input.string()),
+                        result.answer ? "<td>" + html_text(brief(*result.answer)) : "");
   }
   return html + "<section><table>\n" + rows + "</table></section></main>\n";
 }

@@ -14,6 +14,7 @@ JsonRecord manifest_start(const Model& model) {
 JsonRecord describe_layer(const DrawnLayer& drawn) {
   const SheetFacts& facts = drawn.facts;
   JsonRecord entry = {{"name", drawn.layer.name},
+                      {"module", drawn.layer.readable_name()},
                       {"type", drawn.layer.type},
                       {"shape", drawn.layer.shape},
                       {"channel_axis", drawn.layer.channel_axis},
@@ -41,7 +42,8 @@ JsonRecord describe_predictions(const MapsResult& result) {
                       {"label", text_or_null(each.label)},
                       {"label_assumed", predictions.assumption.has_value()},
                       {"probability", short_number(static_cast<float>(each.probability))},
-                      {"from_logits", predictions.from_logits}});
+                      {"from_logits", predictions.from_logits},
+                      {"guessed", predictions.guessed}});
     }
   }
   return list;
@@ -77,6 +79,7 @@ std::string run_manifest(const Model& model, const MapsResult& result,
                         {"bare", options.bare},
                         {"item", options.item}};
   manifest["predictions"] = describe_predictions(result);
+  manifest["answer"] = result.answer ? answer_record(*result.answer) : JsonRecord();
   manifest["first_non_finite"] = broken ? JsonRecord(broken->layer.name) : JsonRecord();
   manifest["skipped"] = skipped_records(result.skipped);
   JsonRecord& layers = manifest["layers"] = JsonRecord::array();

@@ -93,7 +93,7 @@ TextLine tile_label(const ChannelStatistics& channel, int64_t number, int64_t ro
   using Kind = ChannelStatistics::Kind;
   const std::string text = std::to_string(number);
   if (channel.kind == Kind::dead || channel.kind == Kind::constant) {
-    TextLine full(text + (channel.kind == Kind::dead ? " dead" : " constant"), Font::label);
+    TextLine full(text + (channel.kind == Kind::dead ? " silent" : " constant"), Font::label);
     if (full.width <= room) return full;
   }
   return {text, Font::label};

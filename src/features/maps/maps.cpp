@@ -1,29 +1,25 @@
 #include "cnnscope/maps.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "core/threads.h"
 #include "features/maps/pages.h"
-#include "features/maps/pictures.h"
 #include "features/maps/sheet_queue.h"
 #include "media/output_folder.h"
 #include "model/head.h"
+#include "model/input_series.h"
 #include "model/job.h"
-#include "model/read_input.h"
 
 namespace cnnscope {
 namespace {
 
 namespace fs = std::filesystem;
 
-const fs::path* path_of(const Input& input) { return std::get_if<fs::path>(&input.source); }
-
-bool is_folder(const Input& input) {
-  std::error_code ignored;
-  return path_of(input) && is_directory(*path_of(input), ignored);
-}
+/// Of each picture's outputs, for the index of them all.
+constexpr int64_t kMostKeptValues = 32;
 
 class MapsWriter {
  public:
@@ -42,14 +38,8 @@ class MapsWriter {
     listener_.on_result(result, 1, 1);
   }
 
-  /// Runs the model with each picture in turn as inputs[varying].
-  void write_each(std::vector<Input> inputs, size_t varying, std::span<const FoundPicture> pictures,
-                  const fs::path& path, std::vector<Note> skipped_files,
-                  const PixelOptions& pixels) const {
+  void write_each(const InputSeries& series, const fs::path& path) const {
     OutputFolder folder(path, Writer::maps, {kIndexFile, kManifestFile}, inputs_);
-    RunOptions run = options_.run;
-    run.picture.pixels = pixels;
-    run.once = run.once && pictures.size() == 1;
     std::vector<MapsResult> results;
     std::set<std::string> written;
     const auto finish = [&] {
@@ -58,15 +48,21 @@ class MapsWriter {
       folder.commit(written);
     };
     try {
-      for (const FoundPicture& picture : pictures) {
-        inputs[varying].source = picture.path;
-        MapsResult& result =
-            results.emplace_back(one_of_many(inputs, run, {picture.path, path / picture.name}));
+      for (const FoundPicture& picture : series.pictures) {
+        MapsResult& result = results.emplace_back(MapsResult{picture.path, path / picture.name});
+        if (const auto job = series.prepare(model_, picture, result.failure)) draw(*job, result);
         if (result.failure.empty()) written.insert(picture.name);
         if (results.size() == 1)
-          result.notes.insert(result.notes.begin(), skipped_files.begin(), skipped_files.end());
-        listener_.on_result(result, std::ssize(results), std::ssize(pictures));
+          result.notes.insert(result.notes.begin(), series.notes.begin(), series.notes.end());
+        listener_.on_result(result, std::ssize(results), std::ssize(series.pictures));
         result.layers = std::vector<DrawnLayer>();
+        if (auto& answer = result.answer) {
+          answer->backdrop = {};
+          answer->mask = answer->picture = {};
+          std::erase_if(answer->values, [](const OutputValues& each) {
+            return each.values.size() > kMostKeptValues;
+          });
+        }
       }
     } catch (...) {
       // Otherwise this run's pictures would stay among an earlier one's, under that one's index.
@@ -78,30 +74,18 @@ class MapsWriter {
   }
 
  private:
-  /// A picture that cannot be used gives a result that says why.
-  MapsResult one_of_many(std::span<const Input> inputs, const RunOptions& run,
-                         MapsResult result) const {
-    std::optional<Job> job;
-    try {
-      job = model_.prepare(inputs, run);
-    } catch (const UsageError&) {
-      throw;
-    } catch (const Error& error) {
-      const std::string place = result.input.string() + ": ";
-      result.failure =
-          (std::string_view(error.what()).starts_with(place) ? "" : place) + error.what();
-    }
-    if (job) draw(*job, result);
-    return result;
-  }
-
   /// By their numbers, the layers that get a sheet, with their files.
   std::map<int, DrawnLayer> layers_to_draw(const Job& job, const SheetOptions& sheet) const {
     const size_t digits = std::max<size_t>(3, std::to_string(job.layers().size()).size());
     std::map<int, DrawnLayer> drawn;
+    const Feed& feed = feed_of(job);
+    const std::vector<bool> minor = sheet.bare || !options_.layers.empty()
+                                        ? std::vector<bool>(job.layers().size())
+                                        : feed.minor_layers();
     for (const int number : job.select(options_.layers)) {
       const LayerInfo& layer = job.layers()[number];
-      if (sheet.bare && spatial_axis_count(layer.shape, layer.channel_axis, sheet.batch) == 0)
+      if (minor[number] ||
+          (sheet.bare && spatial_axis_count(layer.shape, layer.channel_axis, sheet.batch) == 0))
         continue;
       drawn[number] = {layer,
                        fmt::format("{:0{}}_{}.png", number, digits, safe_file_name(layer.name))};
@@ -122,9 +106,17 @@ class MapsWriter {
     sheet_options.nearest_slice = true;
     sheet_options.check();
     std::map<int, DrawnLayer> drawn = layers_to_draw(job, sheet_options);
-    Head head(feed_of(job), names_);
-    if (sheet_options.bare) head.outputs.clear();
-    require_fit(names_, head.outputs);
+    const Feed& feed = feed_of(job);
+    std::optional<Head> head;
+    // Naming the classes asks for the answer, even where the chosen layers stop short of it.
+    const auto is_drawn = [&](int output) { return drawn.contains(output); };
+    if (!sheet_options.bare && (options_.layers.empty() || names_.are_given ||
+                                std::ranges::any_of(job.outputs(), is_drawn))) {
+      head.emplace(feed, names_);
+      if (!head->detector) require_fit(names_, head->outputs);
+    }
+    const std::vector<ValueId> answering = head ? head->wanted() : std::vector<ValueId>();
+    std::map<ValueId, Tensor> known;
     std::vector<int> wanted;
     std::vector<std::string> files;
     for (const auto& [number, layer] : drawn) {
@@ -132,9 +124,10 @@ class MapsWriter {
       files.push_back(layer.file);
       if (!layer.filters_file.empty()) files.push_back(layer.filters_file);
     }
-    // Naming the classes asks for predictions, even where the chosen layers stop short of them.
-    for (const int output : head.class_layers()) {
-      if (names_.are_given && !drawn.contains(output)) wanted.push_back(output);
+    for (int layer = 0; layer < std::ssize(job.layers()); ++layer) {
+      if (!drawn.contains(layer) &&
+          std::ranges::count(answering, feed.graph->layers[layer].view.value) > 0)
+        wanted.push_back(layer);
     }
 
     files.insert(files.end(), {kIndexFile, kManifestFile});
@@ -142,8 +135,8 @@ class MapsWriter {
     SheetQueue queue(folder);
     job.stream(wanted, [&](const LayerValues& layer) {
       listener_.on_layer();
-      if (auto predictions = head.predict(layer, sheet_options.item))
-        result.predictions.push_back(*predictions);
+      const ValueId value = feed.graph->layers[layer.index].view.value;
+      if (std::ranges::count(answering, value) > 0) known[value] = layer.stored;
       const auto entry = drawn.find(layer.index);
       if (entry == drawn.end()) return;
       const Sheet sheet(layer, sheet_options);
@@ -163,6 +156,11 @@ class MapsWriter {
 
     for (auto& entry : drawn) result.layers.push_back(std::move(entry.second));
     check_slice(result);
+    if (!answering.empty()) {
+      const JobState& state = JobState::of(job);
+      result.answer = head->answer(state, sheet_options.item, head->complete(state, known));
+      result.predictions = result.answer->classes;
+    }
     result.preprocessing = job.preprocessing();
     result.skipped = job.skipped(options_.layers);
     result.notes = job.notes();
@@ -190,10 +188,11 @@ class MapsWriter {
       result.notes.push_back({fmt::format("batch: item {} of {} is drawn; {} chooses another",
                                           sheet.item, sheet.batch, option("item"))});
     }
-    for (const Predictions& predictions : result.predictions) {
-      if (predictions.assumption) result.notes.push_back(*predictions.assumption);
-    }
-    if (names_.are_given && result.predictions.empty()) {
+    if (result.answer) std::ranges::copy(result.answer->notes, std::back_inserter(result.notes));
+    const bool has_classes =
+        !result.predictions.empty() ||
+        (result.answer && (result.answer->task == "boxes" || result.answer->mask));
+    if (names_.are_given && !has_classes) {
       result.notes.push_back({"the class names were not used, as there are no predictions"});
     }
     if (const DrawnLayer* broken = result.first_non_finite()) {
@@ -228,35 +227,18 @@ void write_maps(const Model& model, std::span<const Input> inputs, const fs::pat
     fail<UsageError>("pick 1 picture or more, not {}", *options.pick);
   const ThreadScope threads(options.run.threads);
   MapsWriter writer(model, options, listener);
-  std::vector<fs::path> paths;
   for (const Input& input : inputs) {
-    if (path_of(input)) writer.protect(paths.emplace_back(*path_of(input)));
+    if (path_of(input)) writer.protect(*path_of(input));
   }
-
-  const auto folders = std::ranges::count_if(inputs, is_folder);
-  const bool all_for_one_input = model.inputs().size() == 1 && paths.size() == inputs.size();
-  if (folders == 0 && !(all_for_one_input && (inputs.size() > 1 || options.pick))) {
+  std::optional<InputSeries> series =
+      InputSeries::of(model, inputs, options.run, options.pick.has_value());
+  if (!series) {
     if (options.pick) fail<UsageError>("there is one set of inputs to pick from. Give a folder");
     return writer.write_one(inputs, folder);
   }
-  size_t varying = 0;
-  if (all_for_one_input) {
-    inputs = inputs.first(1);
-  } else {
-    if (folders > 1) fail<UsageError>("only one of a model's inputs can be a folder");
-    varying = std::ranges::find_if(inputs, is_folder) - inputs.begin();
-    paths = {*path_of(inputs[varying])};
-  }
-  std::vector<Note> skipped_files;
-  std::vector<FoundPicture> pictures = find_pictures(paths, skipped_files);
-  for (const FoundPicture& picture : pictures) writer.protect(picture.path);
-  // The depth is that of them all, whichever are picked.
-  const PixelOptions pixels = with_shared_windows(
-      options.run.picture.pixels, std::ssize(pictures), [&](int64_t i) { return pictures[i].path; },
-      std::ranges::any_of(ModelState::of(model).network.info().inputs, takes_volume));
-  if (options.pick) pick_pictures(pictures, *options.pick, options.seed);
-  writer.write_each({inputs.begin(), inputs.end()}, varying, pictures, folder, skipped_files,
-                    pixels);
+  for (const FoundPicture& picture : series->pictures) writer.protect(picture.path);
+  if (options.pick) pick_pictures(series->pictures, *options.pick, options.seed);
+  writer.write_each(*series, folder);
 }
 
 }  // namespace cnnscope

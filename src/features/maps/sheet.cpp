@@ -1,5 +1,6 @@
 #include "cnnscope/sheet.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 
 #include "core/error.h"
@@ -50,7 +51,7 @@ void note_faults(const SheetFacts& facts, PageText& text) {
   const auto note = [&](int64_t count, std::string_view what) {
     if (count > 0) text.notes.push_back(fmt::format("{} {}", count, what));
   };
-  note(std::ssize(facts.dead), facts.dead.size() == 1 ? "dead channel" : "dead channels");
+  note(std::ssize(facts.dead), facts.dead.size() == 1 ? "silent channel" : "silent channels");
   note(std::ssize(facts.constant),
        facts.constant.size() == 1 ? "constant channel" : "constant channels");
   note(facts.nans, "NaN");
@@ -63,11 +64,16 @@ Canvas draw_layer(const LayerValues& layer, const SheetOptions& options, SheetFa
   options.check();
   SheetContent content{.normalization = normalization_named(options.normalize),
                        .colours = colour_map(options.cmap),
-                       .text = {layer.name}};
+                       .text = {layer.module.empty() ? layer.name : layer.module}};
+  if (content.text.title != layer.name) content.text.notes.push_back(layer.name);
   if (!layer.type.empty()) content.text.notes.push_back(layer.type);
   content.text.notes.push_back(to_string(layer.shape()));
   const Layout layout(layer, options.batch);
   facts.spatial_axes = rank_of(layout.extents);
+  if (layout.is_refolded())
+    content.text.notes.push_back(fmt::format("as a grid of {}", fmt::join(layout.extents, " × ")));
+  if (layout.unplaced > 0)
+    content.text.notes.push_back(counted(layout.unplaced, "other token") + " not drawn");
   if (layer.stored.size() == 0) {
     content.text.notes.emplace_back("no values");
     return options.bare ? Canvas(1, 1, content.colours, 0)
@@ -88,6 +94,8 @@ Canvas draw_layer(const LayerValues& layer, const SheetOptions& options, SheetFa
   }
   note_faults(facts, content.text);
 
+  if (options.layout == "pca" && maps[0] * maps[1] > 1)
+    return draw_components(content, options.bare);
   const bool sequence = facts.spatial_axes == 1;
   if (!options.bare && maps[0] * maps[1] == 1) return draw_bars(content);
   if (!options.bare && sequence) return draw_sequence(content);
@@ -98,8 +106,8 @@ Canvas draw_layer(const LayerValues& layer, const SheetOptions& options, SheetFa
 }  // namespace
 
 void SheetOptions::check() const {
-  if (layout != "grid" && layout != "strip") {
-    fail<UsageError>("there is no layout '{}'. Choose grid or strip", printable(layout));
+  if (layout != "grid" && layout != "strip" && layout != "pca") {
+    fail<UsageError>("there is no layout '{}'. Choose grid, strip or pca", printable(layout));
   }
   normalization_named(normalize);
   colour_map(cmap);

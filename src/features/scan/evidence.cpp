@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "features/scan/ordered_work.h"
+#include "core/ordered_work.h"
 #include "model/layer_fields.h"
 #include "ops/movement.h"
 

@@ -16,7 +16,7 @@
 namespace cnnscope {
 namespace {
 
-constexpr uint16_t kScanVersion = 2;
+constexpr uint16_t kScanVersion = 3;
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -33,12 +33,14 @@ void transfer_record(File& file, Record& r) {
     fields(r.model, r.fingerprint, r.size, r.resize, r.preprocessing.name, r.preprocessing.mean,
            r.preprocessing.std, r.preprocessing.bgr, r.top, r.data.root, r.data.classes,
            r.data.pictures, r.layers, r.normalizations);
+    if constexpr (!std::is_const_v<Record>) r.follows_positions = false;
     if (file.version == 1) return;
     auto& fit = r.preprocessing.fit;
     fields(r.preprocessing.guessed, r.preprocessing.order_guessed, fit.name, fit.scaled,
            fit.rounds_to_even, fit.fill);
     fields(r.pixels.window, r.pixels.as_stored, r.pixels.shared.uint16, r.pixels.shared.float32,
            r.pixel_changes);
+    if (file.version > 2) fields(fit.fills_at_end, r.follows_positions);
   } else if constexpr (std::is_same_v<Kind, ValueRange>) {
     fields(r.black, r.white);
   } else if constexpr (std::is_same_v<Kind, ScanPicture>) {

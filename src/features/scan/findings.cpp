@@ -14,7 +14,7 @@
 namespace cnnscope {
 namespace {
 
-using Places = std::vector<Finding::Place>;
+using FindingPlaces = std::vector<Finding::Place>;
 
 /// Fewer values than this show nothing about a channel's spread or its likeness to another.
 constexpr int64_t kFewestValues = 16;
@@ -30,8 +30,8 @@ std::vector<int64_t> channels_where(int64_t count, const Test& holds) {
 
 /// The layers in which holds(layer, channel) for some channel.
 template <class Test>
-Places places_where(const Scan& scan, const Test& holds) {
-  Places places;
+FindingPlaces places_where(const Scan& scan, const Test& holds) {
+  FindingPlaces places;
   for (const ScannedLayer& layer : scan.layers) {
     const int64_t count = std::ssize(layer.channels);
     auto channels = channels_where(count, [&](int64_t c) { return holds(layer, c); });
@@ -110,8 +110,8 @@ Finding::Place duplicates_in(const ScannedLayer& layer) {
   return place;
 }
 
-Places wide_fields(const Scan& scan) {
-  Places places;
+FindingPlaces wide_fields(const Scan& scan) {
+  FindingPlaces places;
   for (const ScannedLayer& layer : scan.layers) {
     // A dense layer is meant to see everything, and so is one after a global pooling, whose field
     // is just the input.
@@ -154,8 +154,8 @@ Finding::Place drift_in(const ScannedNormalization& layer) {
 }
 
 template <class Layers, class Look>
-Places places_in(const Layers& layers, const Look& look) {
-  Places places;
+FindingPlaces places_in(const Layers& layers, const Look& look) {
+  FindingPlaces places;
   for (const auto& layer : layers) {
     Finding::Place place = look(layer);
     if (!place.channels.empty()) places.push_back(std::move(place));
@@ -168,7 +168,7 @@ Places places_in(const Layers& layers, const Look& look) {
 std::vector<Finding> Scan::findings() const {
   const int64_t pictures = data.count(ScanPicture::State::scanned);
   std::vector<Finding> found;
-  const auto about_channels = [&](const char* kind, std::string_view title, Places places,
+  const auto about_channels = [&](const char* kind, std::string_view title, FindingPlaces places,
                                   const std::string& meaning) {
     int64_t count = 0;
     for (const Finding::Place& place : places) count += std::ssize(place.channels);
@@ -194,13 +194,13 @@ std::vector<Finding> Scan::findings() const {
                  "one value everywhere");
   about_channels("duplicate", "near-duplicate channel", places_in(layers, duplicates_in),
                  "correlated 0.98 or more with an earlier one");
-  if (Places wide = wide_fields(*this); !wide.empty()) {
+  if (FindingPlaces wide = wide_fields(*this); !wide.empty()) {
     found.push_back({"field",
                      fmt::format("{} with a receptive field that exceeds the {}x{} input",
                                  counted(std::ssize(wide), "layer"), size[0], size[1]),
                      std::move(wide)});
   }
-  if (Places far = places_in(normalizations, drift_in); !far.empty()) {
+  if (FindingPlaces far = places_in(normalizations, drift_in); !far.empty()) {
     found.push_back(
         {"normalization",
          fmt::format("{} of {} with statistics far from this data. Check the "

@@ -24,7 +24,8 @@ std::vector<bool> scannable_layers(const Feed& feed) {
     const Node& node = graph[layer.view.value];
     const Layout layout = feed.layout(layer.view);
     // A first axis of windows, heads or frames holds no map of the picture.
-    const bool is_folded = !layout.axes.empty() && layout.axes[0] == 0 && layout.extents[0] != 1;
+    const bool is_folded = !layout.is_placed() && !layout.axes.empty() && layout.axes[0] == 0 &&
+                           layout.extents[0] != 1;
     scannable.push_back(depends[layer.view.value] && node.type == DType::float32 &&
                         element_count(node.shape) > 0 && !is_folded);
   }

@@ -33,17 +33,21 @@ UnitProjector::UnitProjector(const Feed& feed, const View& layer, const Receptiv
     : feed_(feed.main_input()),
       field_(field),
       picture_size_(feed_.layout.extents),
-      crop_size_(crop_size_for(field, picture_size_)) {
+      crop_size_(crop_size_for(field, picture_size_)),
+      layout_(feed.layout(layer)) {
   const Graph& model = *feed.graph;
   const ValueId source = feed_.node;
   Shape shape = model[source].shape;
   for (size_t i = 0; i < 2; ++i) shape[feed_.layout.axes[i]] = crop_size_[i];
-  if (crop_size_ == picture_size_ || !copy_path(model, source, layer, shape)) {
+
+  if (crop_size_ == picture_size_ || layout_.is_refolded() ||
+      !copy_path(model, source, layer, shape)) {
     crop_size_ = picture_size_;
     graph_ = std::make_shared<Graph>(model);
     input_ = source;
     layer_ = layer;
   }
+  if (crop_size_ != picture_size_) layout_ = {*graph_, layer_, feed.batch};
   feed_ = feed_.reshaped(feed.batch, crop_size_);
   const ValueId seed = graph_->add_input((*graph_)[layer_.value].shape);
   const std::optional<ValueId> result = add_gradient(*graph_, layer_.value, seed, input_, rule);
@@ -104,8 +108,7 @@ Tensor UnitProjector::project(Tensor crop, int64_t channel, Shape at) const {
   for (size_t i = 0; i < 2; ++i) {
     if (first[i] > 0) at[i] -= first[i] / std::llround(field_.stride[i]);
   }
-  const Tensor seed =
-      unit_seed(Layout(*graph_, layer_, feed_.layout.batch), std::array{Unit{channel, at}});
+  const Tensor seed = unit_seed(layout_, std::array{Unit{channel, at}});
   return batch_item(feed_.by_pixels(plan_->run(std::array{feed_.fed(std::move(crop)), seed})[0]));
 }
 

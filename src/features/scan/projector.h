@@ -34,6 +34,8 @@ class UnitProjector {
   ReceptiveField field_;
   Shape picture_size_;
   Shape crop_size_;
+  /// The layer's, for a crop.
+  Layout layout_;
   /// Absent where the result is always zero.
   std::optional<Plan> plan_;
   int64_t multiply_adds_ = 0;

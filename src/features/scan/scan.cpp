@@ -5,11 +5,11 @@
 #include <chrono>
 
 #include "core/error.h"
+#include "core/ordered_work.h"
 #include "core/shape.h"
 #include "core/text.h"
 #include "features/scan/layers.h"
 #include "features/scan/merge.h"
-#include "features/scan/ordered_work.h"
 #include "features/scan/sources.h"
 #include "features/scan/tally.h"
 #include "graph/pointwise.h"
@@ -34,6 +34,7 @@ struct Scanner::State {
         feed(earlier ? resumed_feed(model, asked.run, *earlier) : scan_feed(model, asked.run)),
         input(feed.main_input()),
         notes(feed.notes) {
+    if (earlier) feed.follows_positions = earlier->follows_positions;
     const Shape& size = input.layout.extents;
     const Shape declared = permuted(feed.model.inputs()[input.number].shape, input.layout.axes);
     if (options.run.picture.size.empty() && declared != size) {
@@ -44,6 +45,7 @@ struct Scanner::State {
     scan = {model.path().filename(), 0,           size,           input.preprocessing.fit.resize,
             input.preprocessing,     options.top, std::move(data)};
     scan.pixels = scan_pixels(options.run.picture.pixels, scan.data, earlier ? &*earlier : nullptr);
+    scan.follows_positions = feed.follows_positions;
     skipped = feed.skipped(options.layers);
     const std::vector<bool> scannable = scannable_layers(feed);
     const std::vector<int> layers = choose_layers(scannable);

@@ -80,6 +80,7 @@ Feed resumed_feed(const Model& model, RunOptions options, const Scan& earlier) {
 Feed scan_feed(const Model& model, const Scan& scan) {
   Feed feed = scan_feed(
       model, RunOptions{{.preprocess = "raw", .size = scan.size, .exactly = scan.preprocessing}});
+  feed.follows_positions = scan.follows_positions;
   const Preprocessing& preprocessing = feed.preprocessing();
   const std::vector<int> numbers = layer_numbers(feed, scan);
   const auto fits = [&](int number, const ScannedLayer& layer) {

@@ -32,8 +32,10 @@ JsonRecord field_record(const ReceptiveField& field) {
 JsonRecord layer_record(const LayerSummary& layer) {
   JsonRecord record;
   record["name"] = layer.name;
+  record["module"] = layer.module.empty() ? layer.name : layer.module;
   record["type"] = layer.type;
   record["shape"] = layer.shape;
+  if (!layer.grid.empty()) record["grid"] = layer.grid;
   record["params"] = layer.params;
   record["macs"] = layer.macs;
   record["activation_bytes"] = layer.activation_bytes;

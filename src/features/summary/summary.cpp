@@ -31,7 +31,11 @@ Summary summary_of(const Feed& feed, const std::vector<Tensor>& inputs,
 
   std::vector<LayerSummary> rows;
   rows.reserve(selected.size());
-  for (const int layer : selected) rows.push_back(std::move(summary.layers[layer]));
+  for (const int layer : selected) {
+    LayerSummary& row = rows.emplace_back(std::move(summary.layers[layer]));
+    row.module = graph.layers[layer].module;
+    row.grid = feed.layout(graph.layers[layer].view).grid;
+  }
   summary.layers = std::move(rows);
   summary.skipped = feed.skipped(patterns);
   for (const Note& note : feed.notes) {
@@ -61,8 +65,10 @@ Summary Model::summary(const SummaryOptions& options) const {
 
 PixelBox Model::receptive_field(const FieldQuery& query) const {
   // Naming a convention spares the look at the weights that choosing one takes.
-  const Feed feed(*this, {{.preprocess = "raw", .size = query.size}});
+  Feed feed(*this, {{.preprocess = "raw", .size = query.size}});
   const View& layer = feed.layer(query.layer).view;
+  // A position is along the layer's own axes, as in its array, or else in its grid.
+  feed.follows_positions = Layout(*feed.graph, layer, feed.batch).extents.size() != query.at.size();
   for (const InputFeed& input : feed.inputs) {
     const FieldTracer tracer(feed, input.number);
     const bool chosen = query.input.empty() ? tracer.depends_on_input(layer.value)

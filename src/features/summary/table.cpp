@@ -51,6 +51,14 @@ std::string field_cell(const LayerSummary& layer) {
                      per_axis(field.size), per_axis(field.stride), per_axis(field.padding));
 }
 
+/// A name that does not show its module follows the module's path.
+std::string name_cell(const LayerSummary& layer) {
+  const std::string leaf = layer.module.substr(layer.module.rfind('.') + 1);
+  const bool shows = layer.name.starts_with(layer.module) ||
+                     (layer.name.starts_with('/') && layer.name.find(leaf) != std::string::npos);
+  return shows ? layer.name : fmt::format("{} ({})", layer.module, layer.name);
+}
+
 std::string params_cell(const LayerSummary& layer) {
   if (layer.params > 0) return with_commas(layer.params);
   return layer.shares_weights_with.empty() ? "" : "shared";
@@ -75,7 +83,7 @@ struct Column {
 std::vector<Column> columns_of(const Summary& summary) {
   using Row = const LayerSummary&;
   std::vector<Column> columns = {
-      {"layer", [](Row row) { return printable(row.name); }},
+      {"layer", [](Row row) { return printable(name_cell(row)); }},
       {"type", [](Row row) { return printable(row.type); }},
       {"output", [](Row row) { return shape_cell(row.shape); }},
       {"params", params_cell},

@@ -43,7 +43,7 @@ std::string ViewerRun::maps(const LayerValues& layer, std::optional<int64_t> sli
                             const Allowance& allowance) const {
   if (layer.stored.size() == 0) fail("layer '{}' has no values", layer.name);
   const ThreadScope threads(origin_.options.threads);
-  const Layout layout = feed().layout(layer_at(layer.index).view);
+  const Layout layout = layout_of(layer_at(layer.index).view);
   const Slices slices(layout, layer);
   const int64_t shown = std::clamp<int64_t>(slice.value_or(slices.count / 2), 0, slices.count - 1);
   const LayerStatistics statistics = measure_channels(slices.values);

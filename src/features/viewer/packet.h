@@ -64,6 +64,16 @@ inline nlohmann::json describe_faults(const Layout& layout, const LayerStatistic
           {"nonFinite", statistics.nans + statistics.infinities}};
 }
 
+/// The part of the input that a grid's cells cover: its start and its length along each axis.
+inline nlohmann::json describe_cover(const Shape& grid, std::span<const Affine> to_input) {
+  nlohmann::json cover;
+  for (size_t axis = 0; axis < grid.size(); ++axis) {
+    cover["first"].push_back(to_input[axis](0));
+    cover["size"].push_back(to_input[axis].scale * static_cast<double>(grid[axis]));
+  }
+  return cover;
+}
+
 /// What `work` returns, or a packet that holds its error.
 template <class Work>
 std::string packet_or_error(const Work& work) {

@@ -87,7 +87,7 @@ Report report_page(const ViewerRun& run, double megabytes) {
   const Graph& graph = *feed_of(job).graph;
   std::vector<Layout> layouts;
   layouts.reserve(graph.layers.size());
-  for (const Layer& layer : graph.layers) layouts.push_back(run.feed().layout(layer.view));
+  for (const Layer& layer : graph.layers) layouts.push_back(run.layout_of(layer.view));
   const Allowance allowance = share_out(layouts, static_cast<int64_t>(megabytes * 1e6));
 
   nlohmann::json packets = {{"run", deflated_base64(run.overview())}};

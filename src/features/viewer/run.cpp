@@ -45,11 +45,14 @@ Json describe_layers(const ViewerRun& run, const Summary& summary) {
   reached.reserve(graph.inputs.size());
   for (const NamedView& each : graph.inputs)
     reached.push_back(dependents_of(graph, each.view.value));
+  const std::vector<bool> minor = run.feed().minor_layers();
   Json layers = Json::array();
   for (const LayerSummary& layer : summary.layers) {
     const Layer& named = graph.layers[layers.size()];
-    const Layout layout = run.feed().layout(named.view);
+    const Layout layout = run.layout_of(named.view);
     Json entry = {{"name", layer.name},
+                  {"module", named.module},
+                  {"isMinor", static_cast<bool>(minor[layers.size()])},
                   {"type", layer.type},
                   {"shape", layer.shape},
                   {"extents", layout.extents},
@@ -63,13 +66,37 @@ Json describe_layers(const ViewerRun& run, const Summary& summary) {
     for (size_t i = 0; i < reached.size(); ++i) {
       if (reached[i][named.view.value]) inputs.push_back(i);
     }
-    if (const auto& field = layer.receptive_field; field && field->input == input) {
+    if (layout.is_placed()) entry["covers"] = describe_cover(layout.grid, layout.to_input);
+    if (const auto& field = layer.receptive_field;
+        field && field->input == input && !layout.is_refolded()) {
       entry["field"] = {
           {"size", field->size}, {"stride", field->stride}, {"padding", field->padding}};
     }
     layers.push_back(std::move(entry));
   }
   return layers;
+}
+
+/// What can be clicked for a CAM: classes, boxes, or the classes of a mask. A layer of -1 is the
+/// model's own answer.
+Json describe_answer(const Feed& feed, const Answer& answer) {
+  constexpr size_t kMostListed = 12;
+  Json list = Json::array();
+  const auto add = [&](int64_t layer, int64_t index, const std::string& name, double probability) {
+    if (layer >= 0 || list.size() < kMostListed)
+      list.push_back(
+          {{"layer", layer}, {"index", index}, {"name", name}, {"probability", probability}});
+  };
+  for (const Predictions& output : answer.classes) {
+    for (const Prediction& each : output.top) {
+      add(&feed.layer(output.layer) - feed.graph->layers.data(), each.index,
+          each.name() + (output.guessed ? " (a guess)" : ""), each.probability);
+    }
+  }
+  for (const Detection& each : answer.has_undecoded_boxes ? answer.places : answer.boxes)
+    add(-1, std::ssize(list), each.name(), each.score);
+  for (const ClassArea& each : answer.areas) add(-1, each.index, each.name(), each.share);
+  return list;
 }
 
 /// The job keeps only as much of each picture as the page shows.
@@ -100,7 +127,7 @@ ViewerRun::ViewerRun(const Model& model, Origin origin, Shared& shared)
       backdrop_(ExplainContext(job_, origin_.shown).backdrop()),
       head_(feed(), shared.names),
       tracer_(feed(), input_) {
-  require_fit(shared.names, head_.outputs);
+  if (!head_.detector) require_fit(shared.names, head_.outputs);
 }
 
 const Layer& ViewerRun::layer_at(int64_t layer) const {
@@ -121,19 +148,19 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
   const Summary summary = summarize(job_);
   Packet packet;
   Json layers = describe_layers(*this, summary);
-  Json predictions = Json::array();
+  const std::vector<ValueId> answering = head_.wanted();
+  std::map<ValueId, Tensor> known;
   const auto add_predictions = [&](const LayerValues& layer) {
-    for (const Prediction& each : head_.predict(layer, 0).value_or(Predictions()).top) {
-      predictions.push_back({{"layer", layer.index},
-                             {"index", each.index},
-                             {"name", each.name()},
-                             {"probability", each.probability}});
-    }
+    const ValueId value = graph.layers[layer.index].view.value;
+    if (std::ranges::count(answering, value) > 0) known[value] = layer.stored;
   };
   if (only) {
     layer_at(*only);
-    std::vector<int> wanted = head_.class_layers();
-    if (std::ranges::count(wanted, *only) == 0) wanted.push_back(static_cast<int>(*only));
+    std::vector<int> wanted;
+    for (int layer = 0; layer < std::ssize(graph.layers); ++layer) {
+      if (layer == *only || std::ranges::count(answering, graph.layers[layer].view.value) > 0)
+        wanted.push_back(layer);
+    }
     for (const LayerValues& layer : job_.run(wanted)) {
       add_predictions(layer);
       if (layer.index == *only) recent_layers_.get(*only, [&] { return layer; });
@@ -141,17 +168,17 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
   } else {
     job_.stream(job_.select({}), [&](const LayerValues& layer) {
       if (layer.stored.size() == 0) return;
-      add_thumbnails(Layout(layer, job_.batch()), layer, packet, layers[layer.index]);
+      add_thumbnails(layout_of(graph.layers[layer.index].view), layer, packet, layers[layer.index]);
       add_predictions(layer);
     });
   }
+  const JobState& state = JobState::of(job_);
+  const Answer answer = head_.answer(state, 0, head_.complete(state, known));
   Json inputs = Json::array();
   for (const NamedView& input : graph.inputs) inputs.push_back(input.name);
   Json notes = Json::array();
   for (const Note& note : job_.notes()) notes.push_back(note.text);
-  for (const Output& output : head_.outputs) {
-    if (output.assumption) notes.push_back(output.assumption->text);
-  }
+  for (const Note& note : answer.notes) notes.push_back(note.text);
   Json skipped = Json::array();
   for (const Skipped& layer : summary.skipped) {
     skipped.push_back({{"name", layer.name},
@@ -178,7 +205,7 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
                         {"guessed", job_.preprocessing().has_guess()},
                         {"notes", std::move(notes)},
                         {"layers", std::move(layers)},
-                        {"predictions", std::move(predictions)},
+                        {"predictions", describe_answer(feed(), answer)},
                         {"skipped", std::move(skipped)}});
 }
 

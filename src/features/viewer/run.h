@@ -61,6 +61,8 @@ class ViewerRun {
   const Origin& origin() const { return origin_; }
   const Job& job() const { return job_; }
   const Feed& feed() const { return feed_of(job_); }
+  /// With its positions placed in the input that is shown.
+  Layout layout_of(const View& view) const { return feed().layout(view, feed().inputs[input_]); }
   /// Which of the model's inputs is shown.
   int input() const { return input_; }
 
@@ -84,7 +86,8 @@ class ViewerRun {
   void prepare_projections(const std::string& method, int64_t layer) const;
   std::string projection(const std::string& method, int64_t layer, int64_t channel,
                          int64_t position) const;
-  std::string class_map(int64_t scores, int64_t class_index) const;
+  /// With -1 for `scores`, `index` is a box or a class of the model's own answer.
+  std::string class_map(int64_t scores, int64_t index) const;
 
  private:
   const Layer& layer_at(int64_t layer) const;

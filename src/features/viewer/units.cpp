@@ -34,7 +34,7 @@ Rule projection_rule(const std::string& method) {
 
 std::string ViewerRun::probe(int64_t layer, int64_t channel, int64_t position) const {
   const View& view = layer_at(layer).view;
-  const Layout layout = feed().layout(view);
+  const Layout layout = layout_of(view);
   check_channel(layout, channel, position);
   const float value =
       layout.arranged(values(layer).stored).data()[position * layout.channels + channel];
@@ -72,7 +72,7 @@ std::string ViewerRun::projection(const std::string& method, int64_t layer, int6
   // Waiting for a forward run that is under way is quicker than making another.
   const std::lock_guard lock(trace_mutex_);
   const ThreadScope threads(origin_.options.threads);
-  const Layout layout = feed().layout(layer_at(layer).view);
+  const Layout layout = layout_of(layer_at(layer).view);
   check_channel(layout, channel, position);
   ExplainOptions options{method, layer_at(layer).name, {channel}};
   options.input = origin_.shown;
@@ -86,14 +86,24 @@ std::string ViewerRun::projection(const std::string& method, int64_t layer, int6
   return packet.finish(answer);
 }
 
-std::string ViewerRun::class_map(int64_t scores, int64_t class_index) const {
-  ExplainOptions options{.class_index = class_index, .scores = layer_at(scores).name};
+std::string ViewerRun::class_map(int64_t scores, int64_t index) const {
+  ExplainOptions options{.scores = scores < 0 ? "" : layer_at(scores).name};
+  (scores < 0 && head_.detector ? options.box : options.class_index) = index;
   options.input = origin_.shown;
   const Explanation explanation = explain(traced_job(), options);
+  const MapPlacement& placement = explanation.placement;
+  if (placement.grid.empty())
+    fail("layer '{}' is not known to lie in the input, so its map cannot be laid over it",
+         explanation.layer);
+  Shape shape = placement.grid;
+  shape.push_back(1);
   Packet packet;
   return packet.finish(
-      {{"tiles", packet.add(make_tiles(Slices(explanation.maps.at(0)).middle(), {0}))},
-       {"layer", explanation.layer},
+      {{"tiles",
+        packet.add(make_tiles(Slices(explanation.maps.at(0).reshaped(shape)).middle(), {0}))},
+       {"covers", describe_cover(placement.grid, placement.to_input)},
+       {"method", explanation.method == "gradcam" ? "Grad-CAM" : "HiResCAM"},
+       {"layer", explanation.module.empty() ? explanation.layer : explanation.module},
        {"allZero", explanation.all_zero}});
 }
 

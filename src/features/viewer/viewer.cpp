@@ -9,6 +9,7 @@
 #include "features/viewer/packet.h"
 #include "features/viewer/run.h"
 #include "media/npy.h"
+#include "model/companions.h"
 #include "model/input_size.h"
 #include "model/job.h"
 
@@ -48,7 +49,8 @@ std::vector<Input> blank_inputs(const Model& model, const Shape& size) {
       within(model.path().string(), [&] { return nominal_graph(network, size); });
   std::vector<Input> inputs;
   for (const InputSpec& spec : network.info().inputs) {
-    const Shape shape = graph->shape(graph->inputs[inputs.size()].view);
+    if (follows_from_picture(spec)) continue;
+    const Shape shape = graph->shape(graph->inputs[&spec - network.info().inputs.data()].view);
     if (const std::optional<PictureAxes> axes = picture_axes(spec)) {
       const Picture grey(shape[axes->height], shape[axes->width], 1);
       std::fill_n(grey.row(0), grey.height * grey.width, 128);
@@ -66,6 +68,7 @@ void name_inputs(const Model& model, std::span<const Input> given, ViewerRun::Or
   for (size_t place = 0; place < matched.size(); ++place) {
     for (const Input* input : matched[place])
       origin.inputs.push_back({input->source, model.inputs()[place].name, input->was_uint8});
+    if (matched[place].empty()) continue;
     const auto* path = std::get_if<std::filesystem::path>(&matched[place][0]->source);
     origin.names[place] = path ? path->filename().string() : "input";
   }

@@ -221,7 +221,8 @@ class KerasSource : public ModelSource {
     if (saved.objects) info_.format += " SavedModel";
     info_.inputs = input_specs(network_);
     info_.files = std::move(saved.files);
-    info_.regresses = is_regression_loss(saved.training["loss"]);
+    info_.loss = kind_of_loss(saved.training["loss"]);
+    info_.lists_operators = false;
   }
 
   const ModelInfo& info() const override { return info_; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 #include <limits>
 
 namespace cnnscope::keras {
@@ -51,18 +52,24 @@ Dialect dialect_of(const Json& model, const std::string& version, const std::str
   return dialect;
 }
 
-bool is_regression_loss(const Json& loss) {
+Loss kind_of_loss(const Json& loss) {
   constexpr std::string_view kDistances =
       "mse MSE mean_squared_error MeanSquaredError mae MAE mean_absolute_error MeanAbsoluteError "
       "mape MAPE mean_absolute_percentage_error MeanAbsolutePercentageError msle MSLE "
       "mean_squared_logarithmic_error MeanSquaredLogarithmicError huber huber_loss Huber logcosh "
       "log_cosh LogCosh cosine_similarity cosine_proximity CosineSimilarity poisson Poisson";
-  if (loss.is_string()) return is_one_of(loss.text, kDistances);
-  if (loss.has("class_name")) {
-    return is_regression_loss(
-        loss[loss["class_name"].text == "function" ? "config" : "class_name"]);
+  if (loss.is_string()) {
+    if (is_one_of(loss.text, kDistances)) return Loss::quantities;
+    return strcasestr(loss.text.c_str(), "crossentropy") ? Loss::classes : Loss::unknown;
   }
-  return !loss.items.empty() && std::ranges::all_of(loss.items, is_regression_loss);
+  if (loss.has("class_name")) {
+    return kind_of_loss(loss[loss["class_name"].text == "function" ? "config" : "class_name"]);
+  }
+  const Loss first = loss.items.empty() ? Loss::unknown : kind_of_loss(loss.items[0]);
+  const auto is_alike = [&](const Json& each) {
+    return &each == loss.items.data() || kind_of_loss(each) == first;
+  };
+  return std::ranges::all_of(loss.items, is_alike) ? first : Loss::unknown;
 }
 
 }  // namespace cnnscope::keras

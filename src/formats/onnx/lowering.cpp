@@ -126,6 +126,7 @@ class Lowering {
         layers_.add(scope.layer_name(node.outputs[i]), node.type, value.expr,
                     is_first ? first_node : graph_.size(),
                     is_first ? call.weights : std::vector<Weight>());
+        graph_.layers.back().module = module_of(node);
         is_first = false;
       }
       scope.define(node.outputs[i], {std::move(value)});

@@ -198,6 +198,11 @@ class ModelParser {
         case bytes_field(7):
           node.domain = plain_domain(fields.get_text());
           break;
+        case bytes_field(9):
+          if (const auto entry = read_entry(fields.get_text());
+              entry.first == "pkg.torch.onnx.name_scopes")
+            node.scopes = entry.second;
+          break;
         case bytes_field(8):
           node.overload = fields.get_text();
           break;

@@ -41,7 +41,12 @@ struct NodeProto {
   Names inputs;
   Names outputs;
   Attributes attributes;
+  /// The modules around it, as torch.export writes them: "['', 'layer1', 'layer1.0', 'relu']".
+  std::string_view scopes = {};
 };
+
+/// The path of the PyTorch module that the node is from, or empty.
+std::string module_of(const NodeProto& node);
 
 /// The first that is not left out; empty where all are.
 std::string_view first_output(const NodeProto& node);

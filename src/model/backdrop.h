@@ -1,0 +1,37 @@
+#pragma once
+
+#include "cnnscope/backdrop.h"
+#include "model/job.h"
+
+// The way from a layer's positions, through the input, to the pixels of the user's picture.
+namespace cnnscope {
+
+/// The input, with an array's own range standing for pixels from 0 to 255.
+InputFeed as_picture_input(const JobState& job, const InputFeed& input);
+
+/// Only its size and the way to it.
+Backdrop frame_of(const JobState& job, const InputFeed& input, int64_t item);
+/// It has `pixels` where asked, and where there is no picture to draw on.
+Backdrop backdrop_of(const JobState& job, const InputFeed& input, int64_t item, bool with_pixels);
+
+/// Where a layer's positions lie. Its grid is empty where that is not known.
+MapPlacement placement_of(const Feed& feed, const InputFeed& input, const View& view);
+
+/// The same for an output. One that has the input's size, or a whole fraction of it, was trained to
+/// line up with the input, wherever its padding has moved its centres.
+MapPlacement output_placement(const Feed& feed, const InputFeed& input, const View& view);
+
+/// Each of `first`, and then that axis's of `next`.
+std::vector<Affine> chained(std::span<const Affine> first, std::span<const Affine> next);
+
+/// The pixels of a frame of this size whose centres lie in `region` of the input.
+Region region_in(const Region& region, std::span<const Affine> from_input, const Shape& size);
+
+enum class Blend { nearest, linear };
+
+/// A map of (cells..., channels) in a frame of this size, which `from_input` leads to. It is zero
+/// where the model did not look, and fades beyond its outermost centres.
+Tensor spread(const Tensor& map, const MapPlacement& placement, std::span<const Affine> from_input,
+              const Shape& size, Blend blend = Blend::linear);
+
+}  // namespace cnnscope

@@ -1,0 +1,78 @@
+#include "render/photo.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/backdrop.h"
+
+namespace cnnscope {
+
+Photo::Photo(const Backdrop& backdrop, int64_t shortest_side, int64_t longest_side) {
+  const bool has_own = backdrop.picture.samples != nullptr;
+  const Picture source = has_own ? backdrop.picture : pixel_picture(backdrop.pixels);
+  const int64_t side = std::max(source.height, source.width);
+  double factor = 1.0 * std::clamp(side, shortest_side, longest_side) / side;
+  if (factor >= 3) factor = std::round(factor);
+  rgb = scaled_picture(source, factor);
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const Affine& to_picture = backdrop.to_picture[axis];
+    const double extent = static_cast<double>(axis == 0 ? rgb.height : rgb.width);
+    const Affine zoom{extent / (has_own ? backdrop.size : backdrop.pixels.shape())[axis]};
+    from_input.push_back(has_own ? to_picture.then(zoom) : zoom);
+    from_picture.push_back(has_own ? zoom : to_picture.inverse().then(zoom));
+  }
+}
+
+Picture Photo::with_heat(const Tensor& heat, const MapPlacement& placement,
+                         const Palette& colours) const {
+  const Shape size = {rgb.height, rgb.width};
+  const Region seen = region_in(placement.seen, from_input, size);
+  return overlaid(rgb, spread(heat, placement, from_input, size), colours,
+                  {seen.first[1], seen.first[0], seen.size[1], seen.size[0]});
+}
+
+void Photo::mark(Picture& canvas, const Detection& where, Rgb colour,
+                 const std::string& caption) const {
+  constexpr int64_t kRadius = 8;
+  constexpr int64_t kCaptionHeight = 18;
+  constexpr Rgb kDark = {16, 16, 20};
+  const auto pixel = [&](size_t i) { return std::llround(from_picture[1 - i % 2](where.box[i])); };
+  Rectangle area{pixel(0), pixel(1), pixel(2) - pixel(0), pixel(3) - pixel(1)};
+  if (where.box[0] == where.box[2] && where.box[1] == where.box[3]) {
+    for (int64_t y = -kRadius; y <= kRadius; ++y) {
+      for (int64_t x = -kRadius; x <= kRadius; ++x) {
+        const double inside = kRadius - std::hypot(x, y);
+        if (inside < 0 || inside > 4) continue;
+        set_pixel(canvas, area.top + y, area.left + x, inside < 1 || inside > 3 ? kDark : colour);
+      }
+    }
+    area = {area.left - kRadius, area.top - kRadius};
+  } else {
+    outline(canvas, area, colour, 2);
+  }
+  if (caption.empty()) return;
+  const TextLine line(caption, Font::label, canvas.width - 8);
+  const int64_t left = std::max<int64_t>(std::min(area.left, canvas.width - line.width - 8), 0);
+  const int64_t top = std::max<int64_t>(area.top - kCaptionHeight, 0);
+  fill_area(canvas, {left, top, line.width + 8, kCaptionHeight}, colour);
+  write_text(canvas, left + 4, top + 13, line, kDark);
+}
+
+Rgb class_colour(int64_t index) {
+  constexpr double kGoldenTurn = 0.381966;
+  const auto level = [&](double offset) {
+    const double turn = std::fmod(0.45 + index * kGoldenTurn + offset, 1.0);
+    return static_cast<uint8_t>(70 + 185 * std::clamp(std::abs(6 * turn - 3) - 1, 0.0, 1.0));
+  };
+  return {level(0), level(2.0 / 3), level(1.0 / 3)};
+}
+
+std::string guess_in_words(const Backdrop& backdrop) {
+  const Preprocessing& chosen = backdrop.preprocessing;
+  if (!chosen.has_guess()) return {};
+  return fmt::format("preprocessing guessed: {}{}", chosen.name, chosen.bgr ? ", BGR" : "");
+}
+
+}  // namespace cnnscope
