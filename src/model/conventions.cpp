@@ -36,11 +36,14 @@ constexpr Architecture kArchitectures[] = {
     {"EfficientNetV2", "signed", {"stem_activation", "block1a_project_activation"}},
 };
 
-/// Nested models and converters put other names around a layer's, with slashes.
+/// Nested models and converters put other names around a layer's, with slashes. Tracing Keras 3
+/// may add a number.
 bool has_layer(const Graph& graph, std::string_view mark) {
   return std::any_of(graph.layers.begin(), graph.layers.end(), [&](const Layer& layer) {
     if (layer.name.find(mark) == std::string::npos) return false;
-    return ("/" + layer.name + "/").find(fmt::format("/{}/", mark)) != std::string::npos;
+    const std::string path = "/" + layer.name + "/";
+    return path.find(fmt::format("/{}/", mark)) != path.npos ||
+           path.find(fmt::format("/{}_1/", mark)) != path.npos;
   });
 }
 

@@ -187,7 +187,8 @@ InputEvidence examine_input(const Graph& graph, int input) {
   std::optional<ValueId> convolution;
   std::optional<InputRange> quantised;
   for (ValueId id = start + 1; id < graph.size() && !convolution; ++id) {
-    scalings[id] = scaling_at(graph, graph[id], scalings);
+    const std::optional<ValueId> unrounded = rounded_source(graph, id);
+    scalings[id] = unrounded ? scalings[*unrounded] : scaling_at(graph, graph[id], scalings);
     if (scalings[id]) last = id;
     const UnaryFunction* clamp = unary_function(graph[id], UnaryOp::clamp);
     const auto own = clamp ? scalings[graph[id].inputs[0]] : std::nullopt;
@@ -198,7 +199,7 @@ InputEvidence examine_input(const Graph& graph, int input) {
     if (convolution_of(graph[id]) && scalings[graph[id].inputs[0]]) convolution = id;
   }
 
-  if (quantised) return {{}, {}, quantised};
+  if (quantised) return {convolution ? scalings[graph[*convolution].inputs[0]] : std::nullopt, {}, quantised};
   const auto at_input = [&](TrainingStatistics statistics, ValueId id) {
     return TrainingStatistics{(statistics.mean - scalings[id]->shift) / scalings[id]->scale,
                               statistics.deviation / std::abs(scalings[id]->scale)};

@@ -34,19 +34,20 @@ std::optional<Preprocessing> from_own_scaling(const OwnScaling& own, int64_t cha
   return {};
 }
 
-/// The convention whose black and white lie at the ends of a quantised input's range.
+/// The convention whose black and white lie at the ends of a quantised input's range. Failing that,
+/// one of which that range is the greater part, as dull calibration pictures give.
 std::optional<Preprocessing> from_quantisation(const InputRange& range, int64_t channels) {
+  std::optional<Preprocessing> partial;
   for (const char* name : kConventions) {
-    Preprocessing candidate = convention(name, channels);
-    const auto pixel = [&](double value) { return value * candidate.std[0] + candidate.mean[0]; };
-    if (std::abs(pixel(range.lowest)) > kLevelsAmiss ||
-        std::abs(pixel(range.highest) - 255) > kLevelsAmiss)
-      continue;
-    candidate.reason = fmt::format("the model quantises its input from {:.3g} to {:.3g}",
-                                   range.lowest, range.highest);
-    return candidate;
+    Preprocessing candidate = convention(name, channels, fmt::format("the model quantises its input from {:.3g} to {:.3g}", range.lowest, range.highest));
+    const double black = range.lowest * candidate.std[0] + candidate.mean[0];
+    const double white = range.highest * candidate.std[0] + candidate.mean[0];
+    if (black < -kLevelsAmiss || white > 255 + kLevelsAmiss) continue;
+    candidate.guessed = black > kLevelsAmiss || white < 255 - kLevelsAmiss;
+    if (!candidate.guessed) return candidate;
+    if (!partial && white - black > 140) partial = candidate;
   }
-  return {};
+  return partial;
 }
 
 /// The convention under which the recorded statistics look most like those of pictures.
@@ -190,8 +191,8 @@ Preprocessing shown_by_model(const Network& network, const GraphPtr& graph, int 
 }
 
 /// Applications hand an 8-bit input a picture's bytes. That is kept where it is the same range to
-/// within rounding, and where the range that was found does not suit the input's at all.
-Preprocessing suited_to_levels(Preprocessing range, const InputSpec::Levels& levels) {
+/// within rounding, and where a range that is only stated or guessed does not suit the input's at all.
+Preprocessing suited_to_levels(Preprocessing range, const InputSpec::Levels& levels, bool is_stated) {
   const auto channels = std::ssize(range.mean);
   float distance = 0;
   for (int64_t c = 0; c < channels; ++c) {
@@ -200,7 +201,7 @@ Preprocessing suited_to_levels(Preprocessing range, const InputSpec::Levels& lev
       distance = std::max(distance, std::abs(pixel - level));
     }
   }
-  if (distance > 2 && distance <= kLevelsAmiss) return range;
+  if (distance > 2 && (distance <= kLevelsAmiss || !(is_stated || range.guessed))) return range;
   if (distance > 2)
     range = {.name = "custom",
              .reason = "its quantised input has a code for each level of a pixel"};
@@ -218,7 +219,7 @@ Preprocessing inferred_preprocessing(const ModelState& model, const GraphPtr& gr
   const Preprocessing range =
       stated ? proven_range(spec, examine_input(*graph, input), channels).value_or(*stated)
              : model.pixel_ranges.get({input, channels}, shown);
-  return spec.levels ? suited_to_levels(range, *spec.levels) : range;
+  return spec.levels ? suited_to_levels(range, *spec.levels, stated.has_value()) : range;
 }
 
 }  // namespace cnnscope

@@ -44,7 +44,10 @@ std::optional<ValueId> Unary::gradient(Backward& backward, int) const {
       {backward.incoming, backward.apply<Unary>({backward.inputs[0]}, slope)}, BinaryOp::multiply);
 }
 
-Box Unary::reads(const Site&, int, const Box& box) const { return box; }
+// A quantiser's range comes from every position, but moves a value by less than a step.
+Box Unary::reads(const Site&, int, const Box& box) const {
+  return slope_ == Slope::zero ? Box(box.size()) : box;
+}
 
 Shape Binary::output_shape(std::span<const Shape> inputs) const {
   return broadcast_shapes(inputs[0], inputs[1]);

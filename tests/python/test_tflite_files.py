@@ -92,6 +92,17 @@ def test_an_input_that_was_calibrated_on_another_range_gets_that(tmp_path):
     assert got.preprocessing.name == "torch"
 
 
+@pytest.mark.parametrize(("form", "rescales"), [("int8", True), ("16x8", True), ("int8", False)])
+def test_the_range_after_calibration_on_dull_pictures(form, rescales, tmp_path):
+    first = [keras.layers.Rescaling(1 / 127.5, -1)] if rescales else []
+    model = keras.Sequential(
+        [keras.Input((8, 8, 3)), *first, keras.layers.Conv2D(4, 3, padding="same")]
+    )
+    (tmp_path / "dull.tflite").write_bytes(converted(model, [PIXELS[None] * np.float32(0.7)], form))
+    chosen = cnnscope.load(tmp_path / "dull.tflite").run(PIXELS).preprocessing
+    assert (chosen.name, chosen.guessed) == ("raw", not rescales)
+
+
 def test_labels_in_the_appended_zip(tmp_path):
     sketch = classifier(mean=[0], std=[255], label_files=[("ids.txt", ""), ("names.txt", "en")])
 
@@ -245,6 +256,16 @@ def test_a_quantised_relu_of_its_own_guides_gradients(tmp_path):
     sketch.add("FULLY_CONNECTED", [*sketch.add("DEQUANTIZE", y), weights])
     guided = sketch.load(tmp_path).explain(x, method="guided", layer="t4", channel=0)
     assert_close(np.ravel(guided.values), [2, 0, 0])
+
+
+def test_a_dynamic_range_leaves_receptive_fields_as_they_are(network):
+    plain, dynamic = (
+        json.loads(run_program("summary", network / f"{form}.tflite", "--json").stdout)["layers"]
+        for form in ("float", "dynamic")
+    )
+    assert [layer["receptive_field"] for layer in dynamic] == [
+        layer["receptive_field"] for layer in plain
+    ]
 
 
 def test_a_batch_gives_each_item_its_own_result(network):

@@ -174,10 +174,14 @@ def test_networks(network, form, tmp_path):
 
 
 def test_a_fused_lstm(tmp_path):
-    x = keras.Input((5, 6), batch_size=2)
-    model = keras.Model(x, layers.LSTM(4, return_sequences=True, bias_initializer="uniform")(x))
-    contents = tf.lite.TFLiteConverter.from_keras_model(model).convert()
-    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in assert_matches(contents, [noise(2, 5, 6)], tmp_path)
+    keras.utils.set_random_seed(0)
+    x = keras.Input((3, 32), batch_size=2)
+    model = keras.Model(x, layers.LSTM(32, return_sequences=True, bias_initializer="uniform")(x))
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    for optimizations in ([], [tf.lite.Optimize.DEFAULT]):
+        converter.optimizations = optimizations
+        kinds = assert_matches(converter.convert(), [noise(2, 3, 32)], tmp_path)
+        assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in kinds
 
 
 def test_an_open_size(tmp_path):

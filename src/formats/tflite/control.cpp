@@ -60,9 +60,12 @@ Results lstm(Call& call) {
   // A variable starts at zero, with the batch size that the file was converted for.
   if (!call.input_info(18).is_variable) layer.initial_state = call.input(18);
   if (!call.input_info(19).is_variable) layer.initial_cell = call.input(19);
-  if (call.input_info(1).codes) {
+  layer.rounding = [&](const Expr& x) {
+    return call.as_multiplied(x, 0, options.asymmetric(), x.rank() - 1);
+  };
+  if (call.input_info(0).codes) {
     call.graph.warnings.push_back(
-        fmt::format("layer '{}' is a quantised LSTM, whose inner steps are not rounded here",
+        fmt::format("layer '{}' is an LSTM of integers, whose inner steps are not rounded here",
                     call.output_info().name));
   }
   const int batch_axis = options.time_major() ? 1 : 0;
