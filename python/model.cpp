@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 #include <cstring>
@@ -76,12 +77,17 @@ void bind_options(nb::module_& module) {
       .def_prop_rw(
           "as_stored", [](const PictureOptions& self) { return self.pixels.as_stored; },
           [](PictureOptions& self, bool as_stored) { self.pixels.as_stored = as_stored; })
+      .def_rw("mask", &PictureOptions::masks)
       .def_rw("pixels", &PictureOptions::pixels)
       .def_rw("exactly", &PictureOptions::exactly, nb::arg().none());
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<PictureOptions, int>())
       .def_rw("picture", &RunOptions::picture)
-      .def_rw("task", &RunOptions::task);
+      .def_rw("task", &RunOptions::task)
+      .def_rw("zero", &RunOptions::zero)
+      .def("set_values", [](RunOptions& self, const std::string& layer, nb::handle values) {
+        self.values[layer] = to_tensor(values);
+      });
 
   nb::class_<Note>(module, "Note")
       .def_prop_ro("text", [](const Note& self) { return to_text(self.text); })

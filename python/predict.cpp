@@ -24,8 +24,13 @@ void bind_predict(nb::module_& module) {
   using Self = const Predicted&;
   bind_drawable<Predicted>(module, "Predicted")
       .def_prop_ro("failure", [](Self self) { return to_text(self.failure); })
+      .def("before",
+           [](Self self) {
+             return self.before ? std::optional(Predicted{self.input, self.item, {}, *self.before})
+                                : std::nullopt;
+           })
       .def("json", &Predicted::json)
-      .def("text", [](Self self) { return list_of(describe(self.answer), to_text); })
+      .def("text", [](Self self) { return list_of(self.lines(), to_text); })
       .def("mask", [](Self self) { return array_or_none(mask_of(self.answer)); })
       .def("picture", [](Self self) { return array_or_none(self.answer.picture); })
       .def("values",

@@ -84,7 +84,11 @@ function showHead({ layers, macs }, index, maps) {
       button("Overview", () => update({ layer: "" })),
       step("‹", "Previous layer", layers[index - 1]),
       step("›", "Next layer", layers[index + 1]),
-      html("h2", { class: "clipped", title: layer.name }, html("bdi", {}, layer.module || shortName(layer.name))),
+      html(
+        "h2",
+        { class: "clipped", title: layer.name },
+        html("bdi", {}, layer.module || shortName(layer.name)),
+      ),
     ),
     facts({
       Type: layer.type,

@@ -19,8 +19,9 @@ function rowEdges(layers, rows) {
   // A path runs on through a layer that has no row.
   /** @type {number[][]} */
   const shown = [];
-  for (const { sources } of layers)
-    shown.push([...new Set(sources.flatMap((each) => (each < 0 || rowOf[each] >= 0 ? [each] : shown[each])))]);
+  const through = (/** @type {number} */ source) =>
+    source < 0 || rowOf[source] >= 0 ? [source] : shown[source];
+  for (const { sources } of layers) shown.push([...new Set(sources.flatMap(through))]);
   return shown.flatMap((sources, layer) =>
     sources
       .filter((source) => source >= 0 && rowOf[source] >= 0 && rowOf[source] < rowOf[layer])

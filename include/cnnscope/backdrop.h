@@ -26,6 +26,9 @@ struct Backdrop {
   Shape size = {};
   /// For each spatial axis, from the input's pixels to those.
   std::vector<Affine> to_picture = {};
+  /// The parts that the model was not shown, and the colour that it saw there.
+  std::vector<std::array<double, 4>> masks = {};
+  std::vector<float> mask_colour = {};
 };
 
 /// Where a map lies in the input.

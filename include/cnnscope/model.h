@@ -46,6 +46,13 @@ struct RunOptions {
   bool once = false;
   /// What the outputs mean, where the model does not show it: one of task_names(), or empty.
   std::string task = {};
+  /// By a layer's name, glob or module: the channels to hold at zero, or none for all of them.
+  std::map<std::string, std::vector<int64_t>> zero = {};
+  /// By a layer's name or module: the values that take the place of its own, in its own axis order.
+  std::map<std::string, Tensor> values = {};
+
+  /// Whether the model or the picture is changed, by these two or by a mask.
+  bool has_changes() const { return !zero.empty() || !values.empty() || !picture.masks.empty(); }
 };
 
 struct LayerInfo {

@@ -32,11 +32,17 @@ struct Predicted {
   std::string failure = {};
   /// Its notes begin with the job's.
   Answer answer = {};
+  /// Where the options change the model or the picture, the answer without that.
+  std::optional<Answer> before = {};
   /// The layers that cannot be computed, where that costs an output.
   std::vector<Skipped> skipped = {};
 
   /// One line, in ASCII.
   std::string json() const;
+  /// The answer for a terminal, after the one from before any change.
+  std::vector<std::string> lines() const;
+  /// The same in a few words.
+  std::string brief() const;
 };
 
 /// Hands over each result in order, with how many there are. An input may be a folder. Several

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -74,6 +75,9 @@ struct PictureOptions {
   /// Stands in for all the above, to repeat what an earlier run did.
   std::optional<Preprocessing> exactly = {};
   PixelOptions pixels = {};
+  /// Parts to paint in the data's mean colour: x0, y0, x1 and y1 in the picture's pixels. In an
+  /// array they become 0.
+  std::vector<std::array<double, 4>> masks = {};
 
   /// Whether any option speaks of the pixels' range or order, or of the picture's geometry.
   bool sets_range() const {

@@ -22,6 +22,7 @@ class Input:
 class PixelOptions: ...
 
 class PictureOptions:
+    mask: Sequence[Sequence[float]]
     preprocess: str
     mean: Sequence[float]
     std: Sequence[float]
@@ -39,6 +40,8 @@ class PictureOptions:
 class RunOptions:
     picture: PictureOptions
     task: str
+    zero: dict[str, list[int]]
+    def set_values(self, layer: str, values: object, /) -> None: ...
     def __init__(self, picture: PictureOptions, threads: int, /) -> None: ...
 
 class Note:
@@ -225,6 +228,7 @@ class Unit:
 class Predicted(Figure):
     failure: str
     notes: list[Note]
+    def before(self) -> Predicted | None: ...
     def json(self) -> str: ...
     def text(self) -> list[str]: ...
     def mask(self) -> NDArray[np.float32] | None: ...

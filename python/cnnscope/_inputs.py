@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, TypedDict
 
 import numpy as np
@@ -24,7 +24,7 @@ Inputs: TypeAlias = OneInput | Sequence[OneInput] | Mapping[str, OneInput | Sequ
 
 
 class RunOptions(TypedDict, total=False):
-    """How pictures become the model's input, and how many threads to use."""
+    """How pictures become the model's input, what to change, and how many threads to use."""
 
     preprocess: str
     mean: float | Sequence[float]
@@ -38,6 +38,9 @@ class RunOptions(TypedDict, total=False):
     window: Sequence[float]
     as_stored: bool
     task: str
+    zero: str | Mapping[str, int | Iterable[int] | None]
+    values: Mapping[str, ArrayLike]
+    mask: Sequence[float] | Sequence[Sequence[float]]
     threads: int
 
 
@@ -82,11 +85,30 @@ def core_options(options: RunOptions) -> _core.RunOptions:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     picture = _core.PictureOptions()
     for name, value in options.items():
-        if name not in ("threads", "task"):
+        if name == "mask":
+            picture.mask = _boxes(value)
+        elif name not in ("threads", "task", "zero", "values"):
             setattr(picture, name, _numbers(value) if name in ("mean", "std", "window") else value)
     run = _core.RunOptions(picture, options.get("threads", 0))
     run.task = options.get("task", "")
+    zero = options.get("zero", {})
+    run.zero = {zero: []} if isinstance(zero, str) else _channels(zero)
+    for layer, values in options.get("values", {}).items():
+        run.set_values(layer, values)
     return run
+
+
+def _channels(zero: Mapping[str, Any]) -> dict[str, list[int]]:
+    """None is all of a layer's channels, and an empty list none of them."""
+    chosen = {layer: None if each is None else np.ravel([*each] if isinstance(each, Iterable) else each).tolist() for layer, each in zero.items()}
+    return {layer: each or [] for layer, each in chosen.items() if each != []}
+
+
+def _boxes(mask: Any) -> list[list[float]]:
+    boxes = np.asarray(mask, float)
+    if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (4,)):
+        raise _core.UsageError("`mask` is (x0, y0, x1, y1), or a list of those")
+    return [list(box) for box in boxes.reshape(-1, 4)]
 
 
 def _numbers(values: Any) -> list[float]:

@@ -65,6 +65,10 @@ class Model:
         `layers` are names or globs: only what they need is computed. The options are the command
         line's: `preprocess`, `mean`, `std`, `rgb`, `bgr`, `size`, `fit`, `crop_fraction`, `resize`,
         `window`, `as_stored`, `task` and `threads`.
+
+        Three more ask what if. `zero={"layer4": [3, 7]}` holds those channels at zero, or with
+        None all of them. `values={"layer4": array}` gives a layer other values, such as another
+        picture's. `mask=(x0, y0, x1, y1)`, or a list of those, paints over a part of the picture.
         """
         patterns = _patterns(layers)
         job = self._prepare(inputs, options)

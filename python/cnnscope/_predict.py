@@ -90,6 +90,12 @@ class Prediction(Drawing[_core.Predicted]):
         return self._core.values()
 
     @property
+    def before(self) -> "Prediction | None":
+        """With `zero`, `values` or `mask`: what the model says without them."""
+        core = self._core.before()
+        return core and Prediction(core, self._threads)
+
+    @property
     def notes(self) -> list[str]:
         """What was done to the input, and how the outputs were read."""
         return texts(self._core.notes)

@@ -1,6 +1,7 @@
 #include "cli/model_arguments.h"
 
 #include <fmt/format.h>
+#include <algorithm>
 #include <charconv>
 #include <sstream>
 
@@ -51,6 +52,9 @@ std::vector<Argument> ModelArguments::for_running() {
        "LOW,HIGH"},
       {"--as-stored", &picture.pixels.as_stored,
        "Choose no depth, and drop alpha rather than blend it"},
+      {"--zero", &zeros_, "Run with these channels, or all, at zero; may be repeated",
+       "LAYER[:N,...]"},
+      {"--mask", &masks_, "Run with this part in the mean colour; may be repeated", "X0,Y0,X1,Y1"},
       {"--task", &options_.task, "What the outputs mean, where the model does not show it", "NAME",
        false, task_names()},
       {"--threads", &options_.threads, "Default: the cores that the process may use", "N"},
@@ -102,6 +106,22 @@ std::vector<Input> ModelArguments::inputs(const std::vector<LayerInfo>& declared
 RunOptions ModelArguments::run_options() const {
   RunOptions options = options_;
   if (!size_.empty()) options.picture.size = parse_extents(size_);
+  for (const std::string& typed : masks_) {
+    const std::optional<std::vector<double>> corners = numbers_in<double>(typed);
+    if (!corners || corners->size() != 4)
+      throw UsageError(fmt::format("--mask takes X0,Y0,X1,Y1, such as 0,0,40,20, not '{}'", typed));
+    std::ranges::copy(*corners, options.picture.masks.emplace_back().begin());
+  }
+  for (const std::string& typed : zeros_) {
+    const size_t colon = typed.rfind(':');
+    const auto channels =
+        colon == std::string::npos ? std::nullopt : numbers_in<int64_t>(typed.substr(colon + 1));
+    const bool is_name = !channels;
+    const auto [entry, is_new] = options.zero.try_emplace(is_name ? typed : typed.substr(0, colon));
+    if (is_name) entry->second.clear();
+    if (!is_name && (is_new || !entry->second.empty()))
+      entry->second.insert(entry->second.end(), channels->begin(), channels->end());
+  }
   return options;
 }
 

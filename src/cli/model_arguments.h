@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -41,9 +43,24 @@ class ModelArguments {
   std::vector<std::string> replacements_;
   std::vector<std::string> inputs_;
   std::vector<std::string> layers_;
+  std::vector<std::string> zeros_;
+  std::vector<std::string> masks_;
   std::string size_;
   RunOptions options_{.once = true};
 };
+
+/// Numbers between commas, or nothing for any other text.
+template <class Number>
+std::optional<std::vector<Number>> numbers_in(const std::string& text) {
+  std::istringstream stream(text + ",");
+  std::vector<Number> numbers;
+  char comma = 0;
+  for (Number number = 0; stream >> number >> comma && comma == ',';) {
+    numbers.push_back(number);
+    if (stream.peek() == EOF) return numbers;
+  }
+  return {};
+}
 
 /// The names or globs in lists that were typed with commas.
 std::vector<std::string> split_patterns(const std::vector<std::string>& lists);

@@ -37,28 +37,29 @@ int run_predict(const PredictArguments& arguments) {
   std::set<std::string> said;
   int status = kDone;
   bool has_answer = false;
-  predict(
-      model, arguments.model.inputs(model), options, [&](const Predicted& result, int64_t total) {
-        protect_input(result.input, output);
-        for (const Note& each : result.answer.notes) {
-          if (said.insert(each.text).second) note(each.text);
-        }
-        if (!result.failure.empty()) {
-          report_error(result.failure);
-          status = kDoneInPart;
-        } else if (!std::exchange(has_answer, true) && !result.skipped.empty()) {
-          status = report_skipped(model, result.skipped);
-        }
-        if (arguments.json) {
-          print_line(result.json());
-        } else if (total == 1 && result.failure.empty() && !result.item) {
-          for (const std::string& line : describe(result.answer)) print_line(line);
-        } else if (result.failure.empty()) {
-          const std::string item = result.item ? fmt::format(", item {}", *result.item) : "";
-          print_line(fmt::format("{}{}: {}", result.input.string(), item, brief(result.answer)));
-        }
-        if (!output.empty()) drawn.push_back(drawn.size() < kMostOnSheet ? result : Predicted());
-      });
+  predict(model, arguments.model.inputs(model), options,
+          [&](const Predicted& result, int64_t total) {
+            protect_input(result.input, output);
+            for (const Note& each : result.answer.notes) {
+              if (said.insert(each.text).second) note(each.text);
+            }
+            if (!result.failure.empty()) {
+              report_error(result.failure);
+              status = kDoneInPart;
+            } else if (!std::exchange(has_answer, true) && !result.skipped.empty()) {
+              status = report_skipped(model, result.skipped);
+            }
+            if (arguments.json) {
+              print_line(result.json());
+            } else if (total == 1 && result.failure.empty() && !result.item) {
+              for (const std::string& line : result.lines()) print_line(line);
+            } else if (result.failure.empty()) {
+              const std::string item = result.item ? fmt::format(", item {}", *result.item) : "";
+              print_line(fmt::format("{}{}: {}", result.input.string(), item, result.brief()));
+            }
+            if (!output.empty())
+              drawn.push_back(drawn.size() < kMostOnSheet ? result : Predicted());
+          });
   if (!has_answer) throw Error("none of the pictures could be used");
   const ThreadScope threads(options.run.threads);
   if (!output.empty()) draw(drawn).save(output);

@@ -19,23 +19,11 @@ class Batcher {
       : single_(single), items_(items), copies_(single.size()), varies_(single.size()) {}
 
   Graph run(const std::vector<bool>& batched) && {
-    graph_.inputs = single_.inputs;
-    graph_.layers = single_.layers;
-    graph_.outputs = single_.outputs;
-    graph_.skipped = single_.skipped;
-    graph_.warnings = single_.warnings;
-    graph_.misfit = single_.misfit;
-    graph_.candidates = single_.candidates;
+    graph_.list_as(single_);
     for (size_t i = 0; i < batched.size(); ++i) varies_[single_.inputs[i].view.value] = batched[i];
     std::multimap<ValueId, View*> views;
     for (NamedView& input : graph_.inputs) views.emplace(input.view.value, &input.view);
-    for (Layer& layer : graph_.layers) views.emplace(layer.view.value, &layer.view);
-    for (NamedView& output : graph_.outputs) views.emplace(output.view.value, &output.view);
-
-    if (auto& candidates = graph_.candidates) {
-      for (View* each : {&candidates->corners, &candidates->scores})
-        views.emplace(each->value, each);
-    }
+    for (View* view : graph_.later_views()) views.emplace(view->value, view);
     std::vector<ValueId> starts = {0};
     auto view = views.begin();
     for (ValueId id = 0; id < single_.size(); ++id) {

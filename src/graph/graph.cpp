@@ -74,6 +74,20 @@ ValueId Graph::add(PrimitivePtr primitive, std::vector<ValueId> operands) {
   return append(std::move(node));
 }
 
+void Graph::list_as(const Graph& other) {
+  std::vector<Node> own = std::move(nodes_);
+  *this = other;
+  nodes_ = std::move(own);
+}
+
+std::vector<View*> Graph::later_views() {
+  std::vector<View*> views;
+  for (Layer& layer : layers) views.push_back(&layer.view);
+  for (NamedView& output : outputs) views.push_back(&output.view);
+  if (candidates) views.insert(views.end(), {&candidates->corners, &candidates->scores});
+  return views;
+}
+
 Site Graph::site(ValueId id) const {
   Site site{{}, nodes_[id].shape};
   for (const ValueId input : nodes_[id].inputs) site.inputs.push_back(nodes_[input].shape);

@@ -97,6 +97,8 @@ class Graph {
   ValueId add_input(Shape shape, DType type = DType::float32);
   /// For an input that is only ever reshaped, and so can come in any shape of as many values.
   void reshape_input(ValueId input, Shape shape) { nodes_[input].shape = std::move(shape); }
+  /// Makes a constant one more value that a plan must be given.
+  void open_constant(ValueId id) { nodes_[id].constant = nullptr; }
   ValueId add_constant(ConstantPtr constant, DType type = DType::float32);
   /// Infers the shape, or throws. On constants alone it gives a constant, computed when first read.
   /// Operands of the wrong type are cast.
@@ -107,6 +109,11 @@ class Graph {
   Site site(ValueId id) const;
   /// The shape in the user's axis order.
   Shape shape(const View& view) const;
+
+  /// Takes over all that is listed below, for a graph whose nodes stand for the other's.
+  void list_as(const Graph& other);
+  /// Those of the layers, the outputs and the candidates.
+  std::vector<View*> later_views();
 
   /// In the order of the ModelInfo's inputs. Their views are never transposed.
   std::vector<NamedView> inputs;

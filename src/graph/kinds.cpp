@@ -137,7 +137,7 @@ ValueId unscaled(const Graph& graph, ValueId value) {
   for (;;) {
     const Node& node = graph[value = unquantized(graph, value)];
     const std::optional<BinaryOp> op = binary_op(node);
-    if (op != BinaryOp::add && op != BinaryOp::multiply) return value;
+    if (op != BinaryOp::add && op != BinaryOp::multiply && op != BinaryOp::keep_if) return value;
     const int whole =
         graph[node.inputs[0]].shape == node.shape && !graph[node.inputs[0]].constant ? 0 : 1;
     const Node& other = graph[node.inputs[1 - whole]];

@@ -38,26 +38,35 @@ InputFeed as_picture_input(const JobState& job, const InputFeed& input) {
   return shown;
 }
 
+std::vector<float> blank_values(const JobState& job, const InputFeed& input, int64_t item) {
+  std::vector<float> values(input.layout.channels);
+  if (!input.is_picture) return values;
+  const Preprocessing& scaling = input.preprocessing;
+  values = input.mean_colour(batch_item(input.to_pixels(job.inputs[input.number]), item));
+  if (scaling.bgr) std::swap(values[0], values[2]);
+  for (size_t c = 0; c < values.size(); ++c)
+    values[c] = (values[c] - scaling.mean[c]) / scaling.std[c];
+  return values;
+}
+
 Backdrop frame_of(const JobState& job, const InputFeed& input, int64_t item) {
   const Shape& extents = input.layout.extents;
-  Backdrop backdrop{.preprocessing = input.preprocessing,
-                    .size = extents,
-                    .to_picture = std::vector<Affine>(extents.size())};
+  Backdrop backdrop{.preprocessing = input.preprocessing, .size = extents};
   if (input.is_picture) {
     const std::vector<Shape>& sizes = job.picture_sizes.at(input.number);
     backdrop.size = sizes[std::min<size_t>(item, sizes.size() - 1)];
-    const Placement fitted = input.preprocessing.fit.place(backdrop.size[0], backdrop.size[1]);
-    for (size_t axis = 0; axis < 2; ++axis) {
-      const double zoom = 1.0 * backdrop.size[axis] / fitted.scaled[axis];
-      backdrop.to_picture[axis] = {zoom, zoom * fitted.first[axis]};
-    }
   }
+  backdrop.to_picture = input.to_picture(backdrop.size);
   return backdrop;
 }
 
 Backdrop backdrop_of(const JobState& job, const InputFeed& input, int64_t item, bool with_pixels) {
   Backdrop backdrop = frame_of(job, input, item);
   if (input.is_picture && item == 0) backdrop.picture = job.pictures.at(input.number);
+  if (backdrop.picture.samples && !input.masks.empty()) {
+    backdrop.masks = input.masks;
+    backdrop.mask_colour = job.mask_colour;
+  }
   const Tensor& values = job.inputs[input.number];
   if ((with_pixels || !backdrop.picture.samples) && values.size() > 0) {
     backdrop.pixels = batch_item(as_picture_input(job, input).to_pixels(values),

@@ -9,6 +9,10 @@ namespace cnnscope {
 /// The input, with an array's own range standing for pixels from 0 to 255.
 InputFeed as_picture_input(const JobState& job, const InputFeed& input);
 
+/// For each channel, the input's value where nothing is shown: the data's mean colour, or for an
+/// array 0.
+std::vector<float> blank_values(const JobState& job, const InputFeed& input, int64_t item);
+
 /// Only its size and the way to it.
 Backdrop frame_of(const JobState& job, const InputFeed& input, int64_t item);
 /// It has `pixels` where asked, and where there is no picture to draw on.

@@ -1,5 +1,6 @@
 #include "model/feed.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <set>
 #include <unordered_map>
@@ -8,6 +9,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "media/pixels.h"
+#include "model/changes.h"
 #include "model/conventions.h"
 #include "model/detector.h"
 #include "model/head.h"
@@ -102,15 +104,11 @@ Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<b
   };
   for (int i = 0; i < std::ssize(info.inputs); ++i) {
     const View& view = graph->inputs[i].view;
-    InputFeed& input = inputs.emplace_back(InputFeed{
-        i, view.value, input_layout(info.inputs[i], *graph, view, pictures[i]), pictures[i]});
+    inputs.push_back(
+        {i, view.value, input_layout(info.inputs[i], *graph, view, pictures[i]), pictures[i]});
     if (prominence(i) > prominence(main_input_)) main_input_ = i;
-    const Layout& own = input.layout;
-    input.positions =
-        ModelState::of(model).positions.get({graph, input.node, own.batch_axis, own.axes}, [&] {
-          return std::make_shared<const Positions>(graph, input.node, own.batch_axis, own.axes);
-        });
   }
+  follow_inputs();
   if (!inputs.empty()) batch = main_input().layout.batch;
   for (InputFeed& input : inputs) {
     if (!input.is_picture) continue;
@@ -123,8 +121,35 @@ Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<b
   }
   if (std::ranges::count(pictures, true) > 0)
     std::ranges::copy(ModelState::of(model).stated.notes, std::back_inserter(notes));
-  for (const std::string& warning : graph->warnings) {
+  for (const std::string& warning : graph->warnings)
     notes.push_back({"warning: " + warning, Note::Kind::warning});
+
+  for (const auto& mask : options.picture.masks) {
+    if (!(mask[2] > mask[0] && mask[3] > mask[1]))
+      fail<UsageError>(
+          "a mask is X0,Y0,X1,Y1 in the picture's pixels, from its top left to its bottom right");
+    if (inputs.empty() || main_input().layout.extents.size() != 2)
+      fail<UsageError>("{}: its input is no picture, so there is nothing to mask. Leave out {}",
+                       name(), option("mask"));
+    inputs[main_input_].masks.push_back(mask);
+    notes.push_back({fmt::format("what if: {:g} is masked", fmt::join(mask, ", "))});
+  }
+  // Last, since the preprocessing is read from the model as it is.
+  if (options.zero.empty() && options.values.empty()) return;
+  changes = changed_graph(*this);
+  graph = changes->graph;
+  notes.insert(notes.end(), changes->notes.begin(), changes->notes.end());
+  follow_inputs();
+}
+
+void Feed::follow_inputs() {
+  for (InputFeed& input : inputs) {
+    const Layout& own = input.layout;
+    input.node = graph->inputs[input.number].view.value;
+    input.positions =
+        ModelState::of(model).positions.get({graph, input.node, own.batch_axis, own.axes}, [&] {
+          return std::make_shared<const Positions>(graph, input.node, own.batch_axis, own.axes);
+        });
   }
 }
 

@@ -17,8 +17,19 @@ struct InputFeed {
   Preprocessing preprocessing = {};
   std::shared_ptr<const Positions> positions = {};
 
-  /// A picture at this input's size, as (height, width, channels) pixels.
+  /// As in PictureOptions.
+  std::vector<std::array<double, 4>> masks = {};
+
+  /// A picture at this input's size, as (height, width, channels) pixels, with the masks painted.
   Tensor resized(const Picture& picture) const;
+  /// The data's mean colour, red first: that of the preprocessing or, where that subtracts none,
+  /// that of these pixels.
+  std::vector<float> mean_colour(const Tensor& pixels) const;
+  /// Paints the masks on (height, width, channels) values. Throws UsageError for one that misses
+  /// the picture.
+  void paint_masks(Tensor& values, const Shape& picture, std::span<const float> colour) const;
+  /// For each spatial axis, from this input's pixels to those of a picture of this size.
+  std::vector<Affine> to_picture(const Shape& picture) const;
   /// Those pixels as the input, repeated to fill its batch. It may overwrite them.
   Tensor fed(Tensor pixels) const;
 
@@ -81,8 +92,12 @@ class Feed {
   std::vector<Note> notes;
   /// False to read every layer by its axes, as a scan from before positions were followed did.
   bool follows_positions = true;
+  /// Null unless the options change a layer, and `graph` is then its graph.
+  std::shared_ptr<const ChangedGraph> changes;
 
  private:
+  void follow_inputs();
+
   std::shared_ptr<const ModelState::Listing> listing_;
   int main_input_ = 0;
 };

@@ -1,9 +1,13 @@
 // Between pixels and the values of one input.
+#include <fmt/ranges.h>
 #include <algorithm>
+#include <cmath>
 
+#include "core/error.h"
 #include "core/shape.h"
 #include "kernels/epilogue.h"
 #include "model/feed.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 namespace {
@@ -32,8 +36,57 @@ Tensor with_red_and_blue(const Tensor& values, bool swapped) {
 
 Tensor InputFeed::resized(const Picture& picture) const {
   const Fit& fit = preprocessing.fit;
-  return picture_values(picture, layout.channels, fit.place(picture.height, picture.width),
-                        fit.resize, fit.fill);
+  Tensor pixels = picture_values(picture, layout.channels, fit.place(picture.height, picture.width),
+                                 fit.resize, fit.fill);
+  if (!masks.empty()) paint_masks(pixels, {picture.height, picture.width}, mean_colour(pixels));
+  return pixels;
+}
+
+std::vector<float> InputFeed::mean_colour(const Tensor& pixels) const {
+  std::vector<float> colour = preprocessing.mean;
+  if (preprocessing.bgr) std::swap(colour[0], colour[2]);
+  if (std::ranges::count(colour, 0) < std::ssize(colour)) return colour;
+  const LayerStatistics statistics = measure_channels(pixels);
+  for (size_t c = 0; c < colour.size(); ++c)
+    colour[c] = static_cast<float>(statistics.channels[c].mean);
+  return colour;
+}
+
+void InputFeed::paint_masks(Tensor& values, const Shape& picture,
+                            std::span<const float> colour) const {
+  const std::vector<Affine> way = to_picture(picture);
+  for (const std::array<double, 4>& mask : masks) {
+    if (mask[0] >= picture[1] || mask[1] >= picture[0] || mask[2] <= 0 || mask[3] <= 0) {
+      fail("the mask {:g} lies outside its {} by {} pixels. Give X0,Y0,X1,Y1", fmt::join(mask, ","),
+           picture[1], picture[0]);
+    }
+    // Every pixel that it touches, so that no edge of what it hides is left.
+    const auto span = [&](size_t axis) {
+      const auto edge = [&](double place) {
+        return way[axis].inverse()(std::clamp(place, 0.0, 1.0 * picture[axis]));
+      };
+      return Interval{std::llround(std::floor(edge(mask[1 - axis]) + 1e-6)),
+                      std::llround(std::ceil(edge(mask[3 - axis]) - 1e-6)) - 1}
+          .clipped(layout.extents[axis]);
+    };
+    const Interval down = span(0);
+    const Interval across = span(1);
+    for (int64_t y = down.first; y <= down.last; ++y) {
+      for (int64_t x = across.first; x <= across.last; ++x)
+        std::ranges::copy(colour, values.data() + (y * layout.extents[1] + x) * layout.channels);
+    }
+  }
+}
+
+std::vector<Affine> InputFeed::to_picture(const Shape& picture) const {
+  std::vector<Affine> way(picture.size());
+  if (!is_picture) return way;
+  const Placement fitted = preprocessing.fit.place(picture[0], picture[1]);
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const double zoom = 1.0 * picture[axis] / fitted.scaled[axis];
+    way[axis] = {zoom, zoom * fitted.first[axis]};
+  }
+  return way;
 }
 
 Tensor InputFeed::fed(Tensor pixels) const {

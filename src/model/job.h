@@ -23,6 +23,10 @@ struct JobState {
   std::map<int, Picture> pictures = {};
   /// By input, the height and width of each of its pictures.
   std::map<int, std::vector<Shape>> picture_sizes = {};
+  /// Where the main input has masks: its values without them, and their colour in its first
+  /// picture.
+  Tensor unmasked = {};
+  std::vector<float> mask_colour = {};
   std::shared_ptr<TraceCache> traces = std::make_shared<TraceCache>(1);
 };
 

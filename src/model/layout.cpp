@@ -7,6 +7,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "ops/elementwise.h"
+#include "ops/movement.h"
 
 namespace cnnscope {
 
@@ -70,6 +71,22 @@ Tensor Layout::stored(const Tensor& arranged) const {
   return transposed(all, inverse_order(order_));
 }
 
+Tensor Layout::along_channels(std::span<const float> values) const {
+  const Tensor vector({channels}, values);
+  if (channels != row_size_) {
+    Shape each(extents.size() + 1, 1);
+    each.push_back(channels);
+    return stored(broadcast(vector.reshaped(each), shape()));
+  }
+  Shape shape = permuted(stored_shape_, order_);
+  int64_t size = 1;
+  for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent) {
+    if (size == row_size_) *extent = 1;
+    size *= *extent;
+  }
+  return transposed(vector.reshaped(shape), inverse_order(order_));
+}
+
 Box Layout::stored_box(int64_t position, int64_t channel) const {
   const Shape shape = permuted(stored_shape_, order_);
   const int64_t copies = channels / std::max<int64_t>(row_size_, 1);
@@ -122,6 +139,28 @@ Tensor stacked(std::span<const Tensor> parts) {
   float* next = stack.data();
   for (const Tensor& part : parts) next = std::ranges::copy(part.values(), next).out;
   return stack;
+}
+
+Box support_of(const Tensor& values) {
+  Box box(values.rank());
+  const Shape strides = strides_of(values.shape());
+  for (int64_t i = 0; i < values.size(); ++i) {
+    for (int axis = 0; axis < values.rank() && values.data()[i] != 0; ++axis) {
+      const int64_t at = i / strides[axis] % values.shape()[axis];
+      box[axis] = box[axis].joined({at, at});
+    }
+  }
+  return box;
+}
+
+Tensor part_of(const Tensor& values, const Box& box) {
+  prim::Lattice lattice{{}, Shape(box.size(), 1)};
+  Shape size;
+  for (const Interval& along : box) {
+    lattice.starts.push_back(along.first);
+    size.push_back(along.size());
+  }
+  return evaluate(prim::Slice(lattice, size), {&values, 1});
 }
 
 Tensor elementwise(BinaryOp op, const Tensor& x, const Tensor& y) {

@@ -33,6 +33,9 @@ class Layout {
   Tensor stored(const Tensor& arranged) const;
   Shape shape() const;
 
+  /// A value for each channel, as an array that broadcasts to the stored one.
+  Tensor along_channels(std::span<const float> values) const;
+
   /// A position's row-major number. Throws UsageError if it lies outside.
   int64_t position_number(const Shape& at) const;
   Shape position(int64_t number) const { return position_in(extents, number); }
@@ -78,6 +81,11 @@ class Layout {
 Tensor batch_item(const Tensor& batch, int64_t item = 0);
 /// Equal arrays along a new first axis. A single one stays as it is.
 Tensor stacked(std::span<const Tensor> parts);
+/// The smallest box that holds all that is not zero.
+Box support_of(const Tensor& values);
+/// A copy of the values in a box.
+Tensor part_of(const Tensor& values, const Box& box);
+
 /// Broadcasts as NumPy does.
 Tensor elementwise(BinaryOp op, const Tensor& x, const Tensor& y);
 

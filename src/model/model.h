@@ -11,6 +11,7 @@
 
 namespace cnnscope {
 
+struct ChangedGraph;
 struct Detector;
 
 /// What a ModelOrigin is made from.
@@ -53,6 +54,10 @@ struct ModelState {
       positions{16};
   /// Null for a model that is none.
   mutable Recent<std::shared_ptr<const Positions>, std::shared_ptr<const Detector>> detectors{8};
+  /// By a graph, and the channels that are zero in it.
+  mutable Recent<std::pair<GraphPtr, decltype(RunOptions::zero)>,
+                 std::shared_ptr<const ChangedGraph>>
+      changed_graphs{4};
   /// What the weights show, by an input's number and its channels.
   mutable Recent<std::pair<int, int64_t>, Preprocessing> pixel_ranges{8};
   /// By an input's number, what with_picture_input() makes; null where it makes nothing.

@@ -8,6 +8,7 @@
 #include "media/npy.h"
 #include "media/pixels.h"
 #include "media/signature.h"
+#include "model/backdrop.h"
 #include "model/companions.h"
 #include "model/flat_input.h"
 #include "model/job.h"
@@ -191,7 +192,9 @@ Tensor fed_pictures(JobState& job, InputFeed& input, const Batch& batch, Picture
         options, std::ssize(batch), [&](int64_t i) { return batch[i].source; }, !input.is_picture);
   }
   if (!input.is_picture) prepare_for_volume(feed, input, first, options);
-  const InputFeed single = batch.size() == 1 ? input : input.reshaped(1, input.layout.extents);
+  InputFeed single = batch.size() == 1 ? input : input.reshaped(1, input.layout.extents);
+  // The job keeps its values without them too.
+  single.masks.clear();
   std::vector<std::vector<std::string>> changes(batch.size());
   const auto fed = [&](int64_t i, Picture& picture) {
     return within(name_in_messages(batch[i]), [&] {
@@ -216,6 +219,22 @@ Tensor fed_pictures(JobState& job, InputFeed& input, const Batch& batch, Picture
   for (const auto& more : std::span(changes).subspan(1)) add_changes(changes[0], more);
   if (!changes[0].empty()) feed.notes.push_back(pixels_note(of_input(feed, input), changes[0]));
   return all;
+}
+
+void apply_masks(JobState& job) {
+  const InputFeed& input = job.feed.main_input();
+  Tensor& values = job.inputs[input.number];
+  job.unmasked = values;
+  const Tensor arranged = input.layout.arranged(values);
+  std::vector<Tensor> items;
+  for (int64_t item = 0; item < input.layout.batch; ++item) {
+    const Tensor own = batch_item(arranged, item);
+    input.paint_masks(items.emplace_back(own.shape(), own.values()),
+                      frame_of(job, input, item).size, blank_values(job, input, item));
+  }
+  values = input.layout.stored(stacked(items));
+  if (input.is_picture)
+    job.mask_colour = input.mean_colour(batch_item(input.to_pixels(job.unmasked)));
 }
 
 void note_changed_size(Feed& feed, const InputFeed& input, const Shape& wished) {
@@ -305,13 +324,16 @@ Job Model::prepare(std::span<const Input> inputs, const RunOptions& options) con
   for (InputFeed& input : job.feed.inputs) {
     const int i = input.number;
     job.inputs.push_back(loaded[i].array);
+
     if (!loaded[i].picture) continue;
     job.inputs[i] = fed_pictures(job, input, matched[i], *loaded[i].picture);
     if (!input.is_picture) continue;
     job.pictures[i] = *loaded[i].picture;
+
     note_changed_size(job.feed, input, shapes[i]);
   }
   fill_companions(job);
+  if (!options.picture.masks.empty()) within(place, [&] { apply_masks(job); });
   const PictureOptions& asked = options.picture;
   if (std::ranges::none_of(loaded, [](const Loaded& each) { return each.picture.has_value(); }) &&
       (asked.sets_range() || !asked.pixels.window.empty() || asked.fit != "auto" ||

@@ -23,6 +23,21 @@ Photo::Photo(const Backdrop& backdrop, int64_t shortest_side, int64_t longest_si
     from_input.push_back(has_own ? to_picture.then(zoom) : zoom);
     from_picture.push_back(has_own ? zoom : to_picture.inverse().then(zoom));
   }
+  for (const std::array<double, 4>& mask : backdrop.masks) {
+    const std::vector<float>& own = backdrop.mask_colour;
+    const auto level = [&](size_t c) {
+      return static_cast<uint8_t>(std::clamp(own[own.size() < 3 ? 0 : c], 0.F, 255.F));
+    };
+    fill_area(rgb, area_of(mask), {level(0), level(1), level(2)});
+  }
+}
+
+Rectangle Photo::area_of(const std::array<double, 4>& box) const {
+  const auto pixel = [&](size_t i) {
+    const double most = static_cast<double>(i % 2 == 0 ? rgb.width : rgb.height);
+    return std::llround(std::clamp(from_picture[1 - i % 2](box[i]), 0.0, most));
+  };
+  return {pixel(0), pixel(1), pixel(2) - pixel(0), pixel(3) - pixel(1)};
 }
 
 Picture Photo::with_heat(const Tensor& heat, const MapPlacement& placement,
@@ -38,8 +53,7 @@ void Photo::mark(Picture& canvas, const Detection& where, Rgb colour,
   constexpr int64_t kRadius = 8;
   constexpr int64_t kCaptionHeight = 18;
   constexpr Rgb kDark = {16, 16, 20};
-  const auto pixel = [&](size_t i) { return std::llround(from_picture[1 - i % 2](where.box[i])); };
-  Rectangle area{pixel(0), pixel(1), pixel(2) - pixel(0), pixel(3) - pixel(1)};
+  Rectangle area = area_of(where.box);
   if (where.box[0] == where.box[2] && where.box[1] == where.box[3]) {
     for (int64_t y = -kRadius; y <= kRadius; ++y) {
       for (int64_t x = -kRadius; x <= kRadius; ++x) {

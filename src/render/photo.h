@@ -19,6 +19,8 @@ struct Photo {
   /// Draws a box, or a ring around a place, on `canvas`, which has this photo's size.
   void mark(Picture& canvas, const Detection& where, Rgb colour, const std::string& caption) const;
 
+  Rectangle area_of(const std::array<double, 4>& box) const;
+
   Picture rgb;
   std::vector<Affine> from_input;
   std::vector<Affine> from_picture;

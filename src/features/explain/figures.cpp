@@ -188,6 +188,7 @@ std::vector<Panel> overlay_panels(const Explanation& explanation) {
 void mark_on_input(const Explanation& explanation, std::vector<Panel>& panels) {
   Backdrop input = explanation.backdrop;
   input.picture = {};
+  input.masks.clear();
   for (Panel& panel : panels) {
     Picture& picture = panel.pictures[0];
     const int64_t side = std::max(picture.height, picture.width);

@@ -312,18 +312,6 @@ Tensor Scores::aim(const Tensor& values, Explanation& result) const {
   return target.seed;
 }
 
-Box support_of(const Tensor& values) {
-  Box box(values.rank());
-  const Shape strides = strides_of(values.shape());
-  for (int64_t i = 0; i < values.size(); ++i) {
-    for (int axis = 0; axis < values.rank() && values.data()[i] != 0; ++axis) {
-      const int64_t at = i / strides[axis] % values.shape()[axis];
-      box[axis] = box[axis].joined({at, at});
-    }
-  }
-  return box;
-}
-
 std::optional<Detection> place_in_picture(const ExplainContext& context, const Shape& grid,
                                           std::span<const Affine> to_input, int64_t position) {
   if (grid.size() != 2) return {};

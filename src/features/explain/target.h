@@ -68,8 +68,6 @@ Target likeness_target(const ExplainContext& context, const Output& output, cons
 /// the mean over positions.
 Tensor pooling_weights(const Feed& feed, const Output& output);
 
-/// The smallest box that holds all that is not zero.
-Box support_of(const Tensor& values);
 /// The centre of a layer's position in the picture, if that is known.
 std::optional<Detection> place_in_picture(const ExplainContext& context, const Shape& grid,
                                           std::span<const Affine> to_input, int64_t position);

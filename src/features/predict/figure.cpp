@@ -150,13 +150,14 @@ Figure draw(const Predicted& result) {
   const Answer& answer = result.answer;
   const bool is_alone = answer.task == "boxes";
   std::vector<Panel> panels;
-  for (const Picture& picture : pictures_of(answer, 448, is_alone ? 800 : 560))
-    panels.push_back({{picture}});
-  if (answer.picture && panels.size() == 2) {
-    panels[0].caption = "input";
-    panels[1].caption = "output, " + to_string(answer.picture.shape());
-  } else if (!is_alone && !answer.picture) {
-    panels.push_back({{list_beside(panels[0].pictures[0], rows_of(answer))}});
+  for (const Answer* each : {result.before ? &*result.before : nullptr, &answer}) {
+    if (!each) continue;
+    std::vector<Picture> pictures = pictures_of(*each, 448, is_alone && !result.before ? 800 : 560);
+    if (!is_alone && !each->picture) pictures.push_back(list_beside(pictures[0], rows_of(*each)));
+    const char* when = !result.before    ? ""
+                       : each == &answer ? "after the change"
+                                         : "before the change";
+    panels.push_back({pictures, when});
   }
   PageText text{
       title_of(result),
@@ -174,8 +175,7 @@ Figure draw(std::span<const Predicted> results) {
   std::vector<Panel> panels;
   for (const Predicted& result : results.first(std::min(results.size(), kMostOnSheet))) {
     if (!result.failure.empty()) continue;
-    panels.push_back(
-        {pictures_of(result.answer, 320, 320), title_of(result), brief(result.answer)});
+    panels.push_back({pictures_of(result.answer, 320, 320), title_of(result), result.brief()});
   }
   PageText text{"Predictions", {counted(std::ssize(results), "input")}};
   if (results.size() > kMostOnSheet)

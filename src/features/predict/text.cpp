@@ -67,6 +67,20 @@ std::vector<std::string> describe(const Answer& answer) {
   return lines;
 }
 
+std::vector<std::string> Predicted::lines() const {
+  if (!before) return describe(answer);
+  std::vector<std::string> all;
+  for (const Answer* each : {&*before, &answer}) {
+    all.emplace_back(each == &answer ? "after the change:" : "before the change:");
+    for (const std::string& line : describe(*each)) all.push_back("  " + line);
+  }
+  return all;
+}
+
+std::string Predicted::brief() const {
+  return (before ? cnnscope::brief(*before) + " → " : "") + cnnscope::brief(answer);
+}
+
 std::string brief(const Answer& answer) {
   if (answer.task == "boxes") {
     return first_of(
