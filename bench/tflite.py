@@ -1,12 +1,14 @@
 """MobileNets as TensorFlow Lite files: beside the interpreter, and `maps` beside the same as ONNX.
 
-The interpreter keeps every tensor, and so runs without XNNPACK. Its int8 tensors stay integers.
+The interpreter keeps every tensor, and NumPy turns its integers into real values. It is timed with
+its own kernels, and with XNNPACK, which it takes by default.
 
 usage: tflite.py
 """
 
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,6 +22,7 @@ from networks import random_input
 SHAPE = (1, 224, 224, 3)
 NETWORKS = ("MobileNet", "MobileNetV2")
 FORMS = ("float", "int8")
+KERNELS = ("BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO")
 
 
 def convert(name: str) -> None:
@@ -42,20 +45,32 @@ def convert(name: str) -> None:
     )
 
 
-def interpreter(path: Path, names: list[str]) -> Callable[[], Any]:
+def interpreter(path: Path, names: list[str], kernels: str) -> Callable[[], Any]:
     import tensorflow as tf
 
+    warnings.simplefilter("ignore")
     runner = tf.lite.Interpreter(
-        str(path), num_threads=THREADS, experimental_preserve_all_tensors=True
+        str(path),
+        num_threads=THREADS,
+        experimental_preserve_all_tensors=True,
+        experimental_op_resolver_type=tf.lite.experimental.OpResolverType[kernels],
     )
     runner.allocate_tensors()
-    tensors = {detail["name"]: detail["index"] for detail in runner.get_tensor_details()}
+    tensors = {detail["name"]: detail for detail in runner.get_tensor_details()}
     first, x = runner.get_input_details()[0]["index"], random_input(SHAPE)
+
+    def real_values(name: str) -> Any:
+        values = runner.get_tensor(tensors[name]["index"])
+        scale, zero = tensors[name]["quantization"]
+        if scale:
+            values = np.subtract(values, zero, dtype=np.float32)
+            values *= scale
+        return values
 
     def run() -> dict[str, Any]:
         runner.set_tensor(first, x)
         runner.invoke()
-        return {name: runner.get_tensor(tensors[name]) for name in names}
+        return {name: real_values(name) for name in names}
 
     return run
 
@@ -63,19 +78,22 @@ def interpreter(path: Path, names: list[str]) -> Callable[[], Any]:
 def compare_runs() -> None:
     import cnnscope
 
-    heading("Warm, every layer kept (ms)", "network", "cnnscope", "interpreter", "ratio")
+    columns = ("cnnscope", "interpreter", "with XNNPACK", "ratio", "ratio to XNNPACK")
+    heading("Warm, every layer kept (ms)", "network", *columns)
     with ExitStack() as stack:
-        sides = {name: start(stack) for name in ("ours", "interpreter")}
+        sides = {name: start(stack) for name in ("ours", *KERNELS)}
         for path in (CACHE / f"{name}_{form}.tflite" for name in NETWORKS for form in FORMS):
             names = list(cnnscope.load(path).run(random_input(SHAPE), threads=1))
             want = sides["ours"].set_up("networks.ours", path, SHAPE, None)
-            got = sides["interpreter"].set_up("tflite.interpreter", path, names)
-            if "float" in path.name:
-                check(got, want)
-            else:  # Integers against real values, early enough that single steps have not grown.
-                assert np.corrcoef(got[names[3]], want[names[3]])[0, 1] > 0.999
+            for kernels in KERNELS:
+                got = sides[kernels].set_up("tflite.interpreter", path, names, kernels)
+                if "float" in path.name:
+                    check(got, want)
+                else:  # Differences of one step grow from layer to layer.
+                    check({name: got[name] for name in names[:4]}, want, 0.05)
             times = race(sides)
-            row(path.stem, *(times[s] * 1e3 for s in sides), times["interpreter"] / times["ours"])
+            ratios = (times[kernels] / times["ours"] for kernels in KERNELS)
+            row(path.stem, *(times[side] * 1e3 for side in sides), *ratios)
 
 
 if __name__ == "__main__":

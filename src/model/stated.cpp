@@ -132,6 +132,14 @@ Stated::Stated(const ModelInfo& info, const std::filesystem::path& folder)
     if (!input) return {};
     return {*input};
   });
+  read("MediaPipe, whose fourth channel is an empty earlier mask,",
+       [&]() -> std::vector<StatedInput> {
+         const StatedInput input{.mean = {0, 0, 0, 255}, .std = {255}};
+         if (info.producer != "mediapipe" || info.inputs.empty() ||
+             !fits_input(input, info.inputs[0]))
+           return {};
+         return {input};
+       });
   read("the file's metadata", [&]() -> std::vector<StatedInput> {
     if (!info.metadata.contains("TFLITE_METADATA")) return {};
     const nlohmann::json range = parsed_shallowly(info.metadata.at("TFLITE_METADATA"));

@@ -10,6 +10,12 @@
 namespace cnnscope {
 namespace {
 
+struct Survivor {
+  int64_t candidate;
+  int64_t label;
+  float score;
+};
+
 float intersection_over_union(const float* a, const float* b) {
   const auto area = [](const float* box) { return (box[2] - box[0]) * (box[3] - box[1]); };
   const auto shared = [&](int axis) {
@@ -18,8 +24,6 @@ float intersection_over_union(const float* a, const float* b) {
   const float intersection = shared(0) * shared(1);
   return intersection > 0 ? intersection / (area(a) + area(b) - intersection) : 0;
 }
-
-}  // namespace
 
 std::vector<Survivor> suppress(std::span<const float> corners, std::span<const float> scores,
                                const Suppression& rules) {
@@ -49,6 +53,8 @@ std::vector<Survivor> suppress(std::span<const float> corners, std::span<const f
   }
   return kept;
 }
+
+}  // namespace
 
 namespace prim {
 

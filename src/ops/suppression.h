@@ -12,21 +12,11 @@ struct Suppression {
   int64_t most_per_class = 0;
 };
 
-struct Survivor {
-  int64_t candidate;
-  int64_t label;
-  float score;
-};
-
-/// Non-maximum suppression, best first. `corners` has four values for each candidate, the lower
-/// corner first, and `scores` one for each class. Ties go to the lower class, and then candidate.
-std::vector<Survivor> suppress(std::span<const float> corners, std::span<const float> scores,
-                               const Suppression& rules);
-
 namespace prim {
 
-/// From (batch, candidates, 4) and (batch, candidates, classes) to (batch, most, 2): each
-/// survivor's candidate and class, and then (-1, 0).
+/// Non-maximum suppression of (batch, candidates, 4) boxes, with their lower corners first, by
+/// (batch, candidates, classes) scores. It gives (batch, most, 2): each survivor's candidate and
+/// class, best first, and then (-1, 0). Ties go to the lower class, and then candidate.
 class Suppress final : public Primitive {
  public:
   explicit Suppress(const Suppression& rules) : rules_(rules) {}

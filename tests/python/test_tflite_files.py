@@ -120,6 +120,13 @@ def test_ultralytics_metadata(name, write, tmp_path):
     assert class_of_blue(tmp_path) == "robin's egg"
 
 
+def test_mediapipe_starts_from_an_empty_mask(tmp_path):
+    sketch, fields = Sketch(), np.int32([2, 1, 1, 1, 1, 0]).tobytes()
+    sketch.add("MaxPoolingWithArgmax2D", [sketch.input((1, 8, 8, 4))], 2, fields)
+    right = np.dstack([PIXELS / 255, np.zeros((8, 8))])
+    assert_close(sketch.load(tmp_path).run(cnnscope.Picture(PIXELS))["t1"][0], right)
+
+
 def test_weights_after_the_flatbuffer(tmp_path):
     sketch, weights = Sketch(), noise(5)
     sketch.add("ADD", [sketch.input((1, 5)), sketch.constant(weights)])
@@ -313,3 +320,27 @@ def test_published_files_match_the_interpreter(shared, name, tmp_path):
 def test_published_files_that_the_interpreter_refuses(shared, name):
     got = cnnscope.load(shared / "zoo" / f"{name}.tflite").run(CAT)
     assert not got.skipped and all(np.isfinite(values).all() for values in got.values())
+
+
+def test_the_published_detector_finds_its_boxes(shared):
+    files = [
+        shared / "zoo/ssd_mobilenet_v1_uint8_postprocess.tflite",
+        shared / "zoo/dog_bicycle_truck.jpg",
+    ]
+    boxes = json.loads(run_program("predict", *files, "--json").stdout)["boxes"][:4]
+    # The dog scores alike as a cat.
+    for labels, right in [("cat dog", [130, 214, 334, 537]), ("car", [464, 80, 692, 171])]:
+        assert any(
+            b["label"] in labels.split() and np.abs(np.subtract(b["box"], right)).max() < 10
+            for b in boxes
+        )
+
+
+def test_grad_cam_on_the_published_uint8_classifier_is_that_on_its_float_twin(shared):
+    a, b = (
+        cnnscope.load(shared / f"zoo/mobilenet_v1_025_{form}_metadata.tflite")
+        .explain(CAT, method="gradcam", class_index="tabby")
+        .values.ravel()
+        for form in ("float", "uint8")
+    )
+    assert a @ b / np.linalg.norm(a) / np.linalg.norm(b) > 0.95

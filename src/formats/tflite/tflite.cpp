@@ -44,6 +44,10 @@ class TfliteSource final : public ModelSource {
     if (graph.inputs.size() > limits::kModelInputs) {
       fail("the model is past the limit of {} inputs", limits::kModelInputs);
     }
+    for (const Operation& op : graph.operations) {
+      const std::span<const Operator> own = mediapipe_operators();
+      if (std::ranges::count(own, op.type, &Operator::name) > 0) info_.producer = "mediapipe";
+    }
     const bool channels_last = starts_with_window(graph);
     for (const int64_t i : graph.inputs)
       info_.inputs.push_back(describe_input(graph.tensors[i], channels_last));
