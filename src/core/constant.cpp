@@ -1,6 +1,7 @@
 #include "core/constant.h"
 
 #include <cstring>
+#include <utility>
 
 #include "core/error.h"
 
@@ -34,6 +35,12 @@ ConstantPtr Constant::mapped(Shape shape, const std::byte* bytes,
 ConstantPtr Constant::reshaped(const ConstantPtr& source, Shape shape) {
   if (source->mapped_) return mapped(std::move(shape), source->mapped_, source->owner_);
   return lazy(shape, [source, shape] { return source->tensor().reshaped(shape); });
+}
+
+ConstantPtr Constant::for_one_use(const ConstantPtr& source) {
+  const std::lock_guard lock(source->mutex_);
+  if (source->mapped_ || source->tensor_ || std::exchange(source->was_used_, true)) return source;
+  return lazy(source->shape_, source->load_);
 }
 
 const Tensor& Constant::tensor() const {

@@ -15,7 +15,7 @@ class Constant;
 using ConstantPtr = std::shared_ptr<const Constant>;
 
 /// Weights, or a value computed from weights alone. Nothing is read or computed until asked for,
-/// and then only once. Safe to share between threads.
+/// and then only once, but see for_one_use. Safe to share between threads.
 class Constant {
  public:
   static ConstantPtr of(Tensor tensor);
@@ -24,6 +24,9 @@ class Constant {
   static ConstantPtr mapped(Shape shape, const std::byte* bytes, std::shared_ptr<const void> owner);
   /// The same values under another shape, still mapped if they were.
   static ConstantPtr reshaped(const ConstantPtr& source, Shape shape);
+  /// The same values, which are freed with the result if they have yet to be computed. That spares
+  /// fresh pages for weights that are decoded and used once. A second call gives `source` itself.
+  static ConstantPtr for_one_use(const ConstantPtr& source);
 
   const Shape& shape() const { return shape_; }
   const Tensor& tensor() const;
@@ -39,6 +42,7 @@ class Constant {
   std::function<Tensor()> load_;
   mutable std::recursive_mutex mutex_;
   mutable Tensor tensor_;
+  mutable bool was_used_ = false;
   mutable std::map<std::string, Tensor> derived_;
 };
 

@@ -109,7 +109,9 @@ Shape Convolution::output_shape(std::span<const Shape> inputs) const {
 
 Kernel Convolution::prepare(const Site& site, std::span<const ConstantPtr> constants,
                             Usage usage) const {
-  return [phases = prepare_phases(p_, site, constants[1], usage), computed = !constants[1]](
+  const bool is_passing = constants[1] && usage == Usage::once;
+  const ConstantPtr kernel = is_passing ? Constant::for_one_use(constants[1]) : constants[1];
+  return [phases = prepare_phases(p_, site, kernel, usage), computed = !kernel](
              auto inputs, auto epilogue, Tensor&) {
     const auto run = [&](int64_t i) {
       if (computed) return phases[i].run_with(inputs[1].data(), inputs[0].data(), epilogue);
