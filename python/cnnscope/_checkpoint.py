@@ -33,7 +33,7 @@ def checkpoint_module(checkpoint: Any) -> tuple[Any, str]:
         with failing_as(given):
             from unittest import mock
 
-            import huggingface_hub
+            import huggingface_hub.constants
 
             folder = Path(given)
             if on_hub:

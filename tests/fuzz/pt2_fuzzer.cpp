@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <random>
+#include <string>
 
 #include "cnnscope/error.h"
 #include "formats/pt2/lowering.h"
@@ -41,4 +43,19 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     // A refusal is the right answer to a damaged file.
   }
   return 0;
+}
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
+
+// Most changes of bytes leave no JSON, so every other change puts one number in another's place.
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  constexpr const char* kNumbers[] = {"0", "1",   "-1",         "2",     "-3",
+                                      "5", "1e6", "2147483647", "-1e19", "0,0"};
+  std::string text(reinterpret_cast<const char*>(data), size);
+  std::minstd_rand random(seed);
+  const size_t first = text.find_first_of("-0123456789", random() % (size + 1));
+  if (seed % 2 == 0 || first == text.npos) return LLVMFuzzerMutate(data, size, most);
+  text.replace(first, text.find_first_not_of("-.0123456789e", first) - first,
+               kNumbers[random() % std::size(kNumbers)]);
+  return text.copy(reinterpret_cast<char*>(data), most);
 }

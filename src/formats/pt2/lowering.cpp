@@ -81,9 +81,10 @@ class Lowering {
     if (!blocked_by.empty()) return skip(node, row.memory, "", blocked_by);
     const ValueId first_node = graph_.size();
     Call call = variables_.call(node);
-    if (is_replaced)
-      return define(call, Memory::fresh, stood_in(stand_in->second, call), first_node);
     try {
+      if (is_replaced) {
+        return define(call, Memory::fresh, stood_in(stand_in->second, call), first_node);
+      }
       check_stored(node);
       const Results results = row.lower(call);
       call.check_all_read();
@@ -92,6 +93,7 @@ class Lowering {
     } catch (const Unsupported& unsupported) {
       skip(node, row.memory, unsupported.what(), "");
     } catch (const Error& error) {
+      if (is_replaced) throw;
       const std::string place = fmt::format("layer '{}' ({})", name_of(node), node.name);
       skip(node, row.memory, building_problem(graph_, place, error), "");
     }
