@@ -6,11 +6,6 @@ import sys
 from . import Error, UsageError, convert
 
 
-def _size(text: str) -> list[int]:
-    height, _, width = text.lower().partition("x")
-    return [int(height), int(width or height)]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m cnnscope", description=__doc__)
     command = parser.add_subparsers(dest="command", required=True).add_parser(
@@ -27,16 +22,9 @@ def main() -> None:
         metavar="NAME",
         help="for a file of weights: the network's name in torchvision or timm",
     )
-    command.add_argument(
-        "--size",
-        type=_size,
-        default=(),
-        metavar="HxW",
-        help="the input's size. Default: the model's",
-    )
     given = parser.parse_args()
     try:
-        convert(given.checkpoint, given.output, architecture=given.architecture, size=given.size)
+        convert(given.checkpoint, given.output, architecture=given.architecture)
     except Error as error:
         print(f"cnnscope: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

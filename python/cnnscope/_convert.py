@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
 from . import _core
@@ -16,13 +15,12 @@ def convert(
     example: object = None,
     *,
     architecture: str = "",
-    size: Sequence[int] = (),
 ) -> None:
     """Saves a checkpoint or a PyTorch module as a .pt2 file, with its preprocessing and classes.
 
-    `model` and `example` are as for `load`. `size` is a height and a width, for another than the
-    model's usual one. `model` may also be a .safetensors or .pth file of weights for the network
-    of torchvision or timm that `architecture` names. The file is checked against PyTorch.
+    `model` and `example` are as for `load`. `model` may also be a .safetensors or .pth file of
+    weights for the network of torchvision or timm that `architecture` names. The result is checked
+    against PyTorch.
     """
     from ._architecture import architecture_module
     from ._live import checked_snapshot, live_model
@@ -41,7 +39,7 @@ def convert(
     elif isinstance(model, str | os.PathLike):
         _core.Model.load(model, "", {}, "")  # It says what any other file is.
         raise _core.UsageError(f"{model}: this model needs no converting")
-    snapshot = checked_snapshot(live_model(model, example, name, size, for_pt2=True), {})
+    snapshot = checked_snapshot(live_model(model, example, name, for_pt2=True), {})
     if skipped := snapshot.summary().data["skipped"]:
         warnings.warn(f"{path}: {skipped[0]['reason']}", stacklevel=2)
     part = path.with_name(f".{path.name}.{os.urandom(4).hex()}")

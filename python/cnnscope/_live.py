@@ -67,9 +67,7 @@ def checked_snapshot(live: LiveModel, replace: Mapping[str, str]) -> Model:
     return unchecked[0]
 
 
-def live_model(
-    model: Any, example: object, name: str = "", size: Sequence[int] = (), *, for_pt2: bool = False
-) -> LiveModel:
+def live_model(model: Any, example: object, name: str = "", *, for_pt2: bool = False) -> LiveModel:
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     # Keras comes first: on its PyTorch backend, its models are PyTorch modules too.
     if packages & {"keras", "tf_keras"} and hasattr(model, "save"):
@@ -83,7 +81,7 @@ def live_model(
     if "torch" in packages and hasattr(model, "named_modules"):
         from ._torch import LiveTorch
 
-        return LiveTorch(model, example, name, size, traces=not for_pt2)
+        return LiveTorch(model, example, name, traces=not for_pt2)
     raise TypeError(
         f"expected a path, a Keras model or a PyTorch module, not {type(model).__name__}"
     )

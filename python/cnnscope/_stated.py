@@ -15,7 +15,8 @@ PROCESSOR_FILE = "preprocessor_config.json"
 def stated_files(module: Any) -> dict[str, str]:
     """The texts of the files that its library would save beside it. Nothing is downloaded."""
     if isinstance(timm := getattr(module, "pretrained_cfg", None), dict):
-        return {"config.json": json.dumps({"pretrained_cfg": timm}, default=str)}
+        own = timm | {"input_size": _timm_shape(module)}
+        return {"config.json": json.dumps({"pretrained_cfg": own}, default=str)}
     config: Any = getattr(module, "config", None)
     if not hasattr(config, "name_or_path"):
         return {}
@@ -27,13 +28,8 @@ def stated_files(module: Any) -> dict[str, str]:
 
 def stated_shapes(module: Any) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
     """Shapes to export it at, best first, each with the axes to leave open. Empty if unknown."""
-    if isinstance(timm := getattr(module, "pretrained_cfg", None), dict):
-        # The configuration is that of the published weights, whatever `create_model` was told.
-        channels, *size = timm.get("input_size", (3, 224, 224))
-        size = getattr(getattr(module, "patch_embed", None), "img_size", None) or size
-        first = next((part for part in module.modules() if hasattr(part, "kernel_size")), None)
-        channels = getattr(module, "in_chans", getattr(first, "in_channels", channels))
-        return [((1, channels, *_pair(size)), ())]
+    if isinstance(getattr(module, "pretrained_cfg", None), dict):
+        return [((1, *_timm_shape(module)), ())]
     config: Any = getattr(module, "config", None)
     if getattr(module, "main_input_name", "") != "pixel_values" or config is None:
         return []
@@ -43,6 +39,14 @@ def stated_shapes(module: Any) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
     wide, tall = _processed_shapes(path.parent)
     # Where the size follows the picture's, a small example is quicker to check.
     return [(wide, ())] if wide == tall else [((1, wide[1], 256, 352), (2, 3)), (wide, ())]
+
+
+def _timm_shape(module: Any) -> tuple[int, ...]:
+    # The configuration is that of the published weights, whatever `create_model` was told.
+    channels, *size = module.pretrained_cfg.get("input_size", (3, 224, 224))
+    size = getattr(getattr(module, "patch_embed", None), "img_size", None) or size
+    first = next((part for part in module.modules() if hasattr(part, "kernel_size")), None)
+    return (getattr(module, "in_chans", getattr(first, "in_channels", channels)), *_pair(size))
 
 
 def _pair(size: Any) -> tuple[int, ...]:

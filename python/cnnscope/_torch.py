@@ -29,9 +29,7 @@ class LiveTorch:
     )
     writers_differ_in_reach = True
 
-    def __init__(
-        self, module: Any, example: object, name: str, size: Sequence[int], traces: bool
-    ) -> None:
+    def __init__(self, module: Any, example: object, name: str, traces: bool) -> None:
         self._module = unwrapped(module)
         self._name = name or type(self._module).__name__
         self._traces = traces and importlib.util.find_spec("onnx") is not None
@@ -49,9 +47,6 @@ class LiveTorch:
                 f"{self._name}: a PyTorch module needs an example input: "
                 "cnnscope.load(module, torch.zeros(1, 3, 224, 224))"
             )
-        if size:
-            first, *others = self._attempts[-1][0]
-            self._attempts = [([first.new_zeros(*first.shape[: -len(size)], *size), *others], ())]
         # Of the last export.
         self._examples: list[Any] = []
         self._layers: dict[str, list[str]] = {}

@@ -30,6 +30,8 @@ def bare(module: Any) -> Iterator[None]:
                 if unwrapped(child) is not child:
                     undo.callback(setattr, part, name, child)
                     setattr(part, name, unwrapped(child))
+        if hasattr(torch.compiler, "set_stance"):  # For compiled functions, from PyTorch 2.6 on.
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
         module.eval()
         yield
 

@@ -73,6 +73,9 @@ def check_folders():
     assert np.abs(live.run(CAT).inputs[0] - want).max() * 127.5 <= 2.01
     grey = timm.create_model("test_vit", in_chans=1, img_size=32)
     assert cnnscope.load(grey).inputs == {"input": (1, 1, 32, 32)}
+    assert (
+        not cnnscope.load(timm.create_model("test_vit", img_size=32)).run(CAT).preprocessing.guessed
+    )
     assert not SOCKET_CALLS
 
     # PyTorch reads what was converted, which holds no pickle and no path.

@@ -50,6 +50,7 @@ def writes(x):
     y.transpose(1, 2).reshape(2, -1).add_(1)
     y.transpose(1, 2).contiguous().add_(1)
     y.to(torch.float32, copy=True).add_(1)
+    y.transpose(2, 3).contiguous(memory_format=torch.channels_last).add_(1)
     y.float().sub_(0.5)
     canvas = torch.zeros(2, 4, 9, 9)
     canvas[:, :, 1:8] = y

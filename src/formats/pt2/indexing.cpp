@@ -46,6 +46,7 @@ std::vector<Expr> true_positions(const Expr& mask) {
     if (values.data()[i] != 0) found.push_back(i);
   }
   std::vector<Expr> lists;
+  lists.reserve(mask.rank());
   const Shape strides = strides_of(mask.shape());
   for (int axis = 0; axis < mask.rank(); ++axis) {
     lists.push_back(tabulated(*mask.graph, {std::ssize(found)},

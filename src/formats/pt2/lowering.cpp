@@ -122,7 +122,7 @@ class Lowering {
   void check_results(const Node& node, const Results& results) const {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const Variable& stated = program_.variables[node.outputs[i]];
-      if (i >= results.size() && stated.layer.empty()) continue;
+      if (i > 0 && stated.layer.empty()) continue;
       if (i >= results.size()) fail<Unsupported>("has {} outputs, which is not supported", i + 1);
       if (!stated.is_tensor) continue;
       if (stated.type == ElementType::undefined || !results[i].expr.graph) {

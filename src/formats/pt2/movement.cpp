@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/shape.h"
+#include "formats/common_layers.h"
 #include "formats/pt2/operators.h"
 
 namespace cnnscope::pt2 {

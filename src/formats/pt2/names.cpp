@@ -63,9 +63,9 @@ Marks inferred_marks(Program& program) {
   }
   Marks marks;
   std::vector<Node> nodes;
-  for (Node& node : program.nodes) {
+  for (const Node& node : program.nodes) {
     std::vector<int> calls = node.calls;
-    nodes.push_back(std::move(node));
+    nodes.push_back(node);
     for (; !calls.empty(); calls.pop_back()) {
       const int call = calls.back();
       if (ends[call] != &node || results[call] < 0) continue;

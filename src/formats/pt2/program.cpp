@@ -78,7 +78,8 @@ class ProgramReader {
     if (variable.is_tensor) {
       const Json& meta = *scope.tensors[name];
       variable.type = element_type_of(meta);
-      variable.contiguous = is_dense(example_sizes(meta["sizes"]), example_sizes(meta["strides"]));
+      variable.strides = example_sizes(meta["strides"]);
+      variable.contiguous = is_dense(example_sizes(meta["sizes"]), variable.strides);
       variable.offset = whole_number(example_of(meta["storage_offset"]));
       for (const Json& size : meta["sizes"].items) {
         variable.shape.push_back(size.has("as_int") ? whole_number(size["as_int"].number) : -1);

@@ -28,7 +28,8 @@ struct Variable {
   ElementType type = ElementType::undefined;
   /// -1 is an extent that depends on the inputs' sizes.
   Shape shape = {};
-  /// Whether it was in row-major order in PyTorch's memory, and where it started there.
+  /// How it lay in PyTorch's memory for the example. Contiguous is row-major.
+  Shape strides = {};
   bool contiguous = true;
   int64_t offset = 0;
   /// For a stored tensor: its values, and which of their axes each of its own is.

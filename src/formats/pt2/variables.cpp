@@ -15,9 +15,10 @@ bool writes_to_self(const Node& node, Memory memory) {
 bool shares_memory(const Node& node, Memory memory, const Variable& from, const Variable& to) {
   if (memory == Memory::fresh || memory == Memory::copied) return false;
   if (memory == Memory::view) return true;
-  // A copy is in row-major order, and is only made of what is not.
+  // Its copy is in row-major order, and is only made of what is not.
+  if (memory == Memory::reshaped) return from.contiguous == to.contiguous;
   const bool asks_copy = node.find("copy") && node.find("copy")->number != 0;
-  return !asks_copy && from.type == to.type && from.contiguous == to.contiguous;
+  return !asks_copy && from.type == to.type && from.strides == to.strides;
 }
 
 }  // namespace
