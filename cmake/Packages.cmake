@@ -12,12 +12,12 @@ set(needed_modules
   libwebp-dev=libwebp=1.2 libyaml-dev=yaml-0.1=0.2.5 libzip-dev=libzip=1.7
   nlohmann-json3-dev=nlohmann_json=3.11 zlib1g-dev=zlib=1.2.13)
 set(needed_headers
-  libflatbuffers-dev=flatbuffers/verifier.h libgif-dev=gif_lib.h=5.2 libnifti2-dev=nifti/nifti2.h
+  libflatbuffers-dev=flatbuffers/base.h=2.0 libgif-dev=gif_lib.h=5.2 libnifti2-dev=nifti/nifti2.h
   libprotozero-dev=protozero/version.hpp=1.7 libstb-dev=stb/stb_image.h=2.27)
 
 # Sets `version` to the major and minor numbers in macros, or in a title such as "name - v2.27".
 function(cnnscope_header_version header)
-  file(READ ${header} text LIMIT 4000)
+  file(READ ${header} text LIMIT 8000)
   string(REGEX MATCH "(_MAJOR +| - v)([0-9]+)[^0-9]+([0-9]+)" ignored "${text}")
   set(version ${CMAKE_MATCH_2}.${CMAKE_MATCH_3} PARENT_SCOPE)
 endfunction()
