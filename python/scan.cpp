@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <nanobind/stl/variant.h>
 #include <algorithm>
 
 #include "bindings.h"
@@ -80,11 +81,37 @@ nb::list findings_of(const Scan& scan) {
     findings = scan.findings();
   }
   return list_of(findings, [](const Finding& finding) {
-    return nb::make_tuple(finding.kind, finding.text, list_of(finding.places, [](const auto& at) {
-                            return nb::make_tuple(to_text(at.layer), at.text, at.channels,
-                                                  at.originals);
-                          }));
+    return nb::make_tuple(finding.kind, to_text(finding.text),
+                          list_of(finding.places,
+                                  [](const auto& at) {
+                                    return nb::make_tuple(to_text(at.layer), at.text, at.channels,
+                                                          at.originals);
+                                  }),
+                          list_of(finding.advice, to_text), finding.mask);
   });
+}
+
+nb::dict evaluation_of(const Scan& scan) {
+  const Evaluation found = scan.evaluation();
+  const auto name = [&](int32_t number) { return file_name(found.name(number)); };
+  nb::list answers;
+  for (int32_t i = 0; scan.classifier.exists() && i < std::ssize(scan.data.pictures); ++i) {
+    const ScanPicture& picture = scan.data.pictures[i];
+    if (picture.state != ScanPicture::State::scanned) continue;
+    answers.append(nb::make_tuple(i, picture.label, found.true_class(picture), picture.predicted,
+                                  name(picture.predicted), picture.probability));
+  }
+  nb::dict parts;
+  parts["answers"] = answers;
+  parts["accuracy"] = found.judged > 0 ? nb::cast(found.accuracy()) : nb::none();
+  parts["matching"] = found.matching;
+  parts["mistakes"] = nb::cast(found.mistakes);
+  parts["columns"] = list_of(found.columns, name);
+  parts["cells"] = list_of(found.confusion, [](const auto& cell) {
+    return nb::make_tuple(cell.first.first, cell.first.second, cell.second);
+  });
+  parts["notes"] = nb::cast(found.notes);
+  return parts;
 }
 
 void bind_scan_result(nb::module_& module) {
@@ -126,6 +153,9 @@ void bind_scan_result(nb::module_& module) {
              return list_of(self.layers, [](const auto& layer) { return to_text(layer.name); });
            })
       .def("layer", layer_columns)
+      .def_ro("follows_positions", &Scan::follows_positions)
+      .def_prop_ro("predicts", [](Self self) { return self.classifier.exists(); })
+      .def("evaluation", evaluation_of)
       .def("findings", findings_of);
 }
 
@@ -142,12 +172,16 @@ void bind_scanner(nb::module_& module) {
                     return pictures_at(files, names);
                   });
   nb::class_<ScanOptions>(module, "ScanOptions")
-      .def(nb::init<RunOptions, std::vector<std::string>, int64_t, Path, double, bool>());
+      .def(nb::init<RunOptions, std::vector<std::string>, int64_t, Path, double, bool>())
+      .def_rw("labels", &ScanOptions::labels)
+      .def_rw("predicts", &ScanOptions::predicts, nb::arg().none())
+      .def_rw("follows_positions", &ScanOptions::follows_positions);
   nb::class_<Scanner>(module, "Scanner")
       .def(nb::init<const Model&, DataSet, const ScanOptions&>(), Unlocks())
       .def(
           "add", [](Scanner& self, const Scan& part) { self.add(part); }, Unlocks())
       .def_prop_ro("notes", &Scanner::notes)
+      .def("find_shortcuts", &Scanner::find_shortcuts, Unlocks())
       .def("checkpoint", &Scanner::checkpoint, Unlocks())
       .def("result", &Scanner::result, nb::rv_policy::reference_internal)
       .def("skipped",
@@ -185,6 +219,18 @@ void bind_scan_drawing(nb::module_& module) {
       .def(nb::init<std::vector<std::string>, std::optional<int64_t>, std::string, int>(),
            nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("check_scan_output", check_scan_output);
+  module.def("find_shortcuts", find_shortcuts, Unlocks());
+  module.def("mistakes_sheet", draw_mistakes, Unlocks());
+  module.def("class_cams", [](const Model& model, const Scan& scan, int threads) {
+    std::vector<ClassCam> cams;
+    {
+      const Unlocked unlocked;
+      cams = class_cams(model, scan, threads);
+    }
+    return list_of(cams, [](const ClassCam& cam) {
+      return nb::make_tuple(file_name(cam.name), to_array(cam.heat));
+    });
+  });
   module.def("scan_evidence", [](const Model& model, const Scan& scan, size_t layer,
                                  int64_t channel, const ScanDrawing& drawing) {
     std::vector<Evidence> all;

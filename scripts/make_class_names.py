@@ -1,16 +1,19 @@
-"""Writes ImageNet's and COCO's class names, as torchvision has them, into a C++ table.
+"""Writes ImageNet's and COCO's class names, as torchvision has them, into a C++ table, and
+ImageNet's WordNet numbers into another.
 
-Needs torchvision: python scripts/make_class_names.py
+Needs torchvision and timm: python scripts/make_class_names.py
 """
 
 import json
 import textwrap
 from pathlib import Path
 
+from timm.data import ImageNetInfo
 from torchvision.models import ResNet50_Weights
 from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 
 TABLE = Path(__file__).resolve().parents[1] / "src" / "model" / "class_names.inc"
+IDS = TABLE.parents[1] / "features" / "scan" / "imagenet_ids.inc"
 NOTICE = "// Written by scripts/make_class_names.py. Terms: THIRD_PARTY.md.\n"
 
 
@@ -33,3 +36,4 @@ if __name__ == "__main__":
         + constant("kCoco80Names", used)
         + constant("kCoco91Names", ["background", *coco[1:]])
     )
+    IDS.write_text(NOTICE + constant("kImageNetIds", ImageNetInfo("imagenet-1k").label_names()))

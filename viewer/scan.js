@@ -1,5 +1,6 @@
-// The page of `cnnscope scan`: the findings, and each layer's channels.
+// The page of `cnnscope scan`: the findings, the mistakes, and each layer's channels.
 import { button, counted, facts, html, menu, otherTheme, setChildren, setTheme } from "./dom.js";
+import { answersView, figureView } from "./scan_answers.js";
 import { channelCard, wholePercent } from "./scan_channel.js";
 import { channelsOf, placesIn, scan } from "./scan_data.js";
 
@@ -8,6 +9,8 @@ import { channelsOf, placesIn, scan } from "./scan_data.js";
 
 const CARDS_AT_ONCE = 48;
 const ALL_CLASSES = "all classes";
+/** In place of a layer's number. */
+const ANSWERS = -1;
 
 /**
  * Each order puts the highest score first.
@@ -34,7 +37,7 @@ function choose(layer, order = state.order) {
 }
 
 /** @param {import("./scan_data.js").Finding} finding */
-function findingCard({ text, places }) {
+function findingCard({ text, places, advice, figure }) {
   const rows = places.map((place) => {
     const layer = scan.layers.findIndex(({ name }) => name === place.layer);
     const order = place.channels.length ? "findings" : "peak";
@@ -44,7 +47,13 @@ function findingCard({ text, places }) {
         : html("button", { class: "link", click: () => choose(layer, order) }, place.layer);
     return html("li", {}, name, html("span", { class: "muted" }, ` ${place.text}`));
   });
-  return html("details", { class: "finding" }, html("summary", {}, text), html("ul", {}, ...rows));
+  return html(
+    "details",
+    { class: "finding", open: advice.length > 0 && "" },
+    html("summary", {}, text),
+    html("ul", {}, ...rows, ...advice.map((line) => html("li", {}, line))),
+    figureView(figure, "Pictures that have the patch"),
+  );
 }
 
 function findingsView() {
@@ -54,6 +63,7 @@ function findingsView() {
     "section",
     { class: "findings card stack" },
     html("h3", {}, "Findings"),
+    scan.changes && html("p", { class: "notice warning" }, `What if: scanned with ${scan.changes}.`),
     ...findings.map(findingCard),
     !findings.length && html("p", {}, "No channel is dead or repeated, and nothing else stands out."),
     lines.length > 0 &&
@@ -63,6 +73,7 @@ function findingsView() {
         html("summary", {}, `${counted(lines.length, "unreadable picture")}, skipped`),
         html("ul", {}, ...lines),
       ),
+    ...(scan.answers?.notes ?? []).map((note) => html("p", { class: "notice" }, note)),
     waiting > 0 && html("p", { class: "notice warning" }, `${counted(waiting, "picture")} not scanned yet.`),
   );
 }
@@ -72,7 +83,7 @@ function layerButton(layer, number) {
   const flagged = new Set(placesIn(layer).flatMap((place) => place.channels)).size;
   return html(
     "button",
-    { title: layer.name, click: () => choose(number) },
+    { title: layer.name, "data-layer": number, click: () => choose(number) },
     html("span", { class: "clipped name" }, html("bdi", {}, layer.name)),
     html(
       "span",
@@ -106,6 +117,10 @@ function channelGrid(layer, channels) {
 }
 
 function showLayer() {
+  for (const entry of layerList.children) {
+    entry.setAttribute("aria-current", String(entry.getAttribute("data-layer") === String(state.layer)));
+  }
+  if (scan.answers && state.layer === ANSWERS) return setChildren(layerView, ...answersView(scan.answers));
   const layer = scan.layers[state.layer];
   const channels = channelsOf(layer);
   const known = channels.map((channel) => channel.sparsity).filter(Number.isFinite);
@@ -120,9 +135,6 @@ function showLayer() {
   const hasClasses = scan.classes.length > 1;
   const orders = Object.keys(ORDERS).filter((order) => hasClasses || order !== "selectivity");
   const drawn = scan.method === "none" ? 0 : channels.filter((channel) => channel.drawn).length;
-  for (const [i, entry] of [...layerList.children].entries()) {
-    entry.setAttribute("aria-current", String(i === state.layer));
-  }
   setChildren(
     layerView,
     html("div", { class: "line" }, html("h2", {}, layer.name), html("span", { class: "chip" }, layer.type)),
@@ -153,13 +165,21 @@ function showLayer() {
 function start() {
   setTheme("");
   const sheeted = scan.layers.flatMap((layer, number) => (layer.sheets.length ? [number] : []));
-  state.layer = sheeted[Math.floor((sheeted.length - 1) / 2)] ?? 0;
+  const accuracy = scan.answers?.headline;
+  state.layer = accuracy ? ANSWERS : (sheeted[Math.floor((sheeted.length - 1) / 2)] ?? 0);
   const about = [
     `${counted(scan.scanned, "picture")} in ${scan.folder}`,
     scan.classes.length > 1 && `${scan.classes.length} classes`,
     `${scan.size.join("×")}, ${scan.preprocessing}`,
   ];
-  setChildren(layerList, ...scan.layers.map(layerButton));
+  const toAnswers = html(
+    "button",
+    { "data-layer": ANSWERS, click: () => choose(ANSWERS) },
+    html("span", { class: "name" }, "Accuracy and mistakes"),
+    html("span", { class: "line muted" }, accuracy),
+  );
+  setChildren(layerList, accuracy && toAnswers, ...scan.layers.map(layerButton));
+  const tables = ["channels.csv", "top.csv", ...(scan.answers ? [scan.answers.file] : [])];
   document.body.append(
     html(
       "header",
@@ -167,14 +187,14 @@ function start() {
       html("span", { class: "brand" }, "cnnscope"),
       html("h1", { class: "clipped" }, scan.model),
       html("span", { class: "muted clipped grows" }, about.filter(Boolean).join(" · ")),
-      ...["channels.csv", "top.csv"].map((file) => html("a", { href: file }, file)),
+      ...tables.map((file) => html("a", { href: file }, file)),
       button("◐", () => setTheme(otherTheme()), { "aria-label": "Switch the theme" }),
     ),
     layerList,
     html("main", { class: "stack" }, findingsView(), layerView),
   );
   showLayer();
-  layerList.children[state.layer].scrollIntoView({ block: "nearest" });
+  layerList.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
 }
 
 start();

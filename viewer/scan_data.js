@@ -1,9 +1,23 @@
-// What src/render/scan_page.cpp wrote, as layers, channels and hits.
+// What src/features/scan/page.cpp wrote, as layers, channels and hits.
 import { pageData } from "./dom.js";
 
 /** @typedef {[number, number]} Pair */
 /** @typedef {{layer: string, text: string, channels: number[], originals: number[]}} Place */
-/** @typedef {{kind: string, text: string, places: Place[]}} Finding */
+/** @typedef {{file: string} | null} Figure */
+/** @typedef {{kind: string, text: string, places: Place[], advice: string[], figure?: Figure}} Finding */
+/**
+ * @typedef {object} Answers
+ * @property {string} file
+ * @property {string} headline Empty where there is no accuracy.
+ * @property {string} matching
+ * @property {string[]} notes
+ * @property {string[]} columns The confusion matrix's classes. The first are its rows too.
+ * @property {number[]} sizes Each row's pictures.
+ * @property {[number, number, number][]} cells Row, column and count.
+ * @property {[string, string, string, number][]} mistakes Name, address, answer and probability.
+ * @property {Figure} mistakesFigure
+ * @property {Figure} classesFigure
+ */
 /**
  * @typedef {object} Sheet
  * @property {string} file
@@ -25,7 +39,7 @@ import { pageData } from "./dom.js";
  * @type {{model: string, folder: string, way: string, scanned: number, waiting: number, size: Pair,
  *   fit: "stretch" | "crop" | "letterbox", scaled: Pair,
  *   preprocessing: string, method: string, top: number, classesShown: number, classes: string[],
- *   unreadable: string[], findings: Finding[], layers: Layer[],
+ *   unreadable: string[], findings: Finding[], layers: Layer[], changes: string, answers: Answers | null,
  *   pictures: [string, string][]}}
  */
 export const scan = pageData();

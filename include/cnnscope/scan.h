@@ -39,6 +39,13 @@ struct ScanOptions {
   double checkpoint_seconds = 10;
   /// Replaces the checkpoint rather than resume from it.
   bool restart = false;
+  /// Names a classifier's classes. Without any, those that a checkpoint was given stay.
+  LabelSource labels = {};
+  /// Whether to keep a classifier's answers. By default it does, unless `layers` are chosen and the
+  /// pictures have no classes, since the model then need not run to its end.
+  std::optional<bool> predicts = {};
+  /// False only to make a part of a scan that has it so.
+  bool follows_positions = true;
 };
 
 /// Hears how much is done, of how much, on the caller's thread. It may throw to stop the work.
@@ -61,6 +68,8 @@ class Scanner {
   void add(const Scan& part, const std::string& name = "a part");
   /// Scans the pictures that are left. However it ends, the checkpoint then holds all that is done.
   void run(const ScanProgress& progress = {});
+  /// The last step, for a scan that is no part of another. See find_shortcuts().
+  std::vector<Note> find_shortcuts();
   /// Writes the checkpoint now, if it is behind.
   void checkpoint();
 
@@ -71,9 +80,30 @@ class Scanner {
   std::unique_ptr<State> state_;
 };
 
+/// Fills in a classifier's shortcuts, unless it has been done. It reads some pictures again, and
+/// returns a note if that fails.
+std::vector<Note> find_shortcuts(const Model& model, Scan& scan, int threads = 0);
+
+/// The means over a sample of one class's pictures, at the input's size.
+struct ClassCam {
+  std::string name;
+  int64_t sampled = 0;
+  int64_t pictures = 0;
+  /// (height, width, 1). Each picture's CAM for that class runs from 0 to 1.
+  Tensor heat;
+  /// (height, width, channels)
+  Tensor pixels;
+};
+/// For up to 100 of the classes that folders name: those with most mistakes.
+std::vector<ClassCam> class_cams(const Model& model, const Scan& scan, int threads = 0);
+/// The surest mistakes, each with the CAMs of the answer and of the true class.
+Figure draw_mistakes(const Model& model, const Scan& scan, int threads = 0);
+
 /// What lies behind one hit, as (height, width, channels) with red first.
 struct Evidence {
-  /// The receptive field, in the pixels of the model's input.
+  /// The receptive field, in the pixels of the model's input. A deep layer's is cut to the part
+  /// that
+  /// holds most of the projection.
   Region field;
   /// From 0 to 255.
   Tensor patch;
@@ -101,7 +131,7 @@ Figure draw_scan_sheet(const Model& model, const Scan& scan, const std::string& 
 /// Throws what write_scan would about the folder and the drawing, before the work is done.
 void check_scan_output(const Scan& scan, const std::filesystem::path& folder,
                        const ScanDrawing& drawing);
-/// Writes the sheets, channels.csv, top.csv, index.html and the scan itself into `folder`. What an
+/// Writes the sheets, the tables, index.html and the scan itself into `folder`. What an
 /// earlier call wrote there is replaced. Any other file is left alone, and one that is in the way
 /// is an error. `progress` counts hits. Returns lines that a user should see.
 std::vector<Note> write_scan(const Model& model, const Scan& scan,

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,6 +31,9 @@ struct ScanPicture {
   uint64_t checksum = 0;
   /// Why it is unreadable.
   std::string failure = {};
+  /// A classifier's likeliest class, or -1 where there is none or its scores are not finite.
+  int32_t predicted = -1;
+  double probability = 0;
 };
 
 struct DataSet {
@@ -111,11 +116,97 @@ struct Finding {
     std::vector<int64_t> originals = {};
   };
 
-  /// non_finite, dead, constant, duplicate, field or normalization.
+  /// shortcut, non_finite, dead, constant, duplicate or normalization.
   std::string kind;
   std::string text;
   /// In the model's order.
   std::vector<Place> places;
+  /// For a shortcut: what was measured and what to try, and the box to mask.
+  std::vector<std::string> advice = {};
+  std::vector<int64_t> mask = {};
+};
+
+/// The output whose answers a scan keeps.
+struct ScanClassifier {
+  bool exists() const { return classes > 0; }
+
+  std::string layer;
+  int64_t classes = 0;
+  /// Of the weights that come after the scanned layers.
+  uint64_t fingerprint = 0;
+  /// One for each class, or none.
+  std::vector<std::string> labels = {};
+  /// The user gave them, or they are only assumed. Otherwise the model has them.
+  bool are_given = false;
+  bool are_assumed = false;
+};
+
+/// A classifier's answers beside the folders' classes. Classes go by the model's numbers.
+struct Evaluation {
+  /// The picture's folder's class, or -1 where the picture is not judged.
+  int32_t true_class(const ScanPicture& picture) const;
+  /// Its folder's name, or else its label, or else its number.
+  std::string name(int32_t number) const;
+  /// NaN where no picture is judged.
+  double accuracy() const { return 1 - 1.0 * std::ssize(mistakes) / judged; }
+  /// "90.0%, 9 of 10 pictures"
+  std::string headline() const;
+  /// The accuracy, the confusions and the worst mistakes, for a terminal.
+  std::vector<std::string> lines(const DataSet& data) const;
+
+  /// For each folder, its class or -1. Empty where they cannot be matched.
+  std::vector<int32_t> numbers;
+  /// How they were, such as "by name".
+  std::string matching;
+  std::map<int32_t, std::string> names;
+  int64_t judged = 0;
+  /// Places in the data set, the surest first.
+  std::vector<int32_t> mistakes;
+  /// The confusion matrix's classes: the folders', which are its rows too, and then any other that
+  /// was predicted.
+  std::vector<int32_t> columns;
+  /// For each row, its pictures.
+  std::vector<int64_t> sizes;
+  /// By row and column, where there are any.
+  std::map<std::pair<int32_t, int32_t>, int64_t> confusion;
+  std::vector<Note> notes;
+};
+
+/// A patch that recurs at one place in the pictures that get one class, and decides it.
+struct Shortcut {
+  Finding finding(const Evaluation& evaluation) const;
+
+  int32_t predicted = 0;
+  /// Top, left, height and width in the input.
+  std::vector<int64_t> box = {};
+  /// x0, y0, x1 and y1 in a picture of the commonest height and width.
+  std::vector<int64_t> mask = {};
+  Shape picture_size = {};
+  bool sizes_differ = false;
+  /// Some that have it.
+  std::vector<int32_t> pictures = {};
+  /// Channels through which it acts.
+  std::string layer = {};
+  std::vector<int64_t> channels = {};
+  /// Of samples of the pictures that get the class, and of the others.
+  int64_t sampled = 0;
+  int64_t marked = 0;
+  int64_t others_sampled = 0;
+  int64_t others_marked = 0;
+  /// Of as many pictures with it and without it.
+  int64_t tried = 0;
+  int64_t won_by_pasting = 0;
+  int64_t changed_by_mask = 0;
+  int64_t changed_by_zero = 0;
+  int64_t others_changed_by_zero = 0;
+};
+
+/// A layer's name, glob or module, and its channels that are held at zero: none for all.
+struct ZeroedChannels {
+  std::string layer;
+  std::vector<int64_t> channels;
+
+  bool operator==(const ZeroedChannels&) const = default;
 };
 
 /// The checkpoint's name in an output folder.
@@ -140,6 +231,14 @@ struct Scan {
   std::vector<std::string> pixel_changes = {};
   /// Tokens are in their grid. Scans before version 3 read each layer by its axes.
   bool follows_positions = true;
+  /// As in the options.
+  std::vector<ZeroedChannels> zero = {};
+  std::vector<std::array<double, 4>> masks = {};
+  /// Absent for other models, and before version 3.
+  ScanClassifier classifier = {};
+  /// What find_shortcuts() found. More pictures undo both.
+  bool has_sought_shortcuts = false;
+  std::vector<Shortcut> shortcuts = {};
 
   /// One that tells of those changes, if there were any.
   std::vector<Note> pixel_notes() const;
@@ -148,8 +247,11 @@ struct Scan {
   const ScannedLayer& layer(const std::string& name) const;
   /// Throws unless some picture has been scanned.
   void require_pictures() const;
-  /// At most one of each kind.
+  /// Each shortcut, and then at most one of each other kind.
   std::vector<Finding> findings() const;
+  Evaluation evaluation() const;
+  /// What `zero` and `masks` changed, in words. Empty where nothing was.
+  std::string changes() const;
 
   /// The stored form, which docs/scan.md describes.
   void encode(const std::function<void(std::string_view)>& sink) const;

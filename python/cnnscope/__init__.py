@@ -11,7 +11,7 @@ from ._picture import Picture
 from ._predict import ClassScore, Detection, Prediction
 from ._report import Report
 from ._scan import Scan
-from ._scan_parts import Finding, Hit, ScannedLayer, ScanSheet
+from ._scan_parts import Finding, Hit, ScannedLayer, ScanPrediction, ScanSheet
 from ._sheet import Sheet
 from ._summary import Summary
 
@@ -32,6 +32,7 @@ __all__ = [
     "Preprocessing",
     "Report",
     "Scan",
+    "ScanPrediction",
     "ScanSheet",
     "ScannedLayer",
     "Sheet",

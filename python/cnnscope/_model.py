@@ -239,6 +239,7 @@ class Model:
         *,
         layers: str | Sequence[str] | None = None,
         classes: Iterable[object] | None = None,
+        labels: FilePath | Iterable[str] | None = None,
         top: int = 9,
         checkpoint: FilePath | None = None,
         checkpoint_every: float = 10,
@@ -247,11 +248,12 @@ class Model:
         progress: Callable[[int, int], object] | None = None,
         **options: Unpack[RunOptions],
     ) -> Scan:
-        """Finds what each channel responds to in a data set, and which are wasted.
+        """Finds what each channel responds to in a data set, and where the model is wrong.
 
         `pictures` is a folder whose subfolders are classes, or paths. A path's class is its entry
         in `classes`, or else its folder's name. `layers` are names or globs; the default is every
-        activation layer. Each channel keeps its `top` pictures.
+        activation layer. Each channel keeps its `top` pictures. `labels` name a classifier's
+        classes, so that the folders can be matched to them.
 
         `output` is a folder for the sheets, tables, page and checkpoint. `checkpoint` is a file for
         that alone. A scan resumes from it unless `restart` is set. A Dask `client` spreads the work
@@ -260,7 +262,7 @@ class Model:
         """
         if checkpoint is None and output is not None:
             checkpoint = Path(output, _core.SCAN_FILE)
-        request = ScanRequest(_patterns(layers), top, options)
+        request = ScanRequest(_patterns(layers), top, options, _labels(labels))
         asked = request.core_options(checkpoint or "", checkpoint_every, restart)
         scanner = _core.Scanner(self._core, data_set(pictures, classes), asked)
         return finish_scan(self._core, scanner, request, output, client, progress)

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core
 from ._inputs import FilePath
 from ._notes import texts, warn_of
-from ._scan_parts import Finding, Hit, ScannedLayer, ScanSheet
+from ._scan_parts import Finding, Hit, ScannedLayer, ScanPrediction, ScanSheet
 from ._scan_request import ScanRequest
 
 if TYPE_CHECKING:
@@ -31,20 +32,20 @@ class Scan(Mapping[str, ScannedLayer]):
         self.skipped: dict[str, str] = {}
         """The chosen layers that cannot be computed, and why."""
         self.notes: list[str] = []
-        """What was done to the pictures, and which files were skipped."""
+        """What was done to the pictures, which files were skipped, and why there is no accuracy."""
 
     @staticmethod
     def load(path: FilePath, model: Model | None = None) -> Scan:
-        """Opens a stored scan or an output folder. Only patches and projections need `model`."""
+        """Opens a stored scan or an output folder. Only the figures need `model`."""
         file = Path(path, _core.SCAN_FILE) if os.path.isdir(path) else path
-        return Scan(_core.Scan.load(file), None if model is None else model._core)
+        return Scan(_core.Scan.load(file), None if model is None else model._core)._with_shortcuts()
 
     @staticmethod
     def merge(parts: Iterable[Scan]) -> Scan:
         """Joins scans of different pictures, made with one model and options, in any order."""
         scans = list(parts)
         model = next((scan._model for scan in scans if scan._model is not None), None)
-        return Scan(_core.Scan.merge([scan._core for scan in scans]), model)
+        return Scan(_core.Scan.merge([scan._core for scan in scans]), model)._with_shortcuts()
 
     def save(self, path: FilePath) -> None:
         """Writes the stored form, which also serves as a checkpoint."""
@@ -83,7 +84,9 @@ class Scan(Mapping[str, ScannedLayer]):
     def __repr__(self) -> str:
         unreadable = f", {len(self.unreadable)} unreadable" if self.unreadable else ""
         heading = f"<cnnscope.Scan: {len(self)} layers, {self.scanned} pictures{unreadable}>"
-        return "\n- ".join([heading, *(finding.text for finding in self.findings)])
+        accuracy = [] if self.accuracy is None else [f"accuracy {self.accuracy:.1%}"]
+        found = ("\n    ".join([each.text, *each.advice]) for each in self.findings)
+        return "\n- ".join([heading, *accuracy, *found])
 
     @cached_property
     def pictures(self) -> list[Path]:
@@ -119,7 +122,7 @@ class Scan(Mapping[str, ScannedLayer]):
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """At most one of each kind."""
+        """Each shortcut, and then at most one of each other kind."""
         return [
             Finding(
                 kind,
@@ -127,9 +130,54 @@ class Scan(Mapping[str, ScannedLayer]):
                 {layer: channels for layer, _, channels, _ in places},
                 {layer: originals for layer, _, _, originals in places if originals},
                 {layer: detail for layer, detail, _, _ in places},
+                advice,
+                tuple(mask) or None,
             )
-            for kind, text, places in self._core.findings()
+            for kind, text, places, advice, mask in self._core.findings()
         ]
+
+    @cached_property
+    def predictions(self) -> list[ScanPrediction]:
+        """A classifier's answer for each scanned picture. Empty for other models."""
+        return list(self._answers.values())
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of right answers. None where the folders are not the model's classes."""
+        share: float | None = self._evaluation["accuracy"]
+        return share
+
+    @property
+    def matching(self) -> str | None:
+        """How the folders were matched to the model's classes, such as "by name"."""
+        return str(self._evaluation["matching"]) or None
+
+    @property
+    def confusion_classes(self) -> list[str]:
+        """The matched folders, and then any other class that was predicted."""
+        return list(self._evaluation["columns"])
+
+    @cached_property
+    def confusion(self) -> NDArray[np.int64]:
+        """Pictures by true class (rows) and by predicted class, both as in `confusion_classes`."""
+        matrix = np.zeros((len(self.confusion_classes),) * 2, np.int64)
+        for row, column, count in self._evaluation["cells"]:
+            matrix[row, column] = count
+        return matrix
+
+    @cached_property
+    def mistakes(self) -> list[ScanPrediction]:
+        """The wrong answers, the surest first."""
+        return [self._answers[number] for number in self._evaluation["mistakes"]]
+
+    def mistakes_sheet(self, *, threads: int = 0) -> ScanSheet:
+        """The surest mistakes, each with the CAMs of the answer and of the true class."""
+        return ScanSheet(_core.mistakes_sheet(self._network(), self._core, threads), threads)
+
+    def class_cams(self, *, threads: int = 0) -> dict[str, NDArray[np.float32]]:
+        """By class, the mean CAM of a sample of its pictures, at the scan's `size`."""
+        cams = _core.class_cams(self._network(), self._core, threads)
+        return {name: heat[..., 0] for name, heat in cams}
 
     def hits(
         self, layer: str, channel: int, *, method: str = "deconvnet", threads: int = 0
@@ -189,6 +237,32 @@ class Scan(Mapping[str, ScannedLayer]):
         warn_of(notes)
         return texts(notes)
 
+    @cached_property
+    def _evaluation(self) -> dict[str, Any]:
+        return self._core.evaluation()
+
+    @cached_property
+    def _answers(self) -> dict[int, ScanPrediction]:
+        folders = [*self.classes, None]
+        return {
+            number: ScanPrediction(
+                self.pictures[number],
+                folders[folder],
+                name,
+                probability,
+                index,
+                None if truth < 0 else truth == index,
+            )
+            for number, folder, truth, index, name, probability in self._evaluation["answers"]
+        }
+
+    def _with_shortcuts(self) -> Scan:
+        if self._model is not None:
+            notes = _core.find_shortcuts(self._model, self._core, 0)
+            warn_of(notes)
+            self.notes += texts(notes)
+        return self
+
     def _number(self, name: str) -> int:
         if name not in self._numbers:
             hint = _core.suggestion(str(name), list(self))
@@ -227,9 +301,11 @@ def finish_scan(
 
         scan_on_dask(client, model, scanner, request, progress)
     scanner.result().require_pictures()
+    later = [*scanner.find_shortcuts(), *scanner.result().evaluation()["notes"]]
+    warn_of(later)
     scan = Scan(scanner.result(), model)
     scan.skipped = scanner.skipped()
-    scan.notes = texts([*scanner.notes, *scanner.result().pixel_notes()])
+    scan.notes = texts([*scanner.notes, *scanner.result().pixel_notes(), *later])
     if output is not None:
         scan.notes += scan.write(output, threads=request.options.get("threads", 0))
     return scan

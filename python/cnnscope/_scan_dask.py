@@ -78,8 +78,16 @@ def scan_on_dask(
     ]
     # A worker runs a task on each of its own threads.
     options: RunOptions = {"threads": 1, **request.options, "size": scan.size}
+    if scan.predicts:  # Labels may be all that shows it, and their file stays here.
+        options["task"] = "classes"
     request = replace(
-        request, options=options, preprocessing=scan.preprocessing, pixels=scan.pixels
+        request,
+        options=options,
+        labels="",
+        preprocessing=scan.preprocessing,
+        pixels=scan.pixels,
+        predicts=scan.predicts,
+        follows_positions=scan.follows_positions,
     )
     # A task, unlike scattered data, is run again when its worker dies.
     origin = _core.model_origin(model)

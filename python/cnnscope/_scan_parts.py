@@ -47,11 +47,12 @@ class ScannedLayer:
 
 @dataclass(frozen=True)
 class Finding:
-    """Something worth a look. `kind` is dead, constant, duplicate, non_finite, field or
+    """Something worth a look. `kind` is shortcut, dead, constant, duplicate, non_finite or
     normalization.
 
     By layer, `channels` are those concerned and `details` a few words on them. For duplicates,
-    `originals` are the earlier channels that they repeat.
+    `originals` are the earlier channels that they repeat. For a shortcut, `advice` says what was
+    measured, and `mask` and `channels` are ready for the options `mask` and `zero`.
     """
 
     kind: str
@@ -59,14 +60,34 @@ class Finding:
     channels: dict[str, list[int]] = field(repr=False)
     originals: dict[str, list[int]] = field(repr=False)
     details: dict[str, str] = field(repr=False)
+    advice: list[str] = field(default_factory=list, repr=False)
+    mask: tuple[int, ...] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class ScanPrediction:
+    """A classifier's answer for one picture of a scan.
+
+    A class goes by its folder's name, or else its label or number. `index` is the model's number
+    for the answer, and -1 where the scores are not finite. `correct` is None where the picture's
+    folder is matched to no class.
+    """
+
+    picture: Path
+    true_class: str | None
+    predicted_class: str
+    probability: float
+    index: int
+    correct: bool | None
 
 
 @dataclass(frozen=True, eq=False)
 class Hit:
     """A channel's highest value in one picture.
 
-    `box` crops the picture, at the scan's size, to the receptive field. `patch` is that crop from 0
-    to 255, and `projection` the unit's way back to it. Both are (height, width, channels).
+    `box` crops the picture, at the scan's size, to the receptive field: in a deep layer, to the
+    part that holds most of the projection. `patch` is that crop from 0 to 255, and `projection` the
+    unit's way back to it. Both are (height, width, channels).
     """
 
     value: float
@@ -78,4 +99,4 @@ class Hit:
 
 
 class ScanSheet(Drawing[_core.Figure]):
-    """Some channels' best patches, beside their projections. It shows itself in a notebook."""
+    """Some channels' best patches and projections, or the mistakes. It shows itself in a notebook."""

@@ -15,9 +15,12 @@ class ScanRequest:
     layers: list[str]
     top: int
     options: RunOptions
+    labels: FilePath | list[str] = ""
     # Those of the scan which this one is a part of.
     preprocessing: _core.Preprocessing | None = None
     pixels: _core.PixelOptions | None = None
+    predicts: bool | None = None
+    follows_positions: bool = True
 
     def core_options(
         self, checkpoint: FilePath = "", seconds: float = 0, restart: bool = False
@@ -26,7 +29,11 @@ class ScanRequest:
         run.picture.exactly = self.preprocessing
         if self.pixels is not None:
             run.picture.pixels = self.pixels
-        return _core.ScanOptions(run, self.layers, self.top, checkpoint, seconds, restart)
+        options = _core.ScanOptions(run, self.layers, self.top, checkpoint, seconds, restart)
+        options.labels = self.labels
+        options.predicts = self.predicts
+        options.follows_positions = self.follows_positions
+        return options
 
 
 def data_set(

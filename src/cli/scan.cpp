@@ -21,6 +21,7 @@ struct ScanArguments {
   ScanOptions options;
   std::vector<std::string> sheets;
   std::string channels;
+  std::string labels;
   std::string method = "deconvnet";
   std::string part;
   std::vector<std::string> merged;
@@ -81,6 +82,7 @@ void print_findings(const Scan& scan) {
     if (finding.places.size() > named) {
       print_line(fmt::format("    and {} more", finding.places.size() - named));
     }
+    for (const std::string& line : finding.advice) print_line("    " + line);
   }
 }
 
@@ -99,6 +101,7 @@ int run_scan(const ScanArguments& arguments) {
   options.run = arguments.model.run_options();
   options.layers = arguments.model.layer_patterns();
   options.checkpoint = output / kScanFile;
+  options.labels = std::filesystem::path(arguments.labels);
   const ScanDrawing drawing = chosen_drawing(arguments);
   const Model model = arguments.model.load();
 
@@ -106,6 +109,7 @@ int run_scan(const ScanArguments& arguments) {
   const Scan& scan = scanner.result();
   check_scan_output(scan, output, drawing);
   report_notes(scanner.notes());
+  const size_t reported = scanner.notes().size();
   int status = report_skipped(model, scanner.skipped());
 
   const Interruption interruption;
@@ -115,6 +119,7 @@ int run_scan(const ScanArguments& arguments) {
     const Scan loaded = Scan::load(is_directory(part, ignored) ? part / kScanFile : part);
     scanner.add(loaded, part.string());
   }
+  report_notes(std::span(scanner.notes()).subspan(reported));
   {
     Progress bar("pictures");
     scanner.run(std::bind_front(&Progress::show, &bar));
@@ -127,6 +132,10 @@ int run_scan(const ScanArguments& arguments) {
                      output.string()));
     return status;
   }
+  report_notes(scanner.find_shortcuts());
+  const Evaluation evaluation = scan.evaluation();
+  report_notes(evaluation.notes);
+  for (const std::string& line : evaluation.lines(scan.data)) print_line(line);
   print_findings(scan);
   Progress bar(drawing.method == "none" ? "patches" : "projections");
   const std::vector<Note> notes =
@@ -142,7 +151,8 @@ int run_scan(const ScanArguments& arguments) {
 Command scan_command() {
   const auto arguments = std::make_shared<ScanArguments>();
   ScanOptions& options = arguments->options;
-  Command command{"scan", "Find what each channel responds to in a data set, and which are wasted",
+  Command command{"scan",
+                  "Find what each channel responds to in a data set, and where the model is wrong",
                   "cnnscope scan model.keras horse-or-human/ -o scan"};
   Argument layers = arguments->model.for_layers();
   layers.help = "The layers to watch. Default: every activation layer";
@@ -152,6 +162,7 @@ Command scan_command() {
       {"-o,--output", &arguments->output, "The folder to write into, and to resume from", "DIR",
        true},
       layers,
+      {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
       {"--top", &options.top, "How many pictures each channel keeps. Default: 9", "N"},
       {"--sheets", &arguments->sheets, "The layers to draw. Default: one for each size of map",
        "GLOB,..."},

@@ -34,7 +34,7 @@ Writer writer_of(const std::filesystem::path& file) {
   if (start.starts_with(kManifestStart) || start.starts_with(kMapsIndexStart)) return Writer::maps;
   const bool is_scans =
       start.starts_with(kScanMark) || start.starts_with(kChannelsHeading) ||
-      start.starts_with(kHitsHeading) ||
+      start.starts_with(kHitsHeading) || start.starts_with(kPredictionsHeading) ||
       start.find(R"(<meta name="generator" content="cnnscope scan">)") != start.npos;
   return is_scans ? Writer::scan : Writer::someone_else;
 }

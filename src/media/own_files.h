@@ -21,6 +21,8 @@ inline constexpr std::string_view kChannelsHeading =
     "selectivity";
 inline constexpr std::string_view kHitsHeading =
     "layer,channel,rank,value,picture,class,position,top,left,height,width";
+inline constexpr std::string_view kPredictionsHeading =
+    "picture,true_class,predicted_class,probability,correct,true_number,predicted_number";
 
 /// Which command wrote a file. A PNG file says only that one of them did.
 enum class Writer { someone_else, any_command, maps, scan };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "core/shape.h"
 #include "model/receptive_field.h"
@@ -117,6 +118,30 @@ Region region_in(const Region& region, std::span<const Affine> from_input, const
     pixels.size.push_back(edge(region.first[axis] + region.size[axis]) - pixels.first.back());
   }
   return pixels;
+}
+
+Region region_holding(const Tensor& map, double share) {
+  const Shape strides = strides_of(map.shape());
+  Region region;
+  for (int axis = 0; axis + 1 < map.rank(); ++axis) {
+    const int64_t extent = map.shape()[axis];
+    // before[i] is the sum over the positions before i.
+    std::vector<double> before(extent + 1);
+    for (int64_t i = 0; i < map.size(); ++i) {
+      const double value = map.data()[i];
+      if (std::isfinite(value)) before[i / strides[axis] % extent + 1] += value * value;
+    }
+    std::partial_sum(before.begin(), before.end(), before.begin());
+    region.first.push_back(0);
+    region.size.push_back(extent);
+    for (auto first = before.begin(); first != before.end(); ++first) {
+      const auto end = std::lower_bound(first, before.end(), *first + share * before.back());
+      if (end == before.end() || end - first >= region.size.back()) continue;
+      region.first.back() = first - before.begin();
+      region.size.back() = end - first;
+    }
+  }
+  return region;
 }
 
 Tensor spread(const Tensor& map, const MapPlacement& placement, std::span<const Affine> from_input,

@@ -31,6 +31,10 @@ std::vector<Affine> chained(std::span<const Affine> first, std::span<const Affin
 /// The pixels of a frame of this size whose centres lie in `region` of the input.
 Region region_in(const Region& region, std::span<const Affine> from_input, const Shape& size);
 
+/// The smallest region that holds `share` of a (spatial..., channels) map's squares along each
+/// axis.
+Region region_holding(const Tensor& map, double share);
+
 enum class Blend { nearest, linear };
 
 /// A map of (cells..., channels) in a frame of this size, which `from_input` leads to. It is zero

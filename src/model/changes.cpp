@@ -151,6 +151,7 @@ std::shared_ptr<const ChangedGraph> changed_graph(const Feed& feed) {
     std::vector<Note> notes;
     ChangedGraph changed = with_changes(*feed.graph, changes_of(feed, notes));
     changed.notes = std::move(notes);
+    changed.original = feed.graph;
     return std::make_shared<const ChangedGraph>(std::move(changed));
   };
   if (!feed.options.values.empty()) return make();

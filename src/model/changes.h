@@ -14,6 +14,8 @@ struct ChangedGraph {
   std::vector<ValueId> switches;
   std::vector<Tensor> neutral;
   std::vector<Note> notes;
+  /// What it was made from. Both have the same layers.
+  GraphPtr original;
 };
 
 /// Applies the feed's `zero` and `values`. Throws UsageError for one that does not fit.

@@ -101,3 +101,34 @@ def run_scan(model, folder, output, *more, **options):
     return run_program(
         "scan", model, folder, "-o", output, "--preprocess", "unit", *more, **options
     )
+
+
+def save_token_model(path):
+    """A 12x16 picture becomes 3x4 tokens, and two classes. Its bytes must never change, as stored
+    scans know it by them."""
+    nodes = [
+        node("Conv", ["x", "embed"], ["patches"], strides=[4, 4]),
+        node("Constant", [], ["rows"], value_ints=[1, 5, 12]),
+        node("Reshape", ["patches", "rows"], ["flat"]),
+        node("Transpose", ["flat"], ["tokens"], perm=[0, 2, 1]),
+        node("MatMul", ["tokens", "mix"], ["mixed"]),
+        node("Relu", ["mixed"], ["relu"]),
+        node("ReduceMean", ["relu"], ["pooled"], axes=[1], keepdims=0),
+        node("MatMul", ["pooled", "head"], ["logits"]),
+    ]
+    shapes = {"embed": (5, 3, 4, 4), "mix": (5, 3), "head": (3, 2)}
+    weights = {
+        name: (np.arange(np.prod(shape)).reshape(shape) ** 2 % 13 - 5) / 16
+        for name, shape in shapes.items()
+    }
+    return save_model(path, nodes, weights, [1, 3, 12, 16])
+
+
+def save_token_pictures(folder, count):
+    """As with the model, their bytes must never change."""
+    for number in range(count):
+        path = folder / "ab"[number % 2] / f"{number}.bmp"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pixels = (np.arange(12 * 16 * 3) + 7) ** 2 * (2 * number + 3) % 251
+        Image.fromarray(np.uint8(pixels).reshape(12, 16, 3)).save(path)
+    return folder

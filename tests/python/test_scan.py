@@ -27,6 +27,8 @@ from scan_support import (
     run_scan,
     save_network,
     save_pictures,
+    save_token_model,
+    save_token_pictures,
 )
 from support import PROGRAM, assert_close
 from viewer_support import save_model
@@ -129,6 +131,8 @@ def test_ctrl_c_ends_the_program_with_a_checkpoint(data, tmp_path):
         (["--layers", "relu2,relu3"], "other layers"),
         (["--layers", "relu1"], "other layers"),
         (["--bgr"], "other preprocessing"),
+        (["--zero", "relu1:0"], "neither --zero nor --mask"),
+        (["--mask", "0,0,5,5"], "neither --zero nor --mask"),
         (["--resize", "nearest"], "bilinear resizing"),
     ],
 )
@@ -232,10 +236,20 @@ def test_dask_survives_a_killed_worker(data, tmp_path):
         live = cnnscope.Model(cnnscope._core.Model.load(gone, "", {}, "live.onnx"))
         gone.unlink()
         assert_matches_numpy(live.scan(data.folder, client=client, **UNIT), data.values, paths[:-1])
+        changes = {"zero": {"relu1": [2]}, "mask": (0, 0, 9, 9), "labels": list("abcde"), **UNIT}
+        changed = data.model.scan(data.folder, client=client, **changes)
+        earlier = shutil.copy(Path(__file__).with_name("version1_tokens.scan"), tmp_path / "old")
+        tokens = cnnscope.load(save_token_model(tmp_path / "tokens.onnx"))
+        more = save_token_pictures(tmp_path / "more", 6)
+        resumed = tokens.scan(more, checkpoint=earlier, top=3, client=client)
     assert not victims
     assert list(scan.unreadable) == paths[-1:]
     assert_matches_numpy(scan, data.values, data.pictures)
     assert cnnscope.Scan.load(tmp_path).scanned == 31
+    assert scan.predictions == data.whole.predictions
+    assert changed.predictions == data.model.scan(data.folder, **changes).predictions
+    assert len(changed.predictions) == 31 and changed["relu1"].dead[2]
+    assert (resumed.scanned, resumed["relu"].extents, resumed.predictions) == (6, (12,), [])
 
 
 @pytest.mark.parametrize("shape", [(4, 3, HEIGHT, WIDTH), ("n", 3, "h", "w")])

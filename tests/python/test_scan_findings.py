@@ -67,7 +67,7 @@ def test_duplicates_agree_with_the_true_correlations(folder, tmp_path):
     assert set(np.flatnonzero(clear)) <= set(found.channels["relu"])
 
 
-def test_fields_beyond_the_input(folder, tmp_path):
+def test_a_field_beyond_the_input_is_no_finding(folder, tmp_path):
     nodes = []
     for i, source in enumerate(["x", "relu0", "relu1"]):
         nodes += [
@@ -76,7 +76,7 @@ def test_fields_beyond_the_input(folder, tmp_path):
         ]
     kernel = np.random.default_rng(0).normal(size=(3, 3, 3, 3))
     found = findings(save_model(tmp_path / "net.onnx", nodes, {"k": kernel}, SHAPE), folder)
-    assert found["field"].details == {"relu2": "61x61"}
+    assert "field" not in found
 
 
 def test_batch_normalization_far_from_the_data(folder, tmp_path):

@@ -86,6 +86,23 @@ def test_cropping_changes_no_projection(data, tmp_path, seed):
     assert_hits_are_explained(model, scan, last, "guided", preprocess="caffe")
 
 
+def test_deep_patches_are_cut_to_the_effective_field(data, tmp_path):
+    """The field is 61 pixels wide, but nearly all of the weight is in each kernel's centre."""
+    nodes = []
+    for i, source in enumerate(["x", "relu0", "relu1"]):
+        nodes += [
+            node("Conv", [source, "k"], [f"conv{i}"], pads=[10] * 4, dilations=[10, 10]),
+            node("Relu", [f"conv{i}"], [f"relu{i}"]),
+        ]
+    kernel = np.full((3, 3, 3, 3), 0.001)
+    kernel[..., 1, 1] = np.eye(3)
+    path = save_model(tmp_path / "net.onnx", nodes, {"k": kernel}, [1, 3, HEIGHT, WIDTH])
+    for hit in cnnscope.load(path).scan(data.folder, **UNIT).hits("relu2", 0):
+        assert max(hit.patch.shape) <= 11 and hit.projection.shape == hit.patch.shape
+        assert all(side.start <= at < side.stop for side, at in zip(hit.box, hit.at, strict=True))
+        assert np.array_equal(hit.patch, np.asarray(Image.open(hit.picture))[hit.box])
+
+
 def test_a_live_keras_model_resumes_and_projects(data, tmp_path):
     import keras
     from keras import layers

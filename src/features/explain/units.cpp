@@ -70,28 +70,4 @@ void find_fields(const ExplainContext& context, const View& layer, std::span<Uni
   for (Unit& unit : units) unit.field = tracer.behind(layer, unit.at, unit.channel);
 }
 
-Region region_holding(const Tensor& map, double share) {
-  const Shape strides = strides_of(map.shape());
-  Region region;
-  for (int axis = 0; axis + 1 < map.rank(); ++axis) {
-    const int64_t extent = map.shape()[axis];
-    // before[i] is the sum over the positions before i.
-    std::vector<double> before(extent + 1);
-    for (int64_t i = 0; i < map.size(); ++i) {
-      const double value = map.data()[i];
-      if (std::isfinite(value)) before[i / strides[axis] % extent + 1] += value * value;
-    }
-    std::partial_sum(before.begin(), before.end(), before.begin());
-    region.first.push_back(0);
-    region.size.push_back(extent);
-    for (auto first = before.begin(); first != before.end(); ++first) {
-      const auto end = std::lower_bound(first, before.end(), *first + share * before.back());
-      if (end == before.end() || end - first >= region.size.back()) continue;
-      region.first.back() = first - before.begin();
-      region.size.back() = end - first;
-    }
-  }
-  return region;
-}
-
 }  // namespace cnnscope

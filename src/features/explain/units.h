@@ -15,8 +15,4 @@ std::vector<std::vector<Unit>> choose_units(const Layout& layout, const Tensor& 
 /// Fills in the units' receptive fields.
 void find_fields(const ExplainContext& context, const View& layer, std::span<Unit> units);
 
-/// The smallest region that holds `share` of a (spatial..., channels) map's squares along each
-/// axis.
-Region region_holding(const Tensor& map, double share);
-
 }  // namespace cnnscope

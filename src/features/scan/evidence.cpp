@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/ordered_work.h"
+#include "model/backdrop.h"
 #include "model/layer_fields.h"
 #include "ops/movement.h"
 
@@ -15,6 +16,23 @@ Tensor cut_out(const Tensor& map, const Region& region, const Shape& origin = {0
   const prim::Slice cut({{region.first[0] - origin[0], region.first[1] - origin[1], 0}, {1, 1, 1}},
                         {region.size[0], region.size[1], map.shape()[2]});
   return evaluate(cut, {&map, 1});
+}
+
+/// The square, as far as one fits, that holds most of a projection's energy.
+Region effective_part(const Tensor& projection) {
+  constexpr double kShare = 0.9;
+  const Shape& shape = projection.shape();
+  if (std::ranges::all_of(projection.values(), [](float value) { return value == 0; }))
+    return {{0, 0}, {shape[0], shape[1]}};
+  Region part = region_holding(projection, kShare);
+  const int64_t side = std::max(std::ranges::max(part.size), std::max(shape[0], shape[1]) / 4);
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const int64_t size = std::clamp<int64_t>(side, 1, shape[axis]);
+    part.first[axis] =
+        std::clamp<int64_t>(part.first[axis] - (size - part.size[axis]) / 2, 0, shape[axis] - size);
+    part.size[axis] = size;
+  }
+  return part;
 }
 
 /// One hit of one of a sheet's channels.
@@ -52,7 +70,22 @@ ScanContext::ScanContext(const Model& model, const Scan& made, const ScanDrawing
       feed(scan_feed(model, made)),
       numbers(layer_numbers(feed, made)),
       tracer(feed, feed.main_input().number),
-      fields(layer_fields(feed)) {}
+      fields(layer_fields(feed)) {
+  layouts.reserve(scan.layers.size());
+  for (const ScannedLayer& layer : scan.layers) layouts.push_back(feed.layout(view(layer)));
+  if (scan.classifier.exists())
+    output.emplace(feed, feed.layer(scan.classifier.layer), ClassNames());
+}
+
+Tensor ScanContext::pixels_of(int32_t picture, Shape* own_size) const {
+  return within(scan.data.path(picture).string(), [&] {
+    ScanPicture now = scan.data.pictures[picture];
+    const Picture pixels = read_pixels(feed.main_input(), scan, now);
+    if (now.checksum != scan.data.pictures[picture].checksum) fail("it has changed since the scan");
+    if (own_size) *own_size = {pixels.height, pixels.width};
+    return feed.main_input().resized(pixels);
+  });
+}
 
 const View& ScanContext::view(const ScannedLayer& layer) const {
   return feed.graph->layers[numbers[&layer - scan.layers.data()]].view;
@@ -60,6 +93,20 @@ const View& ScanContext::view(const ScannedLayer& layer) const {
 
 Region ScanContext::field(const ScannedLayer& layer, int64_t position) const {
   return tracer.behind(view(layer), layer.position({.position = position}));
+}
+
+Region ScanContext::patch(const ScannedLayer& layer, int64_t position, int64_t side) const {
+  Region box = field(layer, position);
+  const Layout& layout = layouts[&layer - scan.layers.data()];
+  for (size_t axis = 0; axis < 2 && layout.grid.size() == 2; ++axis) {
+    if (box.size[axis] <= side) continue;
+    const double centre =
+        layout.to_input[axis](Layout::position_in(layout.grid, position)[axis] + 0.5);
+    box.first[axis] = std::clamp<int64_t>(std::llround(centre - side / 2.0), box.first[axis],
+                                          box.first[axis] + box.size[axis] - side);
+    box.size[axis] = side;
+  }
+  return box;
 }
 
 LayerEvidence::LayerEvidence(const ScanContext& context, const ScannedLayer& layer)
@@ -94,17 +141,6 @@ std::span<const Hit> LayerEvidence::hits(int64_t channel) const {
   return layer_.hits(channel);
 }
 
-Tensor LayerEvidence::pixels_of(int32_t picture) const {
-  const DataSet& data = context_.scan.data;
-  return within(data.path(picture).string(), [&] {
-    ScanPicture now = data.pictures[picture];
-    const InputFeed& input = context_.feed.main_input();
-    const Picture pixels = read_pixels(input, context_.scan, now);
-    if (now.checksum != data.pictures[picture].checksum) fail("it has changed since the scan");
-    return input.resized(pixels);
-  });
-}
-
 Evidence LayerEvidence::examine(const Tensor& pixels, int64_t channel, const Hit& hit) const {
   Evidence evidence{context_.field(layer_, hit.position)};
   evidence.patch = cut_out(pixels, evidence.field);
@@ -116,14 +152,20 @@ Evidence LayerEvidence::examine(const Tensor& pixels, int64_t channel, const Hit
   const Region crop = projector_->crop_for(at);
   evidence.projection =
       cut_out(projector_->project(cut_out(pixels, crop), channel, at), evidence.field, crop.first);
-  return evidence;
+  if (!is_deep(context_.scan, layer_)) return evidence;
+  const Region part = effective_part(evidence.projection);
+  return {{{evidence.field.first[0] + part.first[0], evidence.field.first[1] + part.first[1]},
+           part.size},
+          cut_out(evidence.patch, part),
+          cut_out(evidence.projection, part)};
 }
 
 std::vector<Evidence> LayerEvidence::of_channel(int64_t channel) const {
   const std::span<const Hit> list = hits(channel);
   std::vector<Evidence> all(list.size());
-  parallel_for(std::ssize(list),
-               [&](int64_t i) { all[i] = examine(pixels_of(list[i].picture), channel, list[i]); });
+  parallel_for(std::ssize(list), [&](int64_t i) {
+    all[i] = examine(context_.pixels_of(list[i].picture), channel, list[i]);
+  });
   return all;
 }
 
@@ -142,7 +184,7 @@ ScanSheet LayerEvidence::draw(std::span<const int64_t> channels,
   OrderedWork<std::string> work(std::ssize(runs), [&](int64_t i) -> std::string {
     Tensor pixels;
     try {
-      pixels = pixels_of(runs[i][0].hit->picture);
+      pixels = context_.pixels_of(runs[i][0].hit->picture);
     } catch (const Error& error) {
       return error.what();
     }

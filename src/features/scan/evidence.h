@@ -23,6 +23,13 @@ struct ScanContext {
   const View& view(const ScannedLayer& layer) const;
   /// The pixels that can change a hit's value.
   Region field(const ScannedLayer& layer, int64_t position) const;
+  /// Those within a square of this side around the position's centre, if it has one.
+  Region patch(const ScannedLayer& layer, int64_t position, int64_t side) const;
+  /// As the model was shown it. Throws if it is no longer as it was.
+  Tensor pixels_of(int32_t picture, Shape* own_size = nullptr) const;
+  std::vector<Tensor> inputs_for(const Tensor& pixels) const {
+    return scan_inputs(feed, Tensor(pixels.shape(), pixels.values()));
+  }
 
   const Scan& scan;
   std::string method;
@@ -30,7 +37,26 @@ struct ScanContext {
   std::vector<int> numbers;
   FieldTracer tracer;
   std::vector<std::optional<ReceptiveField>> fields;
+  std::optional<Output> output;
+  /// For each of the scan's layers.
+  std::vector<Layout> layouts;
 };
+
+/// At most so many, at even steps.
+template <class Item>
+std::vector<Item> spread_sample(const std::vector<Item>& all, size_t most) {
+  std::vector<Item> sample(std::min(all.size(), most));
+  for (size_t i = 0; i < sample.size(); ++i)
+    sample[i] = all[(2 * i + 1) * all.size() / (2 * sample.size())];
+  return sample;
+}
+
+/// The mistakes that their figure shows.
+std::vector<int32_t> drawn_mistakes(const Scan& scan, const Evaluation& evaluation);
+Figure draw_mistakes(const ScanContext& context, const Evaluation& evaluation);
+Figure draw_class_cams(const ScanContext& context, const Evaluation& evaluation);
+Figure draw_shortcut(const ScanContext& context, const Evaluation& evaluation,
+                     const Shortcut& shortcut);
 
 /// Cuts out and projects the hits of one layer. It uses the caller's ThreadScope.
 class LayerEvidence {
@@ -48,7 +74,7 @@ class LayerEvidence {
  private:
   /// Throws UsageError where the layer has no such channel.
   std::span<const Hit> hits(int64_t channel) const;
-  Tensor pixels_of(int32_t picture) const;
+
   Evidence examine(const Tensor& pixels, int64_t channel, const Hit& hit) const;
 
   const ScanContext& context_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -12,12 +13,16 @@
 // A scan as sheets, tables and a page.
 namespace cnnscope {
 
+inline constexpr const char* kPredictionsFile = "predictions.csv";
+
 /// The most that one sheet file holds.
 inline constexpr int64_t kSheetChannels = 64;
 
 /// The hits that are worth showing: a rectifier that did not fire saw nothing.
 std::span<const Hit> shown_hits(const ScannedLayer& layer, int64_t channel);
 bool has_small_tiles(const Scan& scan, const ScannedLayer& layer);
+/// Its maps' receptive field is so wide that only a part of it counts.
+bool is_deep(const Scan& scan, const ScannedLayer& layer);
 
 /// Where things are on a sheet. A block is one channel's patches, or its projections, in rows.
 struct ScanSheetLayout {
@@ -32,6 +37,8 @@ struct ScanSheetLayout {
   std::vector<int64_t> channels;
   /// Of each channel's patches.
   std::vector<Rectangle> blocks;
+  /// As (channels, top): what each tile shows of its picture.
+  std::vector<Region> fields;
 };
 
 /// For each of some channels, its best patches beside their projections.
@@ -78,13 +85,20 @@ struct ScanPage {
   std::string way_to_pictures;
   /// The pixels behind one position of a layer.
   std::function<Region(const ScannedLayer&, int64_t)> field;
+  /// The same, cut to this side around the position's centre.
+  std::function<Region(const ScannedLayer&, int64_t, int64_t)> patch;
   std::vector<SheetFile> sheets = {};
+  Evaluation evaluation = scan.evaluation();
+  /// The files that were drawn, by what they show: mistakes, classes, or a shortcut's number.
+  std::map<std::string, std::string> figures = {};
 };
 
 /// A row for each channel.
 void write_channels_table(const ScanPage& page, const ByteSink& sink);
 /// A row for each hit.
 void write_hits_table(const ScanPage& page, const ByteSink& sink);
+/// A row for each scanned picture.
+void write_predictions_table(const ScanPage& page, const ByteSink& sink);
 std::string scan_html(const ScanPage& page);
 
 }  // namespace cnnscope

@@ -40,11 +40,24 @@ void transfer_record(File& file, Record& r) {
            fit.rounds_to_even, fit.fill);
     fields(r.pixels.window, r.pixels.as_stored, r.pixels.shared.uint16, r.pixels.shared.float32,
            r.pixel_changes);
-    if (file.version > 2) fields(fit.fills_at_end, r.follows_positions);
+    if (file.version == 2) return;
+    fields(fit.fills_at_end, r.follows_positions, r.zero, r.masks, r.classifier,
+           r.has_sought_shortcuts, r.shortcuts);
+  } else if constexpr (std::is_same_v<Kind, ZeroedChannels>) {
+    fields(r.layer, r.channels);
+  } else if constexpr (std::is_same_v<Kind, std::array<double, 4>>) {
+    fields(r[0], r[1], r[2], r[3]);
+  } else if constexpr (std::is_same_v<Kind, ScanClassifier>) {
+    fields(r.layer, r.classes, r.fingerprint, r.labels, r.are_given, r.are_assumed);
+  } else if constexpr (std::is_same_v<Kind, Shortcut>) {
+    fields(r.predicted, r.box, r.mask, r.picture_size, r.sizes_differ, r.pictures, r.layer,
+           r.channels, r.sampled, r.marked, r.others_sampled, r.others_marked, r.tried,
+           r.won_by_pasting, r.changed_by_mask, r.changed_by_zero, r.others_changed_by_zero);
   } else if constexpr (std::is_same_v<Kind, ValueRange>) {
     fields(r.black, r.white);
   } else if constexpr (std::is_same_v<Kind, ScanPicture>) {
     fields(r.name, r.label, r.state, r.modified, r.checksum, r.failure);
+    if (file.version > 2) fields(r.predicted, r.probability);
   } else if constexpr (std::is_same_v<Kind, ScannedLayer>) {
     fields(r.name, r.type, r.extents, r.field, r.rectified, r.channels, r.top, r.class_sums,
            r.sketch);
@@ -197,6 +210,27 @@ void check_scanned_layer(const Scan& scan, const ScannedLayer& layer) {
   }
 }
 
+void check_answers(const Scan& scan) {
+  const auto is_below = [](int64_t end) { return [end](int64_t n) { return n >= 0 && n < end; }; };
+  const ScanClassifier& classifier = scan.classifier;
+  require_sound(is_below(INT32_MAX)(classifier.classes) &&
+                (classifier.labels.empty() || std::ssize(classifier.labels) == classifier.classes));
+  for (const ScanPicture& picture : scan.data.pictures) {
+    require_sound(picture.predicted >= -1 && picture.predicted < classifier.classes &&
+                  std::isfinite(picture.probability));
+  }
+  for (const Shortcut& each : scan.shortcuts) {
+    const auto layer = std::ranges::find(scan.layers, each.layer, &ScannedLayer::name);
+    require_sound(is_below(classifier.classes)(each.predicted) && each.box.size() == 4 &&
+                  std::ranges::all_of(each.box, is_below(limits::kSpatialExtent + 1)) &&
+                  each.mask.size() == 4 && each.picture_size.size() == 2 &&
+                  !each.pictures.empty() &&
+                  std::ranges::all_of(each.pictures, is_below(std::ssize(scan.data.pictures))) &&
+                  layer != scan.layers.end() &&
+                  std::ranges::all_of(each.channels, is_below(std::ssize(layer->channels))));
+  }
+}
+
 void check_scan(const Scan& scan) {
   require_sound(scan.size.size() == 2 && scan.size[0] > 0 && scan.size[1] > 0 && scan.top >= 1 &&
                 scan.top <= kMostTop && !scan.preprocessing.mean.empty() &&
@@ -212,6 +246,7 @@ void check_scan(const Scan& scan) {
                 (fit.name == "stretch" || fit.name == "crop" || fit.name == "letterbox"));
   require_sound(scan.pixels.window.empty() || scan.pixels.window.size() == 2);
   check_data_set(scan.data);
+  check_answers(scan);
   for (const ScannedLayer& layer : scan.layers) check_scanned_layer(scan, layer);
   for (const ScannedNormalization& layer : scan.normalizations) {
     check_tallies(layer.channels);

@@ -110,18 +110,6 @@ Finding::Place duplicates_in(const ScannedLayer& layer) {
   return place;
 }
 
-FindingPlaces wide_fields(const Scan& scan) {
-  FindingPlaces places;
-  for (const ScannedLayer& layer : scan.layers) {
-    // A dense layer is meant to see everything, and so is one after a global pooling, whose field
-    // is just the input.
-    if (element_count(layer.extents) == 1) continue;
-    if (layer.field[0] <= scan.size[0] || layer.field[1] <= scan.size[1]) continue;
-    places.push_back({layer.name, fmt::format("{}x{}", layer.field[0], layer.field[1])});
-  }
-  return places;
-}
-
 /// Natural pictures of another kind move a few channels a little. A wrong pixel range or stale
 /// statistics move many, or some by far.
 Finding::Place drift_in(const ScannedNormalization& layer) {
@@ -168,6 +156,8 @@ FindingPlaces places_in(const Layers& layers, const Look& look) {
 std::vector<Finding> Scan::findings() const {
   const int64_t pictures = data.count(ScanPicture::State::scanned);
   std::vector<Finding> found;
+  found.reserve(shortcuts.size());
+  for (const Shortcut& shortcut : shortcuts) found.push_back(shortcut.finding(evaluation()));
   const auto about_channels = [&](const char* kind, std::string_view title, FindingPlaces places,
                                   const std::string& meaning) {
     int64_t count = 0;
@@ -194,12 +184,7 @@ std::vector<Finding> Scan::findings() const {
                  "one value everywhere");
   about_channels("duplicate", "near-duplicate channel", places_in(layers, duplicates_in),
                  "correlated 0.98 or more with an earlier one");
-  if (FindingPlaces wide = wide_fields(*this); !wide.empty()) {
-    found.push_back({"field",
-                     fmt::format("{} with a receptive field that exceeds the {}x{} input",
-                                 counted(std::ssize(wide), "layer"), size[0], size[1]),
-                     std::move(wide)});
-  }
+
   if (FindingPlaces far = places_in(normalizations, drift_in); !far.empty()) {
     found.push_back(
         {"normalization",

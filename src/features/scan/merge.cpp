@@ -31,6 +31,19 @@ std::string_view class_of(const DataSet& data, const ScanPicture& picture) {
   return picture.label < 0 ? std::string_view() : data.classes[picture.label];
 }
 
+/// Answers for only some pictures would give an accuracy that misleads.
+void join_classifiers(Scan& scan, const ScanClassifier& other) {
+  if (scan.classifier.exists() && other.exists()) {
+    if (other.are_given && !scan.classifier.are_given) scan.classifier = other;
+    return;
+  }
+  scan.classifier = {};
+  for (ScanPicture& picture : scan.data.pictures) {
+    picture.predicted = -1;
+    picture.probability = 0;
+  }
+}
+
 }  // namespace
 
 void require_alike(const Scan& scan, const Scan& other) {
@@ -62,6 +75,15 @@ void require_alike(const Scan& scan, const Scan& other) {
   require(agree(scan.pixels.shared.uint16, other.pixels.shared.uint16) &&
               agree(scan.pixels.shared.float32, other.pixels.shared.float32),
           fmt::format("another bit depth, which {} can make the same for all", option("window")));
+  require(scan.zero == other.zero && scan.masks == other.masks,
+          other.changes().empty() ? fmt::format("neither {} nor {}", option("zero"), option("mask"))
+                                  : other.changes());
+  if (scan.classifier.exists() && other.classifier.exists()) {
+    require(scan.classifier.layer == other.classifier.layer &&
+                scan.classifier.classes == other.classifier.classes &&
+                scan.classifier.fingerprint == other.classifier.fingerprint,
+            "another model");
+  }
   require(scan.top == other.top, fmt::format("top lists of {}", other.top));
   require(std::ranges::equal(scan.layers, other.layers, same_layer) &&
               std::ranges::equal(scan.normalizations, other.normalizations, same_normalization),
@@ -108,8 +130,13 @@ void add_part(Scan& scan, const Scan& part, std::span<const int32_t> places) {
     if (places[i] < 0 || theirs.state == State::waiting) continue;
     ScanPicture& ours = scan.data.pictures[places[i]];
     if (ours.state == State::scanned) continue;
-    ours = {ours.name, ours.label, theirs.state, theirs.modified, theirs.checksum, theirs.failure};
+    ScanPicture taken = theirs;
+    taken.name = std::move(ours.name);
+    taken.label = ours.label;
+    ours = std::move(taken);
   }
+  join_classifiers(scan, part.classifier);
+  forget_shortcuts(scan);
   scan.pixels.shared.fill_from(part.pixels.shared);
   add_pixel_changes(scan, part.pixel_changes);
   for (size_t i = 0; i < scan.layers.size(); ++i) {

@@ -1,7 +1,9 @@
 // The folder that a scan's results are written to.
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "cnnscope/interrupt.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "core/threads.h"
@@ -15,7 +17,39 @@ namespace fs = std::filesystem;
 
 constexpr const char* kChannelsFile = "channels.csv";
 constexpr const char* kHitsFile = "top.csv";
-const std::vector<std::string> kScanFiles = {kChannelsFile, kHitsFile, kScanFile, kIndexFile};
+constexpr const char* kMistakesFile = "mistakes.png";
+constexpr const char* kClassCamsFile = "class_cams.png";
+
+/// All but the figures. The page comes last.
+std::vector<std::string> scan_files(const Scan& scan) {
+  std::vector<std::string> names = {kChannelsFile, kHitsFile, kScanFile, kIndexFile};
+  if (scan.classifier.exists()) names.insert(names.begin(), kPredictionsFile);
+  return names;
+}
+
+/// By file, the figures of a classifier's answers. One that cannot be made costs only itself.
+std::map<std::string, Figure> draw_answers(const ScanContext& context, ScanPage& page,
+                                           std::vector<Note>& notes) {
+  const Evaluation& evaluation = page.evaluation;
+  std::map<std::string, Figure> figures;
+  const auto add = [&](const std::string& key, const std::string& file, const auto& draw) {
+    try {
+      figures.emplace(file, draw(context, evaluation));
+      page.figures[key] = file;
+    } catch (const Error& error) {
+      InterruptScope::poll();
+      notes.push_back({fmt::format("{} is not drawn: {}", file, error.what())});
+    }
+  };
+  if (!drawn_mistakes(page.scan, evaluation).empty())
+    add("mistakes", kMistakesFile, [](const auto&... both) { return draw_mistakes(both...); });
+  if (evaluation.judged > 0) add("classes", kClassCamsFile, draw_class_cams);
+  for (size_t i = 0; i < page.scan.shortcuts.size(); ++i) {
+    add(std::to_string(i), fmt::format("shortcut_{}.png", i + 1),
+        [&](const auto&... both) { return draw_shortcut(both..., page.scan.shortcuts[i]); });
+  }
+  return figures;
+}
 
 /// All of a few layers. Of many, the last and widest at each size of map, as Zeiler and Fergus
 /// show.
@@ -132,7 +166,10 @@ void check_scan_output(const Scan& scan, const fs::path& folder, const ScanDrawi
   if (folder.empty() || (exists(folder, ignored) && !is_directory(folder, ignored))) {
     fail<UsageError>("{}: this is not a folder. Choose another output name", folder.string());
   }
-  OutputFolder::check(folder, Writer::scan, kScanFiles, {});
+  std::vector<std::string> names = scan_files(scan);
+  if (!scan.evaluation().numbers.empty())
+    names.insert(names.end(), {kMistakesFile, kClassCamsFile});
+  OutputFolder::check(folder, Writer::scan, names, {});
 }
 
 std::vector<Note> write_scan(const Model& model, const Scan& scan, const fs::path& folder,
@@ -142,14 +179,29 @@ std::vector<Note> write_scan(const Model& model, const Scan& scan, const fs::pat
   check_scan_output(scan, folder, drawing);
   const ScanContext context(model, scan, drawing);
   const std::vector<PlannedSheet> sheets = plan_sheets(context, drawing);
-  std::vector<std::string> names = kScanFiles;
+  std::error_code ignored;
+  ScanPage page{scan,
+                scan.findings(),
+                drawing.method,
+                {},
+                std::bind_front(&ScanContext::field, &context),
+                std::bind_front(&ScanContext::patch, &context)};
+  std::vector<Note> notes;
+  const std::map<std::string, Figure> figures = draw_answers(context, page, notes);
+  std::vector<std::string> names = scan_files(scan);
   for (const PlannedSheet& sheet : sheets) names.insert(names.end() - 1, sheet.file);
+  for (const auto& figure : figures) names.insert(names.end() - 1, figure.first);
   const OutputFolder::Inputs none;
   OutputFolder files(folder, Writer::scan, names, none);
-  std::error_code ignored;
-  ScanPage page{scan, scan.findings(), drawing.method, relative(scan.data.root, folder, ignored),
-                std::bind_front(&ScanContext::field, &context)};
-  std::vector<Note> notes = write_sheets(context, sheets, files, page, progress);
+  page.way_to_pictures = relative(scan.data.root, folder, ignored);
+  std::ranges::copy(write_sheets(context, sheets, files, page, progress),
+                    std::back_inserter(notes));
+  for (const auto& figure : figures)
+    files.write(figure.first, [&](const ByteSink& sink) { figure.second.encode(sink); });
+  if (scan.classifier.exists()) {
+    files.write(kPredictionsFile,
+                [&](const ByteSink& sink) { write_predictions_table(page, sink); });
+  }
   files.write(kChannelsFile, [&](const ByteSink& sink) { write_channels_table(page, sink); });
   files.write(kHitsFile, [&](const ByteSink& sink) { write_hits_table(page, sink); });
   files.write(kIndexFile, scan_html(page));

@@ -15,6 +15,7 @@ namespace {
 
 /// A page shows only this many of each channel's best classes.
 constexpr int64_t kClassesShown = 8;
+constexpr size_t kMistakesListed = 100;
 
 /// Long lists go as the bytes of a Float32Array or an Int32Array.
 template <class Number>
@@ -56,12 +57,17 @@ class ScanPageData {
         {"method", page_.method},
         {"top", scan_.top},
         {"classesShown", classes_shown()},
+        {"changes", printable(scan_.changes())},
+        {"answers", answers()},
     };
     for (const char* list : {"classes", "unreadable", "findings", "layers", "pictures"}) {
       data[list] = nlohmann::json::array();
     }
     for (const std::string& name : scan_.data.classes) data["classes"].push_back(printable(name));
     for (const Finding& finding : page_.findings) data["findings"].push_back(of(finding));
+    // Shortcuts come first.
+    for (size_t i = 0; i < scan_.shortcuts.size(); ++i)
+      data["findings"][i]["figure"] = figure(std::to_string(i));
     for (const ScannedLayer& layer : scan_.layers) data["layers"].push_back(of(layer));
     for (const int32_t number : winners_) {
       const ScanPicture& picture = scan_.data.pictures[number];
@@ -77,6 +83,41 @@ class ScanPageData {
  private:
   int64_t classes_shown() const { return std::min(kClassesShown, std::ssize(class_sizes_)); }
 
+  /// An output folder's files are those that its page lists under "file".
+  nlohmann::json figure(const std::string& key) const {
+    const auto found = page_.figures.find(key);
+    return found == page_.figures.end() ? nlohmann::json()
+                                        : nlohmann::json{{"file", found->second}};
+  }
+
+  nlohmann::json answers() const {
+    if (!scan_.classifier.exists()) return {};
+    const Evaluation& evaluation = page_.evaluation;
+    const nlohmann::json none = nlohmann::json::array();
+    nlohmann::json data = {{"file", kPredictionsFile},
+                           {"headline", evaluation.judged > 0 ? evaluation.headline() : ""},
+                           {"matching", evaluation.matching},
+                           {"sizes", evaluation.sizes},
+                           {"mistakesFigure", figure("mistakes")},
+                           {"classesFigure", figure("classes")},
+                           {"notes", none},
+                           {"columns", none},
+                           {"cells", none},
+                           {"mistakes", none}};
+    for (const Note& note : evaluation.notes) data["notes"].push_back(printable(note.text));
+    for (const int32_t k : evaluation.columns)
+      data["columns"].push_back(printable(evaluation.name(k)));
+    for (const auto& [cell, count] : evaluation.confusion)
+      data["cells"].push_back({cell.first, cell.second, count});
+    for (size_t i = 0; i < std::min(evaluation.mistakes.size(), kMistakesListed); ++i) {
+      const ScanPicture& picture = scan_.data.pictures[evaluation.mistakes[i]];
+      data["mistakes"].push_back({printable(picture.name), address_of(picture.name),
+                                  printable(evaluation.name(picture.predicted)),
+                                  picture.probability});
+    }
+    return data;
+  }
+
   static nlohmann::json of(const Finding& finding) {
     nlohmann::json places = nlohmann::json::array();
     for (const Finding::Place& place : finding.places) {
@@ -85,7 +126,12 @@ class ScanPageData {
                         {"channels", place.channels},
                         {"originals", place.originals}});
     }
-    return {{"kind", finding.kind}, {"text", finding.text}, {"places", places}};
+    nlohmann::json advice = nlohmann::json::array();
+    for (const std::string& line : finding.advice) advice.push_back(printable(line));
+    return {{"kind", finding.kind},
+            {"text", printable(finding.text)},
+            {"places", places},
+            {"advice", advice}};
   }
 
   static nlohmann::json of(const ScanPage::SheetFile& sheet) {
@@ -136,7 +182,29 @@ class ScanPageData {
     data["bestMeans"] = packed_numbers(best_means);
   }
 
+  /// The median side of the deep tiles that were drawn for maps of this size, or else the input's.
+  int64_t usual_side(const ScannedLayer& layer) const {
+    std::vector<int64_t> sides;
+    for (const ScanPage::SheetFile& sheet : page_.sheets) {
+      if (sheet.layer->extents != layer.extents || !is_deep(scan_, *sheet.layer)) continue;
+      for (const Region& field : sheet.layout.fields) {
+        if (!field.size.empty()) sides.push_back(std::ranges::max(field.size));
+      }
+    }
+    std::ranges::sort(sides);
+    return sides.empty() ? std::ranges::max(scan_.size) : sides[sides.size() / 2];
+  }
+
   void add_hits(const ScannedLayer& layer, nlohmann::json& data) {
+    const int64_t side = is_deep(scan_, layer) ? usual_side(layer) : INT32_MAX;
+    std::map<int64_t, const Region*> drawn;
+    for (const ScanPage::SheetFile& sheet : page_.sheets) {
+      const ScanSheetLayout& layout = sheet.layout;
+      for (size_t i = 0; sheet.layer == &layer && i < layout.fields.size(); ++i) {
+        if (!layout.fields[i].size.empty() && is_deep(scan_, layer))
+          drawn[layout.channels[i / scan_.top] * scan_.top + i % scan_.top] = &layout.fields[i];
+      }
+    }
     std::vector<float> values(layer.top.size());
     std::vector<int32_t> pictures(layer.top.size(), -1);
     std::vector<int32_t> places(layer.top.size());
@@ -147,9 +215,12 @@ class ScanPageData {
       for (const Hit& hit : shown_hits(layer, c)) {
         const auto [winner, is_new] = winner_numbers_.try_emplace(hit.picture, winners_.size());
         if (is_new) winners_.push_back(hit.picture);
-        const auto [box, is_new_box] = box_numbers.try_emplace(hit.position, box_numbers.size());
+        // A drawn hit has a box of its own, and the others share their position's.
+        const bool is_drawn = drawn.contains(at);
+        const auto [box, is_new_box] =
+            box_numbers.try_emplace(is_drawn ? -1 - at : hit.position, box_numbers.size());
         if (is_new_box) {
-          const Region field = page_.field(layer, hit.position);
+          const Region field = is_drawn ? *drawn[at] : page_.patch(layer, hit.position, side);
           boxes.insert(boxes.end(), field.first.begin(), field.first.end());
           boxes.insert(boxes.end(), field.size.begin(), field.size.end());
         }

@@ -1,6 +1,7 @@
 // What follows directly from a scan's tallies.
 #include "cnnscope/scan_result.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 
 #include "core/error.h"
@@ -74,6 +75,17 @@ const ScannedLayer& Scan::layer(const std::string& name) const {
 std::vector<Note> Scan::pixel_notes() const {
   if (pixel_changes.empty()) return {};
   return {pixels_note("", pixel_changes)};
+}
+
+std::string Scan::changes() const {
+  std::vector<std::string> parts;
+  parts.reserve(zero.size() + masks.size());
+  for (const auto& [name, channels] : zero) {
+    parts.push_back(fmt::format("'{}{}{}' at zero", name, channels.empty() ? "" : ":",
+                                fmt::join(channels, ",")));
+  }
+  for (const auto& mask : masks) parts.push_back(fmt::format("{:g} masked", fmt::join(mask, ",")));
+  return fmt::format("{}", fmt::join(parts, " and "));
 }
 
 void Scan::require_pictures() const {

@@ -13,6 +13,7 @@
 #include "features/scan/sources.h"
 #include "features/scan/tally.h"
 #include "graph/pointwise.h"
+#include "model/changes.h"
 #include "model/layer_fields.h"
 
 namespace cnnscope {
@@ -34,7 +35,7 @@ struct Scanner::State {
         feed(earlier ? resumed_feed(model, asked.run, *earlier) : scan_feed(model, asked.run)),
         input(feed.main_input()),
         notes(feed.notes) {
-    if (earlier) feed.follows_positions = earlier->follows_positions;
+    feed.follows_positions = earlier ? earlier->follows_positions : options.follows_positions;
     const Shape& size = input.layout.extents;
     const Shape declared = permuted(feed.model.inputs()[input.number].shape, input.layout.axes);
     if (options.run.picture.size.empty() && declared != size) {
@@ -46,22 +47,30 @@ struct Scanner::State {
             input.preprocessing,     options.top, std::move(data)};
     scan.pixels = scan_pixels(options.run.picture.pixels, scan.data, earlier ? &*earlier : nullptr);
     scan.follows_positions = feed.follows_positions;
+    scan.masks = options.run.picture.masks;
+    for (auto [layer, channels] : options.run.zero) {
+      std::ranges::sort(channels);
+      scan.zero.push_back({layer, channels});
+    }
     skipped = feed.skipped(options.layers);
     const std::vector<bool> scannable = scannable_layers(feed);
-    const std::vector<int> layers = choose_layers(scannable);
+    // What kind a layer is does not show through the node that zeroes it.
+    const GraphPtr unchanged = feed.changes ? feed.changes->original : feed.graph;
+    const std::vector<int> layers = choose_layers(*unchanged, scannable);
     within(model.path().string(), [&] {
       if (layers.empty()) {
         fail("{}", skipped.empty() ? "none of these layers holds values for each picture"
                                    : skipped[0].reason);
       }
-      watch(layers, scannable);
+      watch(*unchanged, layers, scannable);
       scan.fingerprint = fingerprint(feed, layers.back());
     });
+    watch_classifier(layers.back(), scannable, earlier);
     clear_tallies(scan);
   }
 
-  std::vector<int> choose_layers(const std::vector<bool>& scannable) {
-    if (options.layers.empty()) return activation_layers(*feed.graph, scannable);
+  std::vector<int> choose_layers(const Graph& unchanged, const std::vector<bool>& scannable) {
+    if (options.layers.empty()) return activation_layers(unchanged, scannable);
     std::vector<int> layers = feed.select(options.layers);
     if (const auto left = std::erase_if(layers, [&](int layer) { return !scannable[layer]; })) {
       notes.push_back({fmt::format("left out, as not made from one picture alone: {}",
@@ -70,7 +79,8 @@ struct Scanner::State {
     return layers;
   }
 
-  void watch(const std::vector<int>& layers, const std::vector<bool>& scannable) {
+  void watch(const Graph& unchanged, const std::vector<int>& layers,
+             const std::vector<bool>& scannable) {
     const Graph& graph = *feed.graph;
     const auto fields = layer_fields(feed);
     const auto tap = [&](const View& view) -> const Layout& {
@@ -80,9 +90,10 @@ struct Scanner::State {
     for (const int number : layers) {
       const Layer& layer = graph.layers[number];
       const Layout& layout = tap(layer.view);
-      scan.layers.push_back({layer.name, layer.type, layout.extents, fields[number].value().size,
-                             rectifier_input(graph, layer.view.value).has_value(),
-                             std::vector<ChannelTally>(layout.channels)});
+      scan.layers.push_back(
+          {layer.name, layer.type, layout.extents, fields[number].value().size,
+           rectifier_input(unchanged, unchanged.layers[number].view.value).has_value(),
+           std::vector<ChannelTally>(layout.channels)});
     }
     for (const NormalizedValue& value : normalized_values(feed, layers, scannable)) {
       tap(value.input);
@@ -91,6 +102,25 @@ struct Scanner::State {
       scan.normalizations.push_back(
           {value.layer->name, {mean.begin(), mean.end()}, {variance.begin(), variance.end()}});
     }
+  }
+
+  void watch_classifier(int last_layer, const std::vector<bool>& scannable,
+                        const std::optional<Scan>& earlier) {
+    const ClassNames names(feed.model, options.labels);
+    output = classifier_output(feed, names, scannable);
+    const bool is_wanted = options.layers.empty() || !scan.data.classes.empty();
+    if (!output || !options.predicts.value_or(earlier ? earlier->classifier.exists() || is_wanted
+                                                      : is_wanted)) {
+      output.reset();
+      return;
+    }
+    scan.classifier = {output->layer->name,
+                       output->classes(),
+                       weights_checksum(feed, last_layer + 1, output->number),
+                       output->labels,
+                       names.are_given,
+                       output->assumption.has_value()};
+    wanted.push_back(output->layer->view.value);
   }
 
   /// Returns how many pictures it brought.
@@ -108,6 +138,12 @@ struct Scanner::State {
       fresh += scan.data.pictures[places[i]].state == Stage::scanned ? 0 : 1;
     }
     if (fresh > 0 || part.data.count(Stage::scanned) == 0) add_part(scan, part, places);
+    if (output && !scan.classifier.exists()) {
+      output.reset();
+      wanted.pop_back();
+      notes.push_back({fmt::format("no predictions: the earlier scan kept none. For those, use {}",
+                                   option("restart"))});
+    }
     return fresh;
   }
 
@@ -117,7 +153,7 @@ struct Scanner::State {
                                  counted(std::ssize(scan.data.pictures), "picture"))});
   }
 
-  ScannedFile read(const Plan& plan, std::vector<Tensor> inputs, ScanPicture picture) const {
+  ScannedFile read(const Plan& plan, ScanPicture picture) const {
     ScannedFile measured{std::move(picture)};
     Tensor pixels;
     try {
@@ -131,9 +167,15 @@ struct Scanner::State {
     }
     measured.picture.state = Stage::scanned;
     measured.picture.failure.clear();
-    inputs[input.number] = input.fed(std::move(pixels));
+
     measured.layers.resize(layouts.size());
-    plan.stream(inputs, [&](size_t i, const Tensor& stored) {
+    plan.stream(scan_inputs(feed, std::move(pixels)), [&](size_t i, const Tensor& stored) {
+      if (output && i == layouts.size()) {
+        const Prediction answer = top_class(*output, stored);
+        measured.picture.predicted = static_cast<int32_t>(answer.index);
+        measured.picture.probability = answer.probability;
+        return;
+      }
       const Layout& layout = layouts[i];
       measured.layers[i] = tally_layer(layout.arranged(stored).data(), layout.positions,
                                        layout.channels, measured.picture.checksum);
@@ -151,14 +193,10 @@ struct Scanner::State {
     const auto plan = within(feed.name(), [&] {
       return feed.network().plan(feed.graph, wanted, {Usage::repeated, false});
     });
-    std::vector<Tensor> inputs;
-    for (const ValueId id : input_values(*feed.graph)) {
-      inputs.push_back(Tensor::filled((*feed.graph)[id].shape, 0));
-    }
+
     // Sums are added in the pictures' order, so neither threads nor resuming change a bit of them.
-    OrderedWork<ScannedFile> work(std::ssize(left), [&](int64_t i) {
-      return read(*plan, inputs, scan.data.pictures[left[i]]);
-    });
+    OrderedWork<ScannedFile> work(
+        std::ssize(left), [&](int64_t i) { return read(*plan, scan.data.pictures[left[i]]); });
     for (int64_t i = 0; i < std::ssize(left); ++i) {
       ScannedFile measured = work.next();
       scan.data.pictures[left[i]] = std::move(measured.picture);
@@ -192,7 +230,8 @@ struct Scanner::State {
   std::vector<Note> notes;
   Scan scan;
   std::vector<Skipped> skipped;
-  /// For each layer, and then for each normalisation.
+  std::optional<Output> output;
+  /// For each layer, then for each normalisation, and then the output, which has no layout here.
   std::vector<ValueId> wanted;
   std::vector<Layout> layouts;
   bool is_behind = false;
@@ -206,6 +245,10 @@ Scanner::Scanner(const Model& model, DataSet data, const ScanOptions& options) {
   }
   if (!(options.checkpoint_seconds >= 0)) {
     fail<UsageError>("the time between checkpoints must be 0 seconds or more");
+  }
+  if (!options.run.values.empty()) {
+    fail<UsageError>("a scan cannot give a layer the same values for every picture. Leave out {}",
+                     option("values"));
   }
   const ThreadScope threads(options.run.threads);
   const std::filesystem::path& path = options.checkpoint;
@@ -232,6 +275,14 @@ const std::vector<Note>& Scanner::notes() const { return state_->notes; }
 const std::vector<Skipped>& Scanner::skipped() const { return state_->skipped; }
 const Scan& Scanner::result() const { return state_->scan; }
 void Scanner::checkpoint() { state_->save(); }
+
+std::vector<Note> Scanner::find_shortcuts() {
+  std::vector<Note> notes =
+      cnnscope::find_shortcuts(state_->feed.model, state_->scan, state_->options.run.threads);
+  state_->is_behind |= state_->scan.has_sought_shortcuts;
+  checkpoint();
+  return notes;
+}
 
 void Scanner::add(const Scan& part, const std::string& name) {
   within(name, [&] { state_->take_in(part); });

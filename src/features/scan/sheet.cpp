@@ -46,6 +46,11 @@ bool has_small_tiles(const Scan& scan, const ScannedLayer& layer) {
   return std::ranges::max(field_in_picture(scan, layer)) <= kSmallTile;
 }
 
+bool is_deep(const Scan& scan, const ScannedLayer& layer) {
+  const bool sees_all = layer.field[0] >= scan.size[0] && layer.field[1] >= scan.size[1];
+  return element_count(layer.extents) > 1 && (sees_all || !has_small_tiles(scan, layer));
+}
+
 ScanSheet::ScanSheet(const Scan& scan, const ScannedLayer& layer, std::span<const int64_t> channels,
                      std::string method)
     : scan_(scan), layer_(layer), method_(std::move(method)) {
@@ -58,6 +63,7 @@ ScanSheet::ScanSheet(const Scan& scan, const ScannedLayer& layer, std::span<cons
   layout.tiles_across = std::llround(std::ceil(std::sqrt(scan.top)));
   layout.tile_gap = kScanTileGap;
   layout.channels.assign(channels.begin(), channels.end());
+  layout.fields.resize(channels.size() * scan.top);
 
   const auto blank_block = [&] {
     const int64_t rows = ceil_div(scan.top, layout.tiles_across);
@@ -78,12 +84,15 @@ Tensor ScanSheet::zoomed(const Tensor& values) const {
   // A large field is mostly cut off by the picture's edges, and what is left may fill the tile.
   const double fitting =
       std::min(1.0 * layout.tile_height / shape[0], 1.0 * layout.tile_width / shape[1]);
-  const double zoom = std::max(zoom_, std::min(fitting, 1.0));
+  const double zoom = is_deep(scan_, layer_) ? fitting : std::max(zoom_, std::min(fitting, 1.0));
   const auto scaled = [&](int64_t extent, int64_t most) {
     return std::clamp<int64_t>(std::llround(extent * zoom), 1, most);
   };
   return picture_values(floats, shape[2] < 3 ? 1 : 3, scaled(shape[0], layout.tile_height),
-                        scaled(shape[1], layout.tile_width), zoom >= 1 ? "nearest" : "area");
+                        scaled(shape[1], layout.tile_width),
+                        zoom < 1        ? "area"
+                        : zoom == zoom_ ? "nearest"
+                                        : "bilinear");
 }
 
 void ScanSheet::paint_tile(const Picture& block, size_t rank, const Picture& rgb) const {
@@ -95,6 +104,7 @@ void ScanSheet::paint_tile(const Picture& block, size_t rank, const Picture& rgb
 }
 
 void ScanSheet::paint(size_t panel, size_t rank, const Evidence& evidence) {
+  layout.fields[panel * scan_.top + rank] = evidence.field;
   if (evidence.patch.size() == 0) return;
   paint_tile(patches_[panel], rank, pixel_picture(zoomed(evidence.patch)));
   if (method_.empty()) return;
@@ -119,8 +129,11 @@ Canvas ScanSheet::finish() {
       fmt::format("{} of {}", count, counted(std::ssize(layer_.channels), "channel")),
       fmt::format("the top {} of {}", scan_.top,
                   counted(scan_.data.count(ScanPicture::State::scanned), "picture")),
-      fmt::format("receptive field {}×{}", layer_.field[0], layer_.field[1]),
+      fmt::format(
+          "receptive field {}×{}{}", layer_.field[0], layer_.field[1],
+          is_deep(scan_, layer_) && !method_.empty() ? ", cut to the part that counts" : ""),
       method_.empty() ? "patches" : fmt::format("patches, and their {} projections", method_)};
+  if (!scan_.changes().empty()) text.notes.push_back(scan_.changes());
   Page page(text, colour_map("gray"), ceil_div(count, columns) * (height + kPanelGap / 2),
             columns * (width + kPanelGap) - kPanelGap);
   const std::vector<int64_t> class_sizes = scan_.data.class_sizes();

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/text.h"
 #include "features/scan/merge.h"
 #include "features/scan/tally.h"
 #include "formats/keras/keras.h"
@@ -78,8 +79,11 @@ Feed resumed_feed(const Model& model, RunOptions options, const Scan& earlier) {
 }
 
 Feed scan_feed(const Model& model, const Scan& scan) {
-  Feed feed = scan_feed(
-      model, RunOptions{{.preprocess = "raw", .size = scan.size, .exactly = scan.preprocessing}});
+  RunOptions options{
+      {.preprocess = "raw", .size = scan.size, .exactly = scan.preprocessing, .masks = scan.masks}};
+  for (const auto& [layer, channels] : scan.zero) options.zero[layer] = channels;
+  if (scan.classifier.exists()) options.task = "classes";
+  Feed feed = scan_feed(model, options);
   feed.follows_positions = scan.follows_positions;
   const Preprocessing& preprocessing = feed.preprocessing();
   const std::vector<int> numbers = layer_numbers(feed, scan);
@@ -88,7 +92,16 @@ Feed scan_feed(const Model& model, const Scan& scan) {
     const Layout layout = feed.layout(feed.graph->layers[number].view);
     return layout.extents == layer.extents && layout.channels == std::ssize(layer.channels);
   };
+  const auto has_classifier = [&] {
+    const ScanClassifier& classifier = scan.classifier;
+    const auto found = std::ranges::find(feed.graph->layers, classifier.layer, &Layer::name);
+    if (found == feed.graph->layers.end()) return false;
+    const Output output(feed, *found, {});
+    return output.task == Task::classes && output.classes() == classifier.classes &&
+           weights_checksum(feed, numbers.back() + 1, output.number) == classifier.fingerprint;
+  };
   if (!std::ranges::equal(numbers, scan.layers, fits) ||
+      (scan.classifier.exists() && !has_classifier()) ||
       fingerprint(feed, numbers.back()) != scan.fingerprint ||
       preprocessing.mean.size() != scan.preprocessing.mean.size()) {
     fail<UsageError>("{}: the scan was made with another model, named '{}'", model.path().string(),
@@ -140,7 +153,13 @@ uint64_t fingerprint(const Feed& feed, int last_layer) {
   uint64_t sum = is_dated ? checksum_of(keras::lasting_description(origin.file))
                           : checksum_of(origin.file->text());
   for (const auto& [name, spec] : origin.options.replace) sum = checksum_of(name + "=" + spec, sum);
-  for (const Layer& layer : std::span(feed.graph->layers).first(last_layer + 1)) {
+  return weights_checksum(feed, 0, last_layer, sum);
+}
+
+uint64_t weights_checksum(const Feed& feed, int first, int last, uint64_t so_far) {
+  uint64_t sum = so_far;
+  for (int number = first; number <= last; ++number) {
+    const Layer& layer = feed.graph->layers[number];
     sum = checksum_of(layer.type, sum);
     for (const Weight& weight : layer.weights) {
       const size_t bytes = element_count(weight.values->shape()) * sizeof(float);
@@ -148,6 +167,43 @@ uint64_t fingerprint(const Feed& feed, int last_layer) {
     }
   }
   return sum;
+}
+
+std::vector<Tensor> scan_inputs(const Feed& feed, Tensor pixels) {
+  std::vector<Tensor> inputs(feed.inputs.size());
+  inputs[feed.main_input().number] = feed.main_input().fed(std::move(pixels));
+  for (const InputFeed& input : feed.inputs) {
+    if (!inputs[input.number])
+      inputs[input.number] = Tensor::filled((*feed.graph)[input.node].shape, 0);
+  }
+  return inputs;
+}
+
+std::optional<Output> classifier_output(const Feed& feed, const ClassNames& names,
+                                        const std::vector<bool>& scannable) {
+  const Head head(feed, names);
+  const Output* output = head.main_output(*feed.graph, feed.main_input().node);
+  if (!head.detector && output) require_fit(names, {output, 1});
+  if (!head.detector && output && output->task == Task::classes && !output->may_be_features &&
+      scannable[output->number]) {
+    return *output;
+  }
+  if (names.are_given) {
+    fail<UsageError>("{}: it gives no class to a whole picture. Leave out {}", feed.name(),
+                     option("labels"));
+  }
+  return {};
+}
+
+std::vector<double> class_probabilities(const Output& output, const Tensor& stored) {
+  return output.probabilities(batch_item(output.layout.arranged(stored)).values(), false);
+}
+
+Prediction top_class(const Output& output, const Tensor& stored) {
+  const std::vector<double> chances = class_probabilities(output, stored);
+  if (chances.empty()) return {-1};
+  const auto best = std::ranges::max_element(chances);
+  return {best - chances.begin(), {}, *best};
 }
 
 bool is_unchanged(const std::filesystem::path& file, const std::filesystem::path& root,

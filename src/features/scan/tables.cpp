@@ -62,6 +62,23 @@ void write_channels_table(const ScanPage& page, const ByteSink& sink) {
   }
 }
 
+void write_predictions_table(const ScanPage& page, const ByteSink& sink) {
+  const DataSet& data = page.scan.data;
+  const auto number = [](int32_t k) { return k < 0 ? "" : std::to_string(k); };
+  std::string rows = std::string(kPredictionsHeading) + "\n";
+  for (const ScanPicture& picture : data.pictures) {
+    if (picture.state != ScanPicture::State::scanned) continue;
+    const int32_t truth = page.evaluation.true_class(picture);
+    rows += fmt::format("{},{},{},{},{},{},{}\n", csv_text(picture.name),
+                        picture.label < 0 ? "" : csv_text(data.classes[picture.label]),
+                        csv_text(page.evaluation.name(picture.predicted)),
+                        csv_number(picture.predicted < 0 ? NAN : picture.probability),
+                        number(truth < 0 ? -1 : truth == picture.predicted), number(truth),
+                        number(picture.predicted));
+  }
+  sink(rows);
+}
+
 void write_hits_table(const ScanPage& page, const ByteSink& sink) {
   const DataSet& data = page.scan.data;
   sink(std::string(kHitsHeading) + "\n");

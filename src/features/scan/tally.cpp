@@ -122,6 +122,7 @@ LayerTally tally_layer(const float* values, int64_t positions, int64_t channels,
 
 void add_picture(Scan& scan, int32_t picture, std::span<const LayerTally> tallies) {
   const ScanPicture& file = scan.data.pictures[picture];
+  forget_shortcuts(scan);
   auto measured = tallies.begin();
   for (ScannedLayer& layer : scan.layers) {
     const int64_t channels = std::ssize(layer.channels);

@@ -38,6 +38,10 @@ void clear_tallies(Scan& scan);
 void add_tallies(std::vector<ChannelTally>& tallies, const std::vector<ChannelTally>& more);
 /// Hits are in a total order, so a list does not depend on the order in which they are offered.
 void offer_hit(ScannedLayer& layer, int64_t top, int64_t channel, const Hit& hit);
+inline void forget_shortcuts(Scan& scan) {
+  scan.has_sought_shortcuts = false;
+  scan.shortcuts.clear();
+}
 void add_pixel_changes(Scan& scan, std::span<const std::string> changes);
 
 }  // namespace cnnscope
