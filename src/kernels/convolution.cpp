@@ -26,12 +26,16 @@ HWY_NOINLINE const float* convolve_tile(const GridWalk& walk, int64_t shift, int
                                         Epilogue epilogue) {
   Lookahead ahead = lookahead;
   const float* const* const first = walk.pointers();
-  const float* const* const last = first + walk.taps() * kTileRows;
+  const float* const* const last = first + walk.taps() * walk.height();
+  // A tall tile has no register left for fetching as it goes.
+  if constexpr (R > kTileRows) {
+    prefetch_run(ahead.address, std::min<int64_t>(ahead.step * walk.taps() * depth / 8, 64 * R));
+  }
   for (; width > 0; width -= V * kLanes, channel += V * kLanes) {
     if (next_tile > 0) prefetch_results<R * V>(epilogue, next_tile + channel * R);
     Vec sums[R][V];
     CNNSCOPE_EACH_VECTOR sums[r][v] = zeros();
-    for (const float* const* rows = first; rows != last; rows += kTileRows) {
+    for (const float* const* rows = first; rows != last; rows += walk.height()) {
       accumulate(sums, rows, shift, depth, panel, ahead);
     }
     finish_tile(sums, walk.rows(), channel, width, epilogue);
@@ -107,25 +111,26 @@ class DirectConvolution {
         Lookahead::over(panels_ + panel_offset(last % panel_count), band_values, steps);
     // One band's weights stay in the cache, so what is fetched is the next tile's newest inputs.
     const int64_t channels = c_.groups * c_.inputs;
-    const uintptr_t tile_step =
-        Lookahead::over(input_, kTileRows * c_.grid.axes[2].stride * channels,
-                        panel_count * c_.depth())
-            .step;
+    const int height =
+        2 * c_.outputs <= kPanelWidth && c_.groups == 1 && bands == 1 ? kTallTileRows : kTileRows;
+    const uintptr_t tile_step = Lookahead::over(input_, height * c_.grid.axes[2].stride * channels,
+                                                panel_count * c_.depth())
+                                    .step;
     const float* const first_panel = panels_ + panel_offset(first);
     const int64_t first_group = first / group_panels_;
     const int64_t first_output = first % group_panels_ * kPanelWidth;
 
-    GridWalk walk(c_.grid, input_, channels, c_.groups * c_.outputs, {.join = c_.groups == 1});
+    GridWalk walk(c_.grid, input_, channels, c_.groups * c_.outputs,
+                  {.join = c_.groups == 1, .height = height});
     walk.seek(begin);
     for (int rows = 0; begin < end; begin += rows) {
-      rows = next_tile_rows(end - begin);
+      rows = end - begin >= kTallTileRows ? height : next_tile_rows(end - begin);
       walk.next_tile(rows);
       if (bands == 1 && walk.taps() > 0) {
-        const float* const newest = walk.pointers()[walk.taps() * kTileRows - 1];
+        const float* const newest = walk.pointers()[walk.taps() * height - 1];
         ahead = {reinterpret_cast<uintptr_t>(newest + walk.joined() * channels), tile_step};
       }
-      const int64_t next_tile =
-          bands == 1 ? walk.rows()[kTileRows - 1] + c_.groups * c_.outputs : 0;
+      const int64_t next_tile = bands == 1 ? walk.rows()[height - 1] + c_.groups * c_.outputs : 0;
       const float* panel = first_panel;
       int64_t group = first_group;
       int64_t output = first_output;

@@ -14,9 +14,9 @@ namespace cnnscope::kernels::HWY_NAMESPACE {
 
 template <class Function>
 HWY_INLINE void map_values(const float* x, int64_t count, float* out, const Function& function) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    store_up_to(function(load_up_to(x + i, count - i)), count - i, out + i);
-  }
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(function(load(x + i)), out + i);
+  if (i < count) store_few(function(load_few(x + i, count - i)), count - i, out + i);
 }
 
 // Each function of `x` below is followed by its slope.
@@ -50,11 +50,11 @@ void run_unary(const UnaryFunction& function, const float* values, int64_t count
     CNNSCOPE_CASE(elu, b * hn::IfThenElse(x > zero, x, a * exp_minus_one(x)),
                   b * hn::IfThenElse(x > zero, one, a * exponential(x)));
     CNNSCOPE_CASE(hard_sigmoid, clamped(a * x + b, zero, one), between(a * x + b, zero, one, a));
-    CNNSCOPE_CASE(hard_swish, x * clamped(hn::MulAdd(x, sixth, half), zero, one),
+    CNNSCOPE_CASE(hard_swish, hard_swish(x),
                   hn::IfThenElse(x >= splat(3), one,
                                  hn::IfThenElseZero(x > splat(-3), (x + x) * sixth + half)));
     CNNSCOPE_CASE(sigmoid, sigmoid(x), sigmoid(x) * sigmoid(hn::Neg(x)));
-    CNNSCOPE_CASE(swish, x / (one + exponential(hn::Neg(x))), gated_slope(x, x, one));
+    CNNSCOPE_CASE(swish, swish(x), gated_slope(x, x, one));
     CNNSCOPE_CASE(gelu, x * normal_below(x), normal_below(x) + x * normal_density(x));
     CNNSCOPE_CASE(gelu_tanh, x * sigmoid(gelu_logit(x)),
                   gated_slope(x, gelu_logit(x), gelu_logit_slope(x)));

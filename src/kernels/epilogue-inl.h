@@ -8,9 +8,8 @@
 
 #include <limits>
 
-#include "kernels/elementwise.h"
 #include "kernels/epilogue.h"
-#include "kernels/vectors-inl.h"
+#include "kernels/math-inl.h"
 
 #define CNNSCOPE_EACH_VECTOR \
   CNNSCOPE_UNROLL for (int r = 0; r < R; ++r) CNNSCOPE_UNROLL for (int v = 0; v < V; ++v)
@@ -23,6 +22,9 @@ namespace cnnscope::kernels::HWY_NAMESPACE {
 constexpr int kTileVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
 constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 
+/// apply_unary for this instruction set.
+void run_unary(const UnaryFunction& function, const float* values, int64_t count, float* out);
+
 /// Runs the epilogue on R rows of V vectors. Row r starts at offset rows[r] + channel of the
 /// result. Rows may repeat. With kFew, V is 1 and only `few` lanes are real.
 template <int R, int V, bool kFew = false>
@@ -30,6 +32,8 @@ HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t c
                                Epilogue epilogue, int64_t few = 0) {
   const auto read = [&](const float* from)
                         HWY_ATTR { return kFew ? load_few(from, few) : load(from); };
+  HWY_ALIGN float held[R * V * kLanes];
+  const auto slot = [](float* values, int r, int v) { return values + (r * V + v) * kLanes; };
   for (const Stage& stage : epilogue) {
     const auto per_channel = [&](int v)
                                  HWY_ATTR { return read(stage.operand + channel + v * kLanes); };
@@ -72,6 +76,17 @@ HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t c
       case Stage::Kind::multiply:
         CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Mul(tile[r][v], per_value(r, v));
         break;
+      case Stage::Kind::hold:
+        CNNSCOPE_EACH_VECTOR store(tile[r][v], slot(held, r, v));
+        // Or GCC keeps the copy in registers, and then spills the tile in every stage.
+        asm volatile("" : : "r"(held) : "memory");
+        break;
+      case Stage::Kind::add_held:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Add(tile[r][v], load(slot(held, r, v)));
+        break;
+      case Stage::Kind::multiply_held:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = hn::Mul(tile[r][v], load(slot(held, r, v)));
+        break;
       case Stage::Kind::clamp: {
         const Vec low = splat(stage.function.a);
         CNNSCOPE_EACH_VECTOR tile[r][v] = at_least(tile[r][v], low);
@@ -89,12 +104,20 @@ HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t c
         }
         break;
       }
+      case Stage::Kind::swish:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = swish(tile[r][v]);
+        break;
+      case Stage::Kind::hard_swish:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = hard_swish(tile[r][v]);
+        break;
+      case Stage::Kind::sigmoid:
+        CNNSCOPE_EACH_VECTOR tile[r][v] = sigmoid(tile[r][v]);
+        break;
       case Stage::Kind::function: {
-        HWY_ALIGN float spilled[R][V * kLanes];
-        CNNSCOPE_EACH_VECTOR store(tile[r][v], spilled[r] + v * kLanes);
-        auto* const values = reinterpret_cast<float*>(spilled);
-        kernels::apply_unary(stage.function, values, R * V * kLanes, values);
-        CNNSCOPE_EACH_VECTOR tile[r][v] = load(spilled[r] + v * kLanes);
+        HWY_ALIGN float spilled[R * V * kLanes];
+        CNNSCOPE_EACH_VECTOR store(tile[r][v], slot(spilled, r, v));
+        run_unary(stage.function, spilled, R * V * kLanes, spilled);
+        CNNSCOPE_EACH_VECTOR tile[r][v] = load(slot(spilled, r, v));
         break;
       }
     }

@@ -20,9 +20,15 @@ struct Stage {
     leak_channel,    // * operand[channel] unless the value is positive
     add,             // + operand[offset]
     multiply,        // * operand[offset]
+    hold,            // keeps a copy of the value for the next two kinds
+    add_held,        // + that copy
+    multiply_held,   // * that copy
     clamp,           // to [function.a, function.b]
     gate,            // keeps the value where function.a < operand[offset] < function.b
-    function,        // any other UnaryFunction
+    swish,           // this and the next two are common enough to be worth their own code
+    hard_swish,
+    sigmoid,
+    function,  // any other UnaryFunction
   };
   Kind kind = Kind::store;
   const float* operand = nullptr;

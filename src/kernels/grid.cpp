@@ -1,6 +1,7 @@
 #include "kernels/grid.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "core/shape.h"
 
@@ -26,8 +27,10 @@ GridWalk::GridWalk(const Grid& grid, const float* input, int64_t in_channels, in
       fill_(options.fill),
       in_channels_(in_channels),
       out_channels_(out_channels),
+      height_(options.height),
+      is_flat_(grid.is_pointwise()),
       lines_(grid.axes[0].taps() * grid.axes[1].taps()),
-      pointers_(grid.taps() * kTileRows) {
+      pointers_(grid.taps() * height_) {
   const GridAxis& x = grid.axes[2];
   if (x.offsets.empty()) return;
   inside_begin_ = ceil_div(-x.offsets.front(), x.stride);
@@ -36,6 +39,11 @@ GridWalk::GridWalk(const Grid& grid, const float* input, int64_t in_channels, in
 }
 
 void GridWalk::seek(int64_t position) {
+  if (is_flat_) {
+    x_ = position;
+    taps_ = 1;
+    return;
+  }
   line_ = position / grid_.axes[2].count;
   x_ = position % grid_.axes[2].count;
   enter_line();
@@ -71,7 +79,7 @@ void GridWalk::advance(int count) {
 void GridWalk::point_row(int row) {
   const GridAxis& x = grid_.axes[2];
   const float** column = pointers_.data() + row;
-  const int64_t line_step = x.taps() * kTileRows;
+  const int64_t line_step = x.taps() * height_;
   for (const int64_t dx : x.offsets) {
     const int64_t in_x = x_ * x.stride + dx;
     const bool inside = in_x >= 0 && in_x < x.input;
@@ -81,7 +89,7 @@ void GridWalk::point_row(int row) {
       *pointer = line && inside ? line + offset : padding();
       pointer += line_step;
     }
-    column += kTileRows;
+    column += height_;
   }
 }
 
@@ -101,49 +109,69 @@ void GridWalk::point_joined_row(int row) {
       }
       pointers_[slot] = copy;
     }
-    slot += kTileRows;
+    slot += height_;
   }
 }
 
-void GridWalk::point_inside() {
+template <class Count>
+void GridWalk::point_inside(int row, Count rows) {
+  const int count = rows;
   const GridAxis& x = grid_.axes[2];
   const int64_t along = joined_ > 1 ? 1 : x.taps();
-  const float** pointer = pointers_.data();
+  const float** pointer = pointers_.data() + row;
   for (const float* line : lines_) {
     const int64_t row_step = line ? x.stride * in_channels_ : 0;
-    for (int64_t tap = 0; tap < along; ++tap, pointer += kTileRows) {
+    for (int64_t tap = 0; tap < along; ++tap, pointer += height_) {
       const float* first = line ? line + x_ * row_step + x.offsets[tap] * in_channels_ : padding();
-#pragma GCC unroll 8
-      for (int row = 0; row < kTileRows; ++row) pointer[row] = first + row * row_step;
+#pragma GCC unroll 12
+      for (int i = 0; i < count; ++i) pointer[i] = first + i * row_step;
     }
   }
   const int64_t first_row = (line_output_ + x_ * x.step) * out_channels_;
   const int64_t out_step = x.step * out_channels_;
-#pragma GCC unroll 8
-  for (int row = 0; row < kTileRows; ++row) rows_[row] = first_row + row * out_step;
+#pragma GCC unroll 12
+  for (int i = 0; i < count; ++i) rows_[row + i] = first_row + i * out_step;
 }
 
 void GridWalk::next_tile(int count) {
+  if (is_flat_) {
+    const int64_t first = x_, last = x_ + count - 1, in = in_channels_, out = out_channels_;
+    for (int row = 0; row < height_; ++row) {
+      pointers_[row] = input_ + std::min(first + row, last) * in;
+      rows_[row] = std::min(first + row, last) * out;
+    }
+    x_ = last + 1;
+    return;
+  }
   const GridAxis& x = grid_.axes[2];
-  const bool inside = count == kTileRows && x_ >= inside_begin_ && x_ + count <= inside_end_;
+  const bool inside = x_ >= inside_begin_ && x_ + count <= inside_end_;
   const bool unpadded = inside_begin_ <= 0 && inside_end_ == x.count;
   joined_ = inside || unpadded || in_channels_ <= kMostCopiedChannels ? joinable_ : 1;
   taps_ = std::ssize(lines_) * (joined_ > 1 ? 1 : x.taps());
-  if (inside) {
-    point_inside();
-    return advance(count);
+  for (int row = 0, run = 0; row < count; row += run) {
+    run = x_ < inside_begin_ ? 0 : std::clamp<int64_t>(inside_end_ - x_, 0, count - row);
+    if (run == kTileRows) {
+      point_inside(row, std::integral_constant<int, kTileRows>());
+    } else if (run == kTallTileRows) {
+      point_inside(row, std::integral_constant<int, kTallTileRows>());
+    } else if (run > 0) {
+      point_inside(row, run);
+    } else {
+      rows_[row] = (line_output_ + x_ * x.step) * out_channels_;
+      joined_ > 1 ? point_joined_row(row) : point_row(row);
+      run = 1;
+    }
+    advance(run);
   }
-  for (int row = 0; row < kTileRows; ++row) {
-    rows_[row] = (line_output_ + x_ * x.step) * out_channels_;
-    joined_ > 1 ? point_joined_row(row) : point_row(row);
-    if (row + 1 < count) advance(1);
+  for (int row = count; row < height_; ++row) {
+    rows_[row] = rows_[row - 1];
+    for (int64_t i = row; i < taps_ * height_; i += height_) pointers_[i] = pointers_[i - 1];
   }
-  advance(1);
 }
 
 void GridWalk::make_border() {
   const bool copies = joinable_ > 1 && in_channels_ <= kMostCopiedChannels;
-  border_.assign((1 + (copies ? lines_.size() * kTileRows : 0)) * joinable_ * in_channels_, fill_);
+  border_.assign((1 + (copies ? lines_.size() * height_ : 0)) * joinable_ * in_channels_, fill_);
 }
 
 }  // namespace cnnscope::kernels

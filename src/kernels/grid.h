@@ -11,6 +11,8 @@ namespace cnnscope::kernels {
 inline constexpr int kTileRows = 6;
 /// A shorter tile for what is left over. Any shorter would wait on the latency and gain nothing.
 inline constexpr int kShortTileRows = 4;
+/// For results of at most half a tile's vectors, which leave room for twice the rows.
+inline constexpr int kTallTileRows = 12;
 
 /// How many of the `left` rows the next tile takes, so that any even count is covered exactly.
 constexpr int next_tile_rows(int64_t left) {
@@ -55,16 +57,19 @@ class GridWalk {
     float fill = 0;
     /// Taps that lie side by side in memory may become one longer tap.
     bool join = false;
+    /// The rows of a tile: kTileRows or kTallTileRows.
+    int height = kTileRows;
   };
 
   GridWalk(const Grid& grid, const float* input, int64_t in_channels, int64_t out_channels,
            Options options);
 
   void seek(int64_t position);
-  /// Moves on by `count` positions, at most kTileRows. The rest of the tile repeats the last.
+  /// Moves on by `count` positions, at most the height. The rest of the tile repeats the last.
   void next_tile(int count);
 
-  /// kTileRows pointers for each tap.
+  int height() const { return height_; }
+  /// A pointer for each row of the tile, for each tap.
   const float* const* pointers() const { return pointers_.data(); }
   int64_t taps() const { return taps_; }
   /// How many of the grid's taps each of these stands for.
@@ -86,7 +91,9 @@ class GridWalk {
   void make_border();
   void enter_line();
   void advance(int count);
-  void point_inside();
+  /// Points at some rows from `row` on, whose windows are inside along the line.
+  template <class Count>
+  void point_inside(int row, Count rows);
   void point_row(int row);
   void point_joined_row(int row);
 
@@ -95,6 +102,9 @@ class GridWalk {
   float fill_;
   int64_t in_channels_;
   int64_t out_channels_;
+  int height_;
+  /// The positions of a pointwise grid are taken as one line.
+  bool is_flat_;
   int64_t joinable_ = 1;
   /// The positions of a line whose taps along it are all inside.
   int64_t inside_begin_ = 0;
@@ -108,7 +118,7 @@ class GridWalk {
   /// Made when the padding is first met: one joined tap of it, and then room for a tile's copies.
   std::vector<float> border_;
   std::vector<const float*> pointers_;
-  std::array<int64_t, kTileRows> rows_{};
+  std::array<int64_t, kTallTileRows> rows_{};
   int64_t taps_ = 0;
   int64_t joined_ = 1;
 };

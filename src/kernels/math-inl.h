@@ -54,7 +54,25 @@ HWY_INLINE Vec exp_minus_one(Vec x) {
   return hn::IfThenElse(hn::Abs(x) < splat(0.3F), x * exp_series(x), exponential(x) - splat(1));
 }
 
-HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
+/// 1 / (1 + exp(-x)), with an exponential that may overflow and flush, and so takes fewer steps.
+HWY_INLINE Vec sigmoid(Vec x) {
+  const hn::RebindToUnsigned<Floats> bits;
+  x = clamped(x, splat(-89), splat(88));
+  const Vec shift = splat(12582912.F + 127);
+  const Vec shifted = hn::NegMulAdd(x, splat(std::numbers::log2e_v<float>), shift);
+  const Vec rest = hn::MulAdd(shifted - shift, splat(std::numbers::ln2_v<float>), x);
+  const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
+  // A minimax fit of exp(-rest), within 1e-7.
+  const Vec series = polynomial(
+      rest, {1.F, -0.999999707F, 0.499991495F, -0.166676362F, 0.0418979326F, -0.00829031502F});
+  return splat(1) / hn::MulAdd(series, power, splat(1));
+}
+
+HWY_INLINE Vec swish(Vec x) { return x * sigmoid(x); }
+
+HWY_INLINE Vec hard_swish(Vec x) {
+  return x * clamped(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), zeros(), splat(1));
+}
 
 /// The slope of x sigmoid(u), where u has slope `du`.
 HWY_INLINE Vec gated_slope(Vec x, Vec u, Vec du) {
@@ -91,12 +109,14 @@ HWY_INLINE Vec error_tail(Vec x) {
          exponential(hn::Neg(x * x));
 }
 
+/// A minimax fit, within 4e-7 as float32 computes it. It passes 1 just before x is 4.
 HWY_INLINE Vec error_function(Vec x) {
-  // Near zero, 1 - erfc cancels, so the Taylor series takes over.
-  constexpr float k = 2 * std::numbers::inv_sqrtpi_v<float>;
-  const Vec series = x * polynomial(x * x, {k, -k / 3, k / 10, -k / 42});
-  return hn::IfThenElse(hn::Abs(x) < splat(0.25F), series,
-                        hn::CopySign(splat(1) - error_tail(x), x));
+  x = clamped(x, splat(-4), splat(4));
+  const Vec above = polynomial(x * x, {1.12837911F, 0.193545833F, 0.0531018525F, 3.88337858e-3F,
+                                       2.84566951e-4F, 1.98677958e-6F});
+  const Vec below = polynomial(
+      x * x, {1.F, 0.504858077F, 0.115350321F, 0.0152073195F, 1.18558004e-3F, 3.74201991e-5F});
+  return clamped(x * above / below, splat(-1), splat(1));
 }
 
 /// The standard normal distribution function.

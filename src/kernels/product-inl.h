@@ -46,8 +46,10 @@ HWY_INLINE void accumulate(Vec (&sums)[R][V], const float* const* rows, int64_t 
   int64_t k = -depth;
   if (k % 2 != 0) step(k++);
   for (; k != 0; k += 2) {
-    prefetch(ahead.address);
-    ahead.address += ahead.step;
+    if constexpr (R <= kTileRows) {
+      prefetch(ahead.address);
+      ahead.address += ahead.step;
+    }
     step(k);
     step(k + 1);
   }
@@ -63,6 +65,11 @@ template <int V = kTileVectors, class Body>
 HWY_INLINE void with_tile_shape(int rows, int64_t width, const Body& body) {
   if constexpr (V > 1) {
     if (width <= (V - 1) * kLanes) return with_tile_shape<V - 1>(rows, width, body);
+  }
+  if constexpr (2 * V <= kTileVectors) {
+    if (rows > kTileRows) {
+      return body(std::integral_constant<int, kTallTileRows>(), std::integral_constant<int, V>());
+    }
   }
   if (rows > kShortTileRows) {
     body(std::integral_constant<int, kTileRows>(), std::integral_constant<int, V>());

@@ -4,13 +4,12 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/elementwise.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/reduce.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/vectors-inl.h"
+#include "kernels/epilogue-inl.h"
+#include "kernels/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace cnnscope::kernels::HWY_NAMESPACE {
@@ -89,47 +88,96 @@ void run_reduce(ReduceOp op, const float* matrix, int64_t rows, int64_t columns,
   }
 }
 
-/// out = (row + shift) * scale
-HWY_INLINE void shift_and_scale(const float* row, int64_t count, float shift, float scale,
-                                float* out) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    store_up_to((load_up_to(row + i, count - i) + splat(shift)) * splat(scale), count - i, out + i);
-  }
+/// Rows go through a normalisation side by side, because each one alone would wait for its sums.
+constexpr int kRowsAtOnce = 6;
+
+/// Calls visit(at, count) for each vector of a row, where the last `count` may be short.
+template <class Visit>
+HWY_INLINE void across_row(int64_t columns, const Visit& visit) {
+  int64_t at = 0;
+  for (; at + kLanes <= columns; at += kLanes) visit(at, kLanes);
+  if (at < columns) visit(at, columns - at);
 }
 
-HWY_INLINE float sum_of(const float* row, int64_t count) {
-  return sum_of_lanes(fold_run(row, count, 0, [](Vec x, Vec y) HWY_ATTR { return x + y; }));
+HWY_INLINE Vec first_lanes(Vec v, int64_t count, Vec others) {
+  return count == kLanes ? v : hn::IfThenElse(hn::FirstN(kFloats, count), v, others);
 }
 
-HWY_INLINE float largest_of(const float* row, int64_t count) {
-  const auto keep_larger = [](Vec x, Vec y) HWY_ATTR { return hn::Max(x, y); };
-  return hn::GetLane(hn::MaxOfLanes(kFloats, fold_run(row, count, -kInfinity, keep_larger)));
-}
+#define CNNSCOPE_EACH_ROW CNNSCOPE_UNROLL for (int r = 0; r < kRowsAtOnce; ++r)
 
 void run_softmax(const float* matrix, int64_t rows, int64_t columns, bool logarithm, float* out) {
-  // The exponential runs over all rows at once, because a segmenter's are shorter than a vector.
-  for (int64_t at = 0; at < rows * columns; at += columns) {
-    shift_and_scale(matrix + at, columns, -largest_of(matrix + at, columns), 1, out + at);
-  }
-  kernels::apply_unary({UnaryOp::exp}, out, rows * columns, out);
-  for (int64_t at = 0; at < rows * columns; at += columns) {
-    const float sum = sum_of(out + at, columns);
-    if (logarithm)
-      shift_and_scale(matrix + at, columns, -largest_of(matrix + at, columns), 1, out + at);
-    shift_and_scale(out + at, columns, logarithm ? -std::log(sum) : 0, logarithm ? 1 : 1 / sum,
-                    out + at);
+  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
+    int64_t starts[kRowsAtOnce];
+    Vec largest[kRowsAtOnce], sums[kRowsAtOnce], last[kRowsAtOnce];
+    CNNSCOPE_EACH_ROW {
+      starts[r] = std::min(first + r, rows - 1) * columns;
+      largest[r] = splat(-kInfinity);
+      sums[r] = last[r] = zeros();
+    }
+    const auto read = [&](const float* from, int r, int64_t at, int64_t count)
+                          HWY_ATTR { return load_up_to(from + starts[r] + at, count); };
+    across_row(columns, [&](int64_t at, int64_t count) HWY_ATTR {
+      CNNSCOPE_EACH_ROW {
+        largest[r] =
+            hn::Max(largest[r], first_lanes(read(matrix, r, at, count), count, largest[r]));
+      }
+    });
+    CNNSCOPE_EACH_ROW largest[r] = hn::MaxOfLanes(kFloats, largest[r]);
+    across_row(columns, [&](int64_t at, int64_t count) HWY_ATTR {
+      CNNSCOPE_EACH_ROW {
+        last[r] = exponential(read(matrix, r, at, count) - largest[r]);
+        sums[r] += first_lanes(last[r], count, zeros());
+        if (count == kLanes) store(last[r], out + starts[r] + at);
+      }
+    });
+    CNNSCOPE_EACH_ROW {
+      const Vec sum = hn::SumOfLanes(kFloats, sums[r]);
+      sums[r] = logarithm ? splat(std::log(hn::GetLane(sum))) : splat(1) / sum;
+    }
+    across_row(columns, [&](int64_t at, int64_t count) HWY_ATTR {
+      // Rows may repeat, so all are read before any is written.
+      Vec results[kRowsAtOnce];
+      CNNSCOPE_EACH_ROW {
+        results[r] = logarithm ? read(matrix, r, at, count) - largest[r] - sums[r]
+                               : (count == kLanes ? read(out, r, at, count) : last[r]) * sums[r];
+      }
+      CNNSCOPE_EACH_ROW store_up_to(results[r], count, out + starts[r] + at);
+    });
   }
 }
 
-void run_standardize(const float* matrix, int64_t rows, int64_t columns, float epsilon,
-                     float* out) {
-  for (int64_t at = 0; at < rows * columns; at += columns) {
-    const float mean = sum_of(matrix + at, columns) / columns;
-    const auto add_square = [&](Vec sum, Vec x) HWY_ATTR {
-      return hn::MulAdd(x - splat(mean), x - splat(mean), sum);
+void run_standardize(const float* matrix, int64_t begin, int64_t end, int64_t columns,
+                     float epsilon, Epilogue epilogue) {
+  constexpr int R = kRowsAtOnce;
+  const Vec terms = splat(static_cast<float>(columns));
+  for (; begin < end; begin += R) {
+    int64_t starts[R];
+    Vec means[R], scales[R];
+    CNNSCOPE_EACH_ROW {
+      starts[r] = std::min(begin + r, end - 1) * columns;
+      means[r] = scales[r] = zeros();
+    }
+    across_row(columns, [&](int64_t at, int64_t count) HWY_ATTR {
+      CNNSCOPE_EACH_ROW means[r] += load_up_to(matrix + starts[r] + at, count);
+    });
+    CNNSCOPE_EACH_ROW means[r] = hn::SumOfLanes(kFloats, means[r]) / terms;
+    const auto centred = [&](int r, int64_t at, int64_t count) HWY_ATTR {
+      return first_lanes(load_up_to(matrix + starts[r] + at, count) - means[r], count, zeros());
     };
-    const float variance = sum_of_lanes(fold_run(matrix + at, columns, 0, add_square)) / columns;
-    shift_and_scale(matrix + at, columns, -mean, 1 / std::sqrt(variance + epsilon), out + at);
+    across_row(columns, [&](int64_t at, int64_t count) HWY_ATTR {
+      CNNSCOPE_EACH_ROW {
+        const Vec x = centred(r, at, count);
+        scales[r] = hn::MulAdd(x, x, scales[r]);
+      }
+    });
+    CNNSCOPE_EACH_ROW {
+      scales[r] = splat(1) / hn::Sqrt(hn::SumOfLanes(kFloats, scales[r]) / terms + splat(epsilon));
+    }
+    across_row(columns, [&](int64_t at, int64_t count) HWY_ATTR {
+      Vec tile[R][1];
+      CNNSCOPE_EACH_ROW tile[r][0] = centred(r, at, count) * scales[r];
+      finish_tile(tile, starts, at, count, epilogue);
+    });
   }
 }
 
@@ -151,9 +199,9 @@ void softmax_rows(const float* matrix, int64_t rows, int64_t columns, bool logar
   HWY_DYNAMIC_DISPATCH(run_softmax)(matrix, rows, columns, logarithm, out);
 }
 
-void standardize_rows(const float* matrix, int64_t rows, int64_t columns, float epsilon,
-                      float* out) {
-  HWY_DYNAMIC_DISPATCH(run_standardize)(matrix, rows, columns, epsilon, out);
+void standardize_rows(const float* matrix, int64_t begin, int64_t end, int64_t columns,
+                      float epsilon, Epilogue epilogue) {
+  HWY_DYNAMIC_DISPATCH(run_standardize)(matrix, begin, end, columns, epsilon, epilogue);
 }
 
 }  // namespace cnnscope::kernels

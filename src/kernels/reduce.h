@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/epilogue.h"
 #include "kernels/functions.h"
 
 namespace cnnscope::kernels {
@@ -12,8 +13,8 @@ void reduce_columns(ReduceOp op, const float* matrix, int64_t rows, int64_t colu
 /// Softmax, or its logarithm, along each row. `out` may not be `matrix`.
 void softmax_rows(const float* matrix, int64_t rows, int64_t columns, bool logarithm, float* out);
 
-/// (x - mean) / sqrt(variance + epsilon) along each row.
-void standardize_rows(const float* matrix, int64_t rows, int64_t columns, float epsilon,
-                      float* out);
+/// (x - mean) / sqrt(variance + epsilon) along each of the rows [begin, end).
+void standardize_rows(const float* matrix, int64_t begin, int64_t end, int64_t columns,
+                      float epsilon, Epilogue epilogue);
 
 }  // namespace cnnscope::kernels

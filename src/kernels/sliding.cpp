@@ -38,7 +38,7 @@ HWY_INLINE void slide(const float* const* pixels, int64_t lines, int64_t channel
       CNNSCOPE_UNROLL
       for (int r = 0; r < kSlidingRows; ++r) {
         const int k = i - r * kStride;
-        if (k >= 0 && k < kTaps) sums[r] = hn::MulAdd(value, weight[k], sums[r]);
+        if (k >= 0 && k < kTaps) sums[r] = add_product(sums[r], value, weight[k]);
       }
     }
   }
@@ -46,88 +46,125 @@ HWY_INLINE void slide(const float* const* pixels, int64_t lines, int64_t channel
   for (int r = 0; r < kSlidingRows; ++r) tile[r][v] = sums[r];
 }
 
-/// Every channel of one tile. Rows from `count` on repeat the first.
+/// Where one tile's results go. Rows from `count` on repeat the first.
+struct SlidingTile {
+  int64_t rows[kSlidingRows];
+  int64_t count;
+};
+
+/// Every channel of some tiles that lie under each other. They go through the channels together,
+/// so that the weights and the lines that they share are still in the first-level cache.
 template <int kTaps, int kStride>
-HWY_NOINLINE void slide_tile(const float* const* pixels, int64_t lines, int64_t channels,
-                             const float* packed, const int64_t* rows, int64_t count,
-                             Epilogue epilogue) {
+HWY_NOINLINE void slide_tiles(const float* const* pixels, int64_t lines, int64_t channels,
+                              const float* packed, std::span<const SlidingTile> tiles,
+                              Epilogue epilogue) {
   constexpr int R = kSlidingRows;
   constexpr int kSpan = (R - 1) * kStride + kTaps;
   const int64_t stride = round_up(channels, kLanes);
-  const auto repeat_first = [&]<int V>(Vec(&tile)[R][V]) HWY_ATTR {
+  const auto repeat_first = []<int V>(Vec(&tile)[R][V], int64_t count) HWY_ATTR {
     if (HWY_LIKELY(count == R)) return;
     CNNSCOPE_EACH_VECTOR tile[r][v] = r < count ? tile[r][v] : tile[0][v];
   };
   int64_t c = 0;
   for (; c + 2 * kLanes <= channels; c += 2 * kLanes) {
-    // Going across channels is too many runs for the processor's prefetchers. So fetch, in order,
-    // what the next tile will be the first to read and write.
-    for (int64_t line = std::max<int64_t>(lines - kStride, 0); line < lines; ++line) {
-      const float* last = pixels[(line + 1) * kSpan - 1];
-      CNNSCOPE_UNROLL
-      for (int64_t i = 0; i < R * kStride * 2 * kLanes; i += 16) {
-        prefetch(reinterpret_cast<uintptr_t>(last) + (channels + c * R * kStride + i) * 4);
+    const float* const* under = pixels;
+    for (const SlidingTile& place : tiles) {
+      // Going across channels is too many runs for the processor's prefetchers. So fetch, in
+      // order, what the tile to the right will be the first to read and write.
+      for (int64_t line = std::max<int64_t>(lines - kStride, 0); line < lines; ++line) {
+        const auto last = reinterpret_cast<uintptr_t>(under[(line + 1) * kSpan - 1]);
+        prefetch_run(last + (channels + c * R * kStride) * 4, R * kStride * 2 * kLanes);
       }
+      prefetch_results<R * 2>(epilogue, place.rows[R - 1] + channels + c * R);
+      Vec tile[R][2];
+      slide<kTaps, kStride, false>(under, lines, c, 0, packed, stride, tile, 0);
+      slide<kTaps, kStride, false>(under, lines, c + kLanes, 0, packed, stride, tile, 1);
+      repeat_first(tile, place.count);
+      finish_vectors(tile, place.rows, c, epilogue);
+      under += lines * kSpan;
     }
-    prefetch_results<R * 2>(epilogue, rows[R - 1] + channels + c * R);
-    Vec tile[R][2];
-    slide<kTaps, kStride, false>(pixels, lines, c, 0, packed, stride, tile, 0);
-    slide<kTaps, kStride, false>(pixels, lines, c + kLanes, 0, packed, stride, tile, 1);
-    repeat_first(tile);
-    finish_vectors(tile, rows, c, epilogue);
   }
   for (; c < channels; c += kLanes) {
     const int64_t width = std::min(kLanes, channels - c);
-    Vec tile[R][1];
-    slide<kTaps, kStride, true>(pixels, lines, c, width, packed, stride, tile, 0);
-    repeat_first(tile);
-    finish_spilled(tile, rows, c, width, epilogue);
+    const float* const* under = pixels;
+    for (const SlidingTile& place : tiles) {
+      Vec tile[R][1];
+      slide<kTaps, kStride, true>(under, lines, c, width, packed, stride, tile, 0);
+      repeat_first(tile, place.count);
+      finish_tile(tile, place.rows, c, width, epilogue);
+      under += lines * kSpan;
+    }
+  }
+}
+
+/// Points at the kSpan inputs from `first` on of a line, which is null in the padding.
+template <int kSpan>
+HWY_INLINE void point_along(const float* line, int64_t first, int64_t length, int64_t channels,
+                            const float* padding, const float** pixels) {
+  if (line && first >= 0 && first + kSpan <= length) {
+    CNNSCOPE_UNROLL
+    for (int i = 0; i < kSpan; ++i) pixels[i] = line + (first + i) * channels;
+    return;
+  }
+  const uint64_t inside = line ? length : 0;
+  CNNSCOPE_UNROLL
+  for (int i = 0; i < kSpan; ++i) {
+    pixels[i] = static_cast<uint64_t>(first + i) < inside ? line + (first + i) * channels : padding;
   }
 }
 
 template <int kTaps, int kStride>
 void slide_lines(const Convolution& convolution, const float* input, const float* packed,
                  Epilogue epilogue) {
-  constexpr int kSpan = (kSlidingRows - 1) * kStride + kTaps;
+  constexpr int R = kSlidingRows;
+  constexpr int kSpan = (R - 1) * kStride + kTaps;
+  constexpr int kMostStacked = 8;
   const Grid& grid = convolution.grid;
   const GridAxis& x = grid.axes[2];
   const int64_t channels = convolution.groups;
-  const int64_t tiles = ceil_div(x.count, kSlidingRows);
+  const int64_t across = ceil_div(x.count, R);
+  // Stores that bypass the cache are quick only in order.
+  const bool streams = std::ranges::count(epilogue, Stage::Kind::stream, &Stage::kind) > 0;
+  const int64_t stacked = streams ? 1 : kMostStacked;
   const auto run = [&](int64_t begin, int64_t end) HWY_ATTR {
     GridWalk walk(grid, input, channels, channels, {});
+    const float* const padding = walk.padding();
     const auto lines = std::ssize(walk.lines());
-    std::vector<const float*> pixels(lines * kSpan);
-    for (int64_t tile = begin, at = tile % tiles * kSlidingRows; tile < end; ++tile) {
-      if (at == 0 || tile == begin) walk.seek(tile / tiles * x.count);
-      const int64_t first = at * kStride + x.offsets[0];
-      const float** pixel = pixels.data();
-      const bool inside = first >= 0 && first + kSpan <= x.input;
-      for (const float* line : walk.lines()) {
-        if (inside && line) {
+    std::vector<const float*> starts(stacked * lines);
+    std::vector<const float*> pixels(stacked * lines * kSpan);
+    int64_t outputs[kMostStacked];
+    SlidingTile tiles[kMostStacked];
+    while (begin < end) {
+      // Whole lines, or a part of one.
+      const int64_t top = begin / across;
+      const int64_t left = begin % across;
+      const int64_t height = left > 0 ? 1 : std::clamp<int64_t>((end - begin) / across, 1, stacked);
+      const int64_t right = std::min(across, left + end - begin);
+      for (int64_t i = 0; i < height; ++i) {
+        walk.seek((top + i) * x.count);
+        std::ranges::copy(walk.lines(), starts.begin() + i * lines);
+        outputs[i] = walk.line_output();
+      }
+      for (int64_t at = left * R; at < right * R; at += R) {
+        for (int64_t i = 0; i < height * lines; ++i) {
+          point_along<kSpan>(starts[i], at * kStride + x.offsets[0], x.input, channels, padding,
+                             pixels.data() + i * kSpan);
+        }
+        for (int64_t i = 0; i < height; ++i) {
+          tiles[i].count = std::min<int64_t>(R, x.count - at);
           CNNSCOPE_UNROLL
-          for (int i = 0; i < kSpan; ++i) *pixel++ = line + (first + i) * channels;
-          continue;
+          for (int r = 0; r < R; ++r) {
+            tiles[i].rows[r] =
+                (outputs[i] + (at + (r < tiles[i].count ? r : 0)) * x.step) * channels;
+          }
         }
-        const float* const padding = walk.padding();
-        const uint64_t length = line ? x.input : 0;
-        CNNSCOPE_UNROLL
-        for (int i = 0; i < kSpan; ++i) {
-          *pixel++ =
-              static_cast<uint64_t>(first + i) < length ? line + (first + i) * channels : padding;
-        }
+        slide_tiles<kTaps, kStride>(pixels.data(), lines, channels, packed,
+                                    std::span(tiles, height), epilogue);
       }
-      const int64_t count = std::min<int64_t>(kSlidingRows, x.count - at);
-      int64_t rows[kSlidingRows];
-      CNNSCOPE_UNROLL
-      for (int r = 0; r < kSlidingRows; ++r) {
-        rows[r] = (walk.line_output() + (at + (r < count ? r : 0)) * x.step) * channels;
-      }
-      slide_tile<kTaps, kStride>(pixels.data(), lines, channels, packed, rows, count, epilogue);
-      at = at + count == x.count ? 0 : at + count;
+      begin += height * (right - left);
     }
   };
-  parallel_ranges(grid.positions() / x.count * tiles, kSlidingRows * channels * grid.taps() / 4,
-                  run);
+  parallel_ranges(grid.positions() / x.count * across, R * channels * grid.taps() / 4, run);
 }
 
 void run_sliding(const Convolution& convolution, const float* input, const float* packed,

@@ -14,7 +14,8 @@ namespace {
 
 /// One PreparedConvolution for each phase. `kernel` is null where it is computed.
 std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p, const Site& site,
-                                                const ConstantPtr& kernel, Usage usage) {
+                                                ConstantPtr kernel, Usage usage) {
+  if (kernel && usage == Usage::once) kernel = Constant::for_one_use(kernel);
   const Shape& input = site.inputs[0];
   const Shape strides = permuted(strides_of(site.inputs[1]), p.kernel_order);
   const size_t spatial = p.window.size();
@@ -42,7 +43,7 @@ std::vector<PreparedConvolution> prepare_phases(const Convolution::Parameters& p
         }
       }
     }
-    prepared.emplace_back(convolution, weights, kernel, kernel ? usage : Usage::once, p.method);
+    prepared.emplace_back(convolution, weights, kernel, usage, p.method);
   }
   return prepared;
 }
@@ -109,10 +110,8 @@ Shape Convolution::output_shape(std::span<const Shape> inputs) const {
 
 Kernel Convolution::prepare(const Site& site, std::span<const ConstantPtr> constants,
                             Usage usage) const {
-  const bool is_passing = constants[1] && usage == Usage::once;
-  const ConstantPtr kernel = is_passing ? Constant::for_one_use(constants[1]) : constants[1];
-  return [phases = prepare_phases(p_, site, kernel, usage), computed = !kernel](
-             auto inputs, auto epilogue, Tensor&) {
+  return [phases = prepare_phases(p_, site, constants[1], constants[1] ? usage : Usage::once),
+          computed = !constants[1]](auto inputs, auto epilogue, Tensor&) {
     const auto run = [&](int64_t i) {
       if (computed) return phases[i].run_with(inputs[1].data(), inputs[0].data(), epilogue);
       phases[i].run(inputs[0].data(), epilogue);
@@ -124,6 +123,21 @@ Kernel Convolution::prepare(const Site& site, std::span<const ConstantPtr> const
       return parallel_for(count, run);
     }
     for (int64_t i = 0; i < count; ++i) run(i);
+  };
+}
+
+std::optional<WindowAxis> Convolution::row_window(const Site& site, Usage usage) const {
+  if (p_.transposed || !prepare_phases(p_, site, nullptr, usage)[0].has_parts()) return {};
+  return p_.window.empty() ? WindowAxis{} : p_.window[0];
+}
+
+StripKernel Convolution::prepare_strips(const Site& site, std::span<const ConstantPtr> constants,
+                                        Usage usage) const {
+  return [this, whole = prepare_phases(p_, site, constants[1], usage)[0],
+          positions = element_count(site.output, 2, rank_of(site.output) - 1)](
+             auto inputs, auto strip, auto epilogue) {
+    whole.run_part(strip_grid(whole.convolution().grid, p_.window.size(), positions, strip),
+                   inputs[0], epilogue);
   };
 }
 

@@ -23,6 +23,7 @@ class Convolution final : public Primitive {
 
   explicit Convolution(Parameters parameters) : p_(std::move(parameters)) {}
   CNNSCOPE_PRIMITIVE("convolution");
+  CNNSCOPE_STRIPS;
   int64_t multiply_adds(const Site& site) const override;
   bool packs(int input) const override { return input == 1; }
   bool takes_epilogue() const override { return true; }

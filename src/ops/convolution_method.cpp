@@ -139,39 +139,46 @@ Tensor PreparedConvolution::pack_for_one_run(const kernels::WeightView& weights)
 }
 
 void PreparedConvolution::run(const float* input, kernels::Epilogue epilogue) const {
-  run(input, weights_, packed_.data(), epilogue);
+  run(convolution_, input, weights_, packed_.data(), epilogue);
 }
 
 void PreparedConvolution::run_with(const float* weights, const float* input,
                                    kernels::Epilogue epilogue) const {
   kernels::WeightView view = weights_;
   view.data = reinterpret_cast<const std::byte*>(weights);
-  run(input, view, pack_for_one_run(view).data(), epilogue);
+  run(convolution_, input, view, pack_for_one_run(view).data(), epilogue);
 }
 
-void PreparedConvolution::run(const float* input, const kernels::WeightView& weights,
-                              const float* packed, kernels::Epilogue epilogue) const {
+void PreparedConvolution::run_part(kernels::Grid part, const float* input,
+                                   kernels::Epilogue epilogue) const {
+  run({std::move(part), convolution_.groups, convolution_.inputs, convolution_.outputs}, input,
+      weights_, packed_.data(), epilogue);
+}
+
+bool PreparedConvolution::has_parts() const { return winograd_side(method_) == 0; }
+
+void PreparedConvolution::run(const kernels::Convolution& c, const float* input,
+                              const kernels::WeightView& weights, const float* packed,
+                              kernels::Epilogue epilogue) const {
   switch (method_) {
     case Method::direct:
-      if (kernels::sparse_pays(convolution_, input) &&
-          kernels::convolve_sparse(convolution_, input, packed, epilogue)) {
+      if (kernels::sparse_pays(c, input) && kernels::convolve_sparse(c, input, packed, epilogue)) {
         return;
       }
-      return kernels::convolve(convolution_, input, packed, epilogue);
+      return kernels::convolve(c, input, packed, epilogue);
     case Method::depthwise:
-      return (kernels::sliding_applies(convolution_)
+      return (kernels::sliding_applies(c)
                   ? kernels::convolve_sliding
-                  : kernels::convolve_depthwise)(convolution_, input, packed, epilogue);
+                  : kernels::convolve_depthwise)(c, input, packed, epilogue);
     case Method::narrow:
-      return kernels::convolve_narrow(convolution_, input, packed, epilogue);
+      return kernels::convolve_narrow(c, input, packed, epilogue);
     case Method::unpacked:
-      return kernels::multiply_unpacked(convolution_, input, weights, epilogue);
+      return kernels::multiply_unpacked(c, input, weights, epilogue);
     case Method::winograd2:
     case Method::winograd4:
-      if (!kernels::convolve_winograd(convolution_, winograd_side(method_), input, weights, packed,
+      if (!kernels::convolve_winograd(c, winograd_side(method_), input, weights, packed,
                                       epilogue)) {
-        PreparedConvolution(convolution_, weights, owner_, Usage::once, Method::direct)
-            .run(input, epilogue);
+        PreparedConvolution(c, weights, owner_, Usage::once, Method::direct).run(input, epilogue);
       }
   }
 }

@@ -20,13 +20,16 @@ class PreparedConvolution {
   void run(const float* input, kernels::Epilogue epilogue) const;
   /// For weights that are computed, so that it was prepared with their layout and no data.
   void run_with(const float* weights, const float* input, kernels::Epilogue epilogue) const;
+  /// Computes a part of its grid. Winograd's method cannot, as a value depends on its tile.
+  void run_part(kernels::Grid part, const float* input, kernels::Epilogue epilogue) const;
+  bool has_parts() const;
   const kernels::Convolution& convolution() const { return convolution_; }
 
  private:
   Tensor pack(const kernels::WeightView& weights) const;
   Tensor pack_for_one_run(const kernels::WeightView& weights) const;
-  void run(const float* input, const kernels::WeightView& weights, const float* packed,
-           kernels::Epilogue epilogue) const;
+  void run(const kernels::Convolution& c, const float* input, const kernels::WeightView& weights,
+           const float* packed, kernels::Epilogue epilogue) const;
 
   kernels::Convolution convolution_;
   kernels::WeightView weights_;

@@ -26,8 +26,16 @@ Kernel Unary::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
 }
 
 std::optional<Fusion> Unary::fusion(const Site&, int) const {
-  const bool clamps = function_.op == UnaryOp::clamp && !function_.derivative;
-  return Fusion{{.kind = clamps ? StageKind::clamp : StageKind::function, .function = function_}};
+  constexpr std::pair<UnaryOp, StageKind> kOwnStages[] = {
+      {UnaryOp::clamp, StageKind::clamp},
+      {UnaryOp::swish, StageKind::swish},
+      {UnaryOp::hard_swish, StageKind::hard_swish},
+      {UnaryOp::sigmoid, StageKind::sigmoid}};
+  Fusion fusion{{.kind = StageKind::function, .function = function_}};
+  for (const auto& [op, kind] : kOwnStages) {
+    if (op == function_.op && !function_.derivative) fusion.stage.kind = kind;
+  }
+  return fusion;
 }
 
 std::optional<ValueId> Unary::gradient(Backward& backward, int) const {

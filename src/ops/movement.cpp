@@ -68,6 +68,29 @@ Kernel copying(const Shape& shape, const Shape& strides, int64_t origin = 0) {
              auto inputs, auto, Tensor& out) { copy(inputs[0].data() + origin, out.data()); };
 }
 
+/// Joins matrices side by side, whose columns are the axes from the joined one on.
+struct Join {
+  Join(const Site& site, int axis) : width(element_count(site.output, axis, rank_of(site.output))) {
+    for (const Shape& part : site.inputs)
+      widths.push_back(element_count(part, axis, rank_of(part)));
+  }
+
+  void copy(std::span<const float* const> parts, int64_t begin, int64_t end, float* out) const {
+    // All parts of a few rows at a time, so that the output is written once, in order.
+    const int64_t block = std::max<int64_t>(2048 / width, 1);
+    for (int64_t row = begin; row < end; row += block) {
+      float* to = out + row * width;
+      for (size_t i = 0; i < parts.size(); to += widths[i++]) {
+        kernels::copy_matrix({parts[i] + row * widths[i], widths[i], 1}, std::min(block, end - row),
+                             widths[i], to, width);
+      }
+    }
+  }
+
+  int64_t width;
+  Shape widths;
+};
+
 }  // namespace
 
 std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to) {
@@ -243,23 +266,24 @@ Shape Concatenate::output_shape(std::span<const Shape> inputs) const {
 }
 
 Kernel Concatenate::prepare(const Site& site, std::span<const ConstantPtr>, Usage) const {
-  const int64_t rows = element_count(site.output, 0, axis_);
-  return [rows](auto inputs, auto, Tensor& out) {
-    const int64_t width = out.size() / rows;
-    // All parts of a few rows at a time, so that the output is written once, in order.
-    const int64_t block = std::max<int64_t>(2048 / width, 1);
-    const auto copy_rows = [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; row += block) {
-        float* to = out.data() + row * width;
-        for (const Tensor& part : inputs) {
-          const int64_t columns = part.size() / rows;
-          kernels::copy_matrix({part.data() + row * columns, columns, 1},
-                               std::min(block, end - row), columns, to, width);
-          to += columns;
-        }
-      }
-    };
-    parallel_ranges(rows, width, copy_rows);
+  return [join = Join(site, axis_)](auto inputs, auto, Tensor& out) {
+    std::vector<const float*> parts;
+    parts.reserve(inputs.size());
+    for (const Tensor& part : inputs) parts.push_back(part.data());
+    parallel_ranges(out.size() / join.width, join.width,
+                    [&](int64_t begin, int64_t end) { join.copy(parts, begin, end, out.data()); });
+  };
+}
+
+std::optional<WindowAxis> Concatenate::row_window(const Site&, Usage) const {
+  return axis_ > 1 ? WindowAxis{} : std::optional<WindowAxis>();
+}
+
+StripKernel Concatenate::prepare_strips(const Site& site, std::span<const ConstantPtr>,
+                                        Usage) const {
+  return [join = Join(site, axis_), runs = element_count(site.output, 2, axis_)](
+             auto inputs, auto strip, auto epilogue) {
+    join.copy(inputs, 0, strip.output_rows * runs, epilogue[0].target);
   };
 }
 

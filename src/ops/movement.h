@@ -79,6 +79,7 @@ class Concatenate final : public Primitive {
  public:
   explicit Concatenate(int axis) : axis_(axis) {}
   CNNSCOPE_PRIMITIVE("concatenate");
+  CNNSCOPE_STRIPS;
   int axis() const { return axis_; }
 
  private:

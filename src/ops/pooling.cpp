@@ -132,6 +132,17 @@ Kernel MaxPool::prepare(const Site& site, std::span<const ConstantPtr>, Usage) c
   };
 }
 
+std::optional<WindowAxis> MaxPool::row_window(const Site&, Usage) const {
+  return window_.empty() ? std::optional<WindowAxis>() : window_[0];
+}
+
+StripKernel MaxPool::prepare_strips(const Site& site, std::span<const ConstantPtr>, Usage) const {
+  return [this, grid = forward_phase(window_, site.inputs[0], site.output).grid,
+          channels = site.output.back()](auto inputs, auto strip, auto epilogue) {
+    kernels::max_pool(strip_grid(grid, window_.size(), 1, strip), channels, inputs[0], epilogue);
+  };
+}
+
 std::optional<ValueId> MaxPool::gradient(Backward& backward, int) const {
   const Shape& unpooled = backward.site.inputs[0];
   const Switching switching{window_, unpooled, plane_numbering(unpooled)};

@@ -21,6 +21,7 @@ class MaxPool final : public Primitive {
  public:
   explicit MaxPool(Window window) : window_(std::move(window)) {}
   CNNSCOPE_PRIMITIVE("max pool");
+  CNNSCOPE_STRIPS;
   const Window& window() const { return window_; }
   bool takes_epilogue() const override { return true; }
 

@@ -11,6 +11,7 @@
 #include "cnnscope/tensor.h"
 #include "core/box.h"
 #include "core/constant.h"
+#include "core/window.h"
 #include "kernels/epilogue.h"
 
 namespace cnnscope {
@@ -33,6 +34,19 @@ enum class Usage { once, repeated };
 /// A primitive that takes an epilogue writes through that alone, and the others fill `output`.
 using Kernel = std::function<void(std::span<const Tensor> inputs, const kernels::Epilogue& epilogue,
                                   Tensor& output)>;
+
+/// Consecutive rows of one item, where rows are positions along axis 1.
+struct Strip {
+  int64_t input_rows;
+  int64_t output_rows;
+  /// How far above the first input row the first window starts.
+  int64_t padding;
+};
+
+/// Computes a strip as if it were the whole, to the same values. Packed inputs are left out. For a
+/// primitive that takes no epilogue, that is one store.
+using StripKernel = std::function<void(std::span<const float* const> inputs, const Strip& strip,
+                                       const kernels::Epilogue& epilogue)>;
 
 /// What a primitive's gradient is written with. A gradient is more nodes, so the backward pass is
 /// planned, fused and run like the forward one.
@@ -92,7 +106,22 @@ class Primitive {
   virtual bool takes_epilogue() const { return false; }
   /// The stage that computes it from the values of `input`, if there is one.
   virtual std::optional<Fusion> fusion(const Site& /*site*/, int /*input*/) const { return {}; }
+  /// The rows that each of its own reads, if it can be computed in strips.
+  virtual std::optional<WindowAxis> row_window(const Site& /*site*/, Usage /*usage*/) const {
+    return {};
+  }
+  virtual StripKernel prepare_strips(const Site& /*site*/,
+                                     std::span<const ConstantPtr> /*constants*/,
+                                     Usage /*usage*/) const {
+    return {};
+  }
 };
+
+/// Declares that a primitive may be computed in strips.
+#define CNNSCOPE_STRIPS                                                                \
+  std::optional<WindowAxis> row_window(const Site& site, Usage usage) const override;  \
+  StripKernel prepare_strips(const Site& site, std::span<const ConstantPtr> constants, \
+                             Usage usage) const override
 
 /// Declares the answers that every primitive must give.
 #define CNNSCOPE_PRIMITIVE(label)                                                       \

@@ -44,15 +44,6 @@ float result_of_nothing(ReduceOp op) {
   return op == ReduceOp::product ? 1 : 0;
 }
 
-/// Calls body(first, rows) on runs of rows along the last axis that fit the first-level cache.
-void for_row_blocks(const Shape& shape, const std::function<void(int64_t, int64_t)>& body) {
-  const int64_t columns = shape.back();
-  const int64_t block = std::max<int64_t>(2048 / columns, 1);
-  parallel_ranges(element_count(shape) / columns, 4 * columns, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; row += block) body(row, std::min(block, end - row));
-  });
-}
-
 Shape with_last_axis(const Shape& shape) {
   if (shape.empty()) fail("a value with no axes cannot be normalised");
   return shape;
@@ -154,9 +145,9 @@ Shape Softmax::output_shape(std::span<const Shape> inputs) const {
 Kernel Softmax::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
   return [this](auto inputs, auto, Tensor& out) {
     const int64_t columns = out.shape().back();
-    for_row_blocks(out.shape(), [&](int64_t first, int64_t rows) {
-      kernels::softmax_rows(inputs[0].data() + first * columns, rows, columns, logarithm_,
-                            out.data() + first * columns);
+    parallel_ranges(out.size() / columns, 4 * columns, [&](int64_t begin, int64_t end) {
+      kernels::softmax_rows(inputs[0].data() + begin * columns, end - begin, columns, logarithm_,
+                            out.data() + begin * columns);
     });
   };
 }
@@ -182,12 +173,19 @@ Shape Standardize::output_shape(std::span<const Shape> inputs) const {
 Kernel Standardize::prepare(const Site&, std::span<const ConstantPtr>, Usage) const {
   return [this](auto inputs, auto epilogue, Tensor&) {
     const int64_t columns = inputs[0].shape().back();
-    for_row_blocks(inputs[0].shape(), [&](int64_t first, int64_t rows) {
-      Tensor block(Shape{rows, columns});
-      kernels::standardize_rows(inputs[0].data() + first * columns, rows, columns, epsilon_,
-                                block.data());
-      kernels::apply_epilogue(block.data(), columns, first * columns, block.size(), epilogue);
+    parallel_ranges(inputs[0].size() / columns, 2 * columns, [&](int64_t begin, int64_t end) {
+      kernels::standardize_rows(inputs[0].data(), begin, end, columns, epsilon_, epilogue);
     });
+  };
+}
+
+std::optional<WindowAxis> Standardize::row_window(const Site&, Usage) const { return WindowAxis{}; }
+
+StripKernel Standardize::prepare_strips(const Site& site, std::span<const ConstantPtr>,
+                                        Usage) const {
+  return [this, shape = site.output](auto inputs, auto strip, auto epilogue) {
+    const int64_t count = strip.output_rows * element_count(shape, 2, rank_of(shape) - 1);
+    kernels::standardize_rows(inputs[0], 0, count, shape.back(), epsilon_, epilogue);
   };
 }
 

@@ -33,6 +33,7 @@ class Standardize final : public Primitive {
  public:
   explicit Standardize(float epsilon) : epsilon_(epsilon) {}
   CNNSCOPE_PRIMITIVE("standardize");
+  CNNSCOPE_STRIPS;
   bool takes_epilogue() const override { return true; }
 
  private:

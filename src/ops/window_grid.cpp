@@ -70,4 +70,15 @@ std::vector<Phase> transposed_phases(const Window& window, const Shape& input,
   return phases;
 }
 
+kernels::Grid strip_grid(kernels::Grid grid, size_t spatial, int64_t row_positions,
+                         const Strip& strip) {
+  grid.batch = 1;
+  kernels::GridAxis& axis = grid.axes[spatial == 0 ? 2 : 3 - spatial];
+  axis.input = strip.input_rows * (spatial == 0 ? row_positions : 1);
+  axis.output = axis.count = strip.output_rows * (spatial == 0 ? row_positions : 1);
+  const int64_t shift = axis.offsets[0] + strip.padding;
+  for (int64_t& offset : axis.offsets) offset -= shift;
+  return grid;
+}
+
 }  // namespace cnnscope::prim

@@ -5,6 +5,7 @@
 
 #include "core/window.h"
 #include "kernels/grid.h"
+#include "ops/primitive.h"
 
 namespace cnnscope::prim {
 
@@ -20,5 +21,10 @@ Phase forward_phase(const Window& window, const Shape& input, const Shape& outpu
 /// The adjoint as dense sub-convolutions: outputs with the same remainder by the stride use the
 /// same taps, so no zeros are ever multiplied.
 std::vector<Phase> transposed_phases(const Window& window, const Shape& input, const Shape& output);
+
+/// The forward grid of a strip of an array with `spatial` windowed axes. With none, a row has
+/// `row_positions` positions.
+kernels::Grid strip_grid(kernels::Grid grid, size_t spatial, int64_t row_positions,
+                         const Strip& strip);
 
 }  // namespace cnnscope::prim

@@ -50,18 +50,11 @@ class Plan::Run {
       values_[step.head] = value(head.inputs[0]).reshaped(head.shape);
       return;
     }
-    const int64_t channels = head.shape.empty() ? 1 : head.shape.back();
-    stages_.clear();
     operands_.clear();
-    if (step.computes_head) add_store(step.head, channels);
-    for (const Link& link : step.chain) {
-      stages_.push_back(link.stage);
-      if (link.operand >= 0) stages_.back().operand = operand_of(link, channels);
-      add_store(link.node, channels);
-    }
+    set_stages(step, stages_);
     if (element_count(head.shape) == 0) return;
     if (!step.computes_head) {
-      return kernels::apply_epilogue(value(step.head).values(), channels, stages_);
+      return kernels::apply_epilogue(value(step.head).values(), channels_of(step), stages_);
     }
     inputs_.resize(head.inputs.size());
     for (int i = 0; i < std::ssize(head.inputs); ++i) {
@@ -72,7 +65,57 @@ class Plan::Run {
     inputs_.clear();
   }
 
+  void execute(const StripSeries& series, std::span<const StripKernel> kernels) {
+    operands_.clear();
+    std::vector<StripStep> parts;
+    for (size_t i = series.first; i < series.end; ++i) {
+      const Step& step = schedule_.steps[i];
+      const StripKernel& kernel = kernels[i - series.first];
+      StripStep& part = parts.emplace_back(StripStep{&step, kernel ? &kernel : nullptr});
+      const std::vector<ValueId> inputs = step.inputs(graph_);
+      for (int k = 0; k < std::ssize(inputs); ++k) {
+        if (step.computes_head && graph_[step.head].primitive->packs(k)) continue;
+        const bool is_handed = schedule_.step_of[inputs[k]] >= static_cast<int>(series.first);
+        part.inputs.push_back(is_handed ? nullptr : value(inputs[k]).data());
+      }
+      const bool read_once =
+          i + 1 < series.end &&
+          std::ranges::count(schedule_.steps[i + 1].last_reads, step.result()) > 0;
+      set_stages(step, part.stages, read_once ? step.result() : -1);
+    }
+    run_in_strips(graph_, parts, plan_.options_.usage);
+  }
+
  private:
+  int64_t channels_of(const Step& step) const {
+    const Shape& shape = graph_[step.head].shape;
+    return shape.empty() ? 1 : shape.back();
+  }
+
+  /// `unread` is a value whose reader gets it in another way.
+  void set_stages(const Step& step, std::vector<kernels::Stage>& stages, ValueId unread = -1) {
+    using Kind = kernels::Stage::Kind;
+    const int64_t channels = channels_of(step);
+    const auto keep = [&](ValueId id) {
+      if (id == step.held) stages.push_back({.kind = Kind::hold});
+      const bool is_read = schedule_.is_read[id] && id != unread;
+      if (!is_read && !schedule_.is_wanted[id]) return;
+      values_[id] = buffer_for(graph_[id]);
+      const bool streams = !is_read && plan_.options_.keeps_results &&
+                           plan_.peak_bytes_ >= kCacheBytes &&
+                           channels % kernels::kStreamAlignment == 0;
+      stages.push_back(
+          {.kind = streams ? Kind::stream : Kind::store, .target = values_[id].data()});
+    };
+    stages.clear();
+    if (step.computes_head) keep(step.head);
+    for (const Link& link : step.chain) {
+      stages.push_back(link.stage);
+      if (link.operand >= 0) stages.back().operand = operand_of(link, channels);
+      keep(link.node);
+    }
+  }
+
   /// A buffer is used again only for a value of the same size. Each thread then writes the part
   /// that it had before, and not lines that another core's cache must first give up.
   Tensor buffer_for(const Node& node) {
@@ -84,16 +127,6 @@ class Plan::Run {
     Tensor buffer = spare->reshaped(node.shape);
     spares_.erase(std::prev(spare.base()));
     return buffer;
-  }
-
-  void add_store(ValueId id, int64_t channels) {
-    if (!schedule_.is_read[id] && !schedule_.is_wanted[id]) return;
-    values_[id] = buffer_for(graph_[id]);
-    const bool streams = !schedule_.is_read[id] && plan_.options_.keeps_results &&
-                         plan_.peak_bytes_ >= kCacheBytes &&
-                         channels % kernels::kStreamAlignment == 0;
-    using Kind = kernels::Stage::Kind;
-    stages_.push_back({.kind = streams ? Kind::stream : Kind::store, .target = values_[id].data()});
   }
 
   const float* operand_of(const Link& link, int64_t channels) {
@@ -121,7 +154,8 @@ Plan::Plan(std::shared_ptr<const Graph> graph, std::vector<ValueId> given,
       options_(options),
       schedule_(*graph_, given_, wanted_),
       peak_bytes_(find_peak_bytes()),
-      results_(schedule_.steps.size() + 1) {
+      results_(schedule_.steps.size() + 1),
+      series_(find_strip_series(*graph_, schedule_, options.usage, options.keeps_results)) {
   if (peak_bytes_ > memory_limit()) {
     fail(
         "these layers need {} MB at once, and {} MB are allowed here. Use a smaller input or "
@@ -133,16 +167,32 @@ Plan::Plan(std::shared_ptr<const Graph> graph, std::vector<ValueId> given,
   }
   if (options_.usage == Usage::once) return;
   for (const Step& step : schedule_.steps) kernels_.push_back(prepare(step));
+  for (const StripSeries& series : series_) strip_kernels_.push_back(prepare(series));
 }
 
 Kernel Plan::prepare(const Step& step) const {
   InterruptScope::poll();
   const Node& node = (*graph_)[step.head];
   if (!step.computes_head || element_count(node.shape) == 0) return {};
+  return node.primitive->prepare(graph_->site(step.head), constants_of(step), options_.usage);
+}
+
+std::vector<StripKernel> Plan::prepare(const StripSeries& series) const {
+  std::vector<StripKernel> kernels(series.end - series.first);
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const Step& step = schedule_.steps[series.first + i];
+    if (!step.computes_head) continue;
+    kernels[i] = (*graph_)[step.head].primitive->prepare_strips(graph_->site(step.head),
+                                                                constants_of(step), options_.usage);
+  }
+  return kernels;
+}
+
+std::vector<ConstantPtr> Plan::constants_of(const Step& step) const {
   std::vector<ConstantPtr> constants;
-  constants.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) constants.push_back((*graph_)[input].constant);
-  return node.primitive->prepare(graph_->site(step.head), constants, options_.usage);
+  for (const ValueId input : (*graph_)[step.head].inputs)
+    constants.push_back((*graph_)[input].constant);
+  return constants;
 }
 
 int64_t Plan::find_peak_bytes() const {
@@ -171,13 +221,19 @@ void Plan::stream(std::span<const Tensor> inputs, const Sink& sink,
                   const Observer& observer) const {
   Run run(*this, inputs);
   for (const size_t result : results_[0]) sink(result, run.value(wanted_[result]));
-  for (size_t i = 0; i < schedule_.steps.size(); ++i) {
+  const bool once = options_.usage == Usage::once;
+  for (size_t i = 0, done = 0, next_series = 0; i < schedule_.steps.size(); ++i) {
     const Step& step = schedule_.steps[i];
-    if (options_.usage == Usage::once) {
-      run.execute(step, prepare(step));
-    } else {
-      run.execute(step, kernels_[i]);
+    if (next_series < series_.size() && series_[next_series].first == i) {
+      const StripSeries& series = series_[next_series];
+      if (!observer && series.pays()) {
+        once ? run.execute(series, prepare(series))
+             : run.execute(series, strip_kernels_[next_series]);
+        done = series.end;
+      }
+      ++next_series;
     }
+    if (i >= done) once ? run.execute(step, prepare(step)) : run.execute(step, kernels_[i]);
     InterruptScope::poll();
     if (observer) observer(step);
     // Inputs go first, so that the sink can have their memory.

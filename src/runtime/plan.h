@@ -7,6 +7,7 @@
 
 #include "graph/graph.h"
 #include "runtime/schedule.h"
+#include "runtime/strips.h"
 
 namespace cnnscope {
 
@@ -29,7 +30,8 @@ class Plan {
 
   /// Takes each result, with its place in `wanted`, as soon as it exists.
   using Sink = std::function<void(size_t, const Tensor&)>;
-  /// Hears of each step when it is done. It may throw to stop the run.
+  /// Hears of each step when it is done, so steps then run one by one. It may throw to stop the
+  /// run.
   using Observer = std::function<void(const Step&)>;
 
   /// `inputs` are in the order of `given`. Uses the caller's ThreadScope.
@@ -44,6 +46,8 @@ class Plan {
   class Run;
 
   Kernel prepare(const Step& step) const;
+  std::vector<StripKernel> prepare(const StripSeries& series) const;
+  std::vector<ConstantPtr> constants_of(const Step& step) const;
   int64_t find_peak_bytes() const;
 
   std::shared_ptr<const Graph> graph_;
@@ -55,6 +59,8 @@ class Plan {
   /// For each step, the places in `wanted_` that it completes. The first entry is for no step.
   std::vector<std::vector<size_t>> results_;
   std::vector<Kernel> kernels_;
+  std::vector<StripSeries> series_;
+  std::vector<std::vector<StripKernel>> strip_kernels_;
 };
 
 }  // namespace cnnscope

@@ -1,5 +1,7 @@
 #include "runtime/schedule.h"
 
+#include <utility>
+
 #include "core/error.h"
 
 namespace cnnscope {
@@ -17,6 +19,17 @@ std::vector<bool> nodes_to_compute(const Graph& graph, std::span<const ValueId> 
     for (const ValueId input : graph[id].inputs) needed[input] = true;
   }
   return needed;
+}
+
+/// Activations are often spelt x * f(x). The first such x of a chain stays beside the tile.
+void append(Step& step, Link link, bool operand_is_own) {
+  using enum kernels::Stage::Kind;
+  const bool combines = link.stage.kind == add || link.stage.kind == multiply;
+  if (combines && operand_is_own && (step.held < 0 || step.held == link.operand)) {
+    step.held = std::exchange(link.operand, -1);
+    link.stage.kind = link.stage.kind == add ? add_held : multiply_held;
+  }
+  step.chain.push_back(link);
 }
 
 }  // namespace
@@ -50,7 +63,7 @@ Schedule::Schedule(const Graph& graph, std::span<const ValueId> given,
       const Link link{id, fusion->stage, fusion->operand < 0 ? -1 : node.inputs[fusion->operand]};
       if (ends_open_step(from) && (link.operand < 0 || step_of[link.operand] <= step_of[from])) {
         joined = step_of[from];
-        steps[joined].chain.push_back(link);
+        append(steps[joined], link, link.operand >= 0 && step_of[link.operand] == joined);
       } else if (fresh.computes_head) {
         fresh = {from, false, {link}};
       }
@@ -60,8 +73,7 @@ Schedule::Schedule(const Graph& graph, std::span<const ValueId> given,
   }
 
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    std::vector<ValueId> reads =
-        step->computes_head ? graph[step->head].inputs : std::vector{step->head};
+    std::vector<ValueId> reads = step->inputs(graph);
     for (const Link& link : step->chain) {
       if (link.operand >= 0) reads.push_back(link.operand);
     }

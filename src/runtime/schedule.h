@@ -21,8 +21,16 @@ struct Step {
   /// False where the head exists already, and only the chain runs.
   bool computes_head = true;
   std::vector<Link> chain = {};
+  /// The value of this step that later links take as their operand without reading memory, or -1.
+  ValueId held = -1;
   /// Values that no later step reads.
   std::vector<ValueId> last_reads = {};
+
+  /// What the head reads, or the head itself where it exists already.
+  std::vector<ValueId> inputs(const Graph& graph) const {
+    return computes_head ? graph[head].inputs : std::vector{head};
+  }
+  ValueId result() const { return chain.empty() ? head : chain.back().node; }
 };
 
 /// What to compute and in which order, to get some of a graph's values from others.

@@ -40,10 +40,23 @@ std::shared_ptr<Graph> random_graph(Random& random, const Shape& shape) {
           return x * build::reduce(ReduceOp::mean, earlier(), {1, 2}, true);
         },
         [&] { return build::relu(x); },
+        [&] { return x * build::unary(x + 1.F, {UnaryOp::swish}) + x; },
+        [&] { return build::unary(x, {UnaryOp::hard_swish}); },
         [&] { return build::standardize(x, {3}, 0.1F); }};
     values.push_back(operations[random.between(0, std::ssize(operations) - 1)]());
   }
   return graph;
+}
+
+/// Every value, one node at a time, so that nothing is fused.
+std::vector<Tensor> one_by_one(const std::shared_ptr<Graph>& graph, const Tensor& x) {
+  std::vector<Tensor> values = {x};
+  std::vector<ValueId> known = {0};
+  for (ValueId id = 1; id < graph->size(); ++id) {
+    values.push_back(Plan(graph, known, {id}).run(values)[0]);
+    known.push_back(id);
+  }
+  return values;
 }
 
 TEST(Plan, FusionAndThreadsNeverChangeAValue) {
@@ -55,13 +68,7 @@ TEST(Plan, FusionAndThreadsNeverChangeAValue) {
                        random.chance() ? 32 : random.between(1, 40)});
     const auto graph = random_graph(random, x.shape());
     on_every_target([&] {
-      // One node at a time, so that nothing is fused.
-      std::vector<Tensor> alone = {x};
-      std::vector<ValueId> known = {0};
-      for (ValueId id = 1; id < graph->size(); ++id) {
-        alone.push_back(Plan(graph, known, {id}).run(alone)[0]);
-        known.push_back(id);
-      }
+      const std::vector<Tensor> alone = one_by_one(graph, x);
       std::vector<ValueId> wanted = {graph->size() - 1};
       for (int i = 0; i < 4; ++i) wanted.push_back(random.between(0, graph->size() - 1));
       const ThreadScope scope(2);
@@ -73,6 +80,76 @@ TEST(Plan, FusionAndThreadsNeverChangeAValue) {
       }
     });
   }
+}
+
+/// Mostly a chain of layers that read nearby rows, with windows that skip, crop and overhang.
+std::shared_ptr<Graph> random_series(Random& random, const Shape& shape) {
+  auto graph = std::make_shared<Graph>();
+  const int64_t channels = shape.back();
+  Expr x = build::input(*graph, "x", shape, rank_of(shape) - 1);
+  Expr earlier = x;
+  const auto weights = [&](size_t axes, int64_t size, const Shape& last) {
+    Shape extents(axes, 1);
+    if (axes > 0) extents[0] = size;
+    extents.insert(extents.end(), last.begin(), last.end());
+    return build::constant(*graph, random.tensor(extents));
+  };
+  for (int i = 0; i < 6; ++i) {
+    Window window(shape.size() - 2);
+    const int64_t size = random.between(1, 5);
+    window[0] = {size, random.between(0, 3) == 0 ? 2 : 1, random.between(1, 2),
+                 random.between(-1, 4), random.between(-1, 4)};
+    const std::function<Expr()> operations[] = {
+        [&] {
+          const Expr kernel = weights(window.size(), size, {1, x.extent(-1)});
+          return build::convolution(x, kernel, window, x.extent(-1));
+        },
+        [&] {
+          return build::convolution(x, weights(window.size(), size, {x.extent(-1), channels}),
+                                    window);
+        },
+        [&] {
+          return build::matmul(x, weights(0, 0, {x.extent(-1), channels}));
+        },
+        [&] {
+          window[0] = {size, window[0].stride, 1, size / 2, size / 2, random.chance()};
+          return build::max_pool(x, window);
+        },
+        [&] { return build::standardize(x, {x.rank() - 1}, 0.1F); },
+        [&] {
+          return build::concatenate(std::vector{x, earlier.shape() == x.shape() ? earlier : x}, -1);
+        }};
+    if (random.between(0, 3) == 0) earlier = x;
+    x = operations[random.between(0, std::ssize(operations) - 1)]();
+    if (random.chance()) x = x + weights(0, 0, {x.extent(-1)});
+    if (random.chance()) x = x * build::unary(x, {UnaryOp::sigmoid});
+    if (random.chance() && earlier.shape() == x.shape()) x = x + earlier;
+  }
+  return graph;
+}
+
+TEST(Plan, StripsNeverChangeAValue) {
+  const Shape shapes[] = {
+      {1, 301, 130, 16}, {2, 150, 111, 19}, {1, 40000, 16}, {1, 90, 20, 21, 16}};
+  int in_strips = 0;
+  for (unsigned seed = 0; seed < 16; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const Tensor x = random.tensor(shapes[seed % 4]);
+    const auto graph = random_series(random, x.shape());
+    const std::vector<Tensor> alone = one_by_one(graph, x);
+    std::vector<ValueId> wanted = {graph->size() - 1};
+    for (const int threads : {1, 2, 2}) {
+      const ThreadScope scope(threads);
+      const std::vector<Tensor> got = Plan(graph, {0}, wanted).run({&x, 1});
+      for (size_t i = 0; i < wanted.size(); ++i) ASSERT_TRUE(close_to(got[i], alone[wanted[i]], 0));
+      const Schedule schedule(*graph, std::vector{0}, wanted);
+      in_strips += std::ranges::any_of(find_strip_series(*graph, schedule, Usage::repeated, true),
+                                       &StripSeries::pays);
+      for (int i = 0; i < 3; ++i) wanted.push_back(random.between(0, graph->size() - 1));
+    }
+  }
+  EXPECT_GT(in_strips, 24);
 }
 
 TEST(Plan, ValuesStreamedPastTheCacheAreTheSame) {

@@ -52,7 +52,7 @@ struct Work {
   void add(const Graph& graph, const Step& step, const std::vector<bool>& is_layer) {
     const Node& head = graph[step.head];
     if (step.computes_head && head.primitive->is_view()) return;
-    std::vector<ValueId> moved = step.computes_head ? head.inputs : std::vector{step.head};
+    std::vector<ValueId> moved = step.inputs(graph);
     if (step.computes_head) {
       flops += 2.0 * head.primitive->multiply_adds(graph.site(step.head));
       if (step.chain.empty() || is_layer[step.head]) moved.push_back(step.head);
