@@ -102,7 +102,7 @@ format: $(VENV)/.has-lint
 
 bench: python $(VENV)/.has-bench $(CNNSCOPE_TORCH_PYTHON)
 	$(CONFIGURE) -B build -DCNNSCOPE_TESTS=ON
-	cmake --build build --target cnnscope_bench
+	cmake --build build --target cnnscope_bench cnnscope_loops
 	build/cnnscope_bench --benchmark_repetitions=5 --benchmark_enable_random_interleaving \
 	  --benchmark_report_aggregates_only >build/kernels.txt
 	grep _median build/kernels.txt

@@ -10,7 +10,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+import timm
 import torch
+from detectors import YoloV8n, YoloXNano
 from torch import nn
 from torchvision import models
 
@@ -59,6 +61,12 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "mobilenet_v2": (models.mobilenet_v2, PHOTO),
     "unet": (lambda: UNet(WIDTHS), (1, 3, 256, 256)),
     "efficientnet_b0": (models.efficientnet_b0, PHOTO),
+    "mobilenet_v3_small": (models.mobilenet_v3_small, PHOTO),
+    "yolox_nano": (YoloXNano, (1, 3, 416, 416)),
+    "yolov8n": (YoloV8n, (1, 3, 640, 640)),
+    "vit_small": (lambda: timm.create_model("vit_small_patch16_224"), PHOTO),
+    "swin_tiny": (lambda: timm.create_model("swin_tiny_patch4_window7_224"), PHOTO),
+    "mobilevit_small": (lambda: timm.create_model("mobilevit_s"), (1, 3, 256, 256)),
     "densenet121": (models.densenet121, PHOTO),
     "inception_v3": (lambda: models.inception_v3(init_weights=False), (1, 3, 299, 299)),
     "convnext_tiny": (models.convnext_tiny, PHOTO),
@@ -76,8 +84,6 @@ def healthy_network(name: str) -> nn.Module:
     torch.manual_seed(0)
     network = NETWORKS[name][0]().eval()
     if name == "resnet50_trained":
-        import timm
-
         network.load_state_dict(timm.create_model("resnet50.a1_in1k", pretrained=True).state_dict())
         return network
     for module in network.modules():

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-THREADS = 2
+THREADS = int(os.environ.get("CNNSCOPE_BENCH_THREADS", "2"))
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = ROOT / "build" / "cnnscope"
 CACHE = Path(os.environ.get("CNNSCOPE_BENCH_CACHE", ROOT / "build-bench"))
@@ -31,12 +31,13 @@ SAMPLES = 4096
 class Contender:
     """A worker process, which is frozen except while it answers."""
 
-    def __init__(self, python: str = sys.executable) -> None:
+    def __init__(self, python: str, environment: Mapping[str, str]) -> None:
         self._process = subprocess.Popen(
             [python, __file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"OMP_NUM_THREADS": str(THREADS), "TF_CPP_MIN_LOG_LEVEL": "3"},
+            env=os.environ
+            | {"OMP_NUM_THREADS": str(THREADS), "TF_CPP_MIN_LOG_LEVEL": "3", **environment},
         )
 
     def set_up(self, function: str, *arguments: object) -> dict[str, Any]:
@@ -64,8 +65,8 @@ class Contender:
         return answer
 
 
-def start(stack: ExitStack, python: str = sys.executable) -> Contender:
-    contender = Contender(python)
+def start(stack: ExitStack, python: str = sys.executable, **environment: str) -> Contender:
+    contender = Contender(python, environment)
     stack.callback(contender.close)
     return contender
 

@@ -3,9 +3,10 @@
 `of peak` is the arithmetic of direct convolution as a share of the machine's peak, which the
 methods that multiply less can pass.
 
-usage: networks.py [main | wide | published | NAME | FILE]...
+usage: networks.py [main | avx2 | loops | wide | published | NAME | FILE]...
 """
 
+import platform
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 from harness import (
     CACHE,
+    PROGRAM,
     ROOT,
     THREADS,
     TORCH_PYTHON,
@@ -28,9 +30,12 @@ from harness import (
     start,
 )
 
-MAIN = ["vgg16_convolutions", "resnet18", "resnet50", "mobilenet_v2", "unet"]
+LARGE = ["vgg16_convolutions", "resnet50"]
+NARROW = ["mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0", "yolox_nano"]
+TRANSFORMERS = ["vit_small", "swin_tiny", "mobilevit_small"]
+TEN = [*LARGE, *NARROW, "convnext_tiny", *TRANSFORMERS]
 WIDE = [
-    *("efficientnet_b0", "densenet121", "inception_v3", "convnext_tiny", "resnext50"),
+    *("resnet18", "unet", "densenet121", "inception_v3", "resnext50"),
     *("shufflenet_v2", "unet_3d", "unet_odd_sizes", "resnet18_batch_32", "unet_10x_pixels"),
     "resnet18_4_megapixels",
 ]
@@ -133,14 +138,36 @@ def multiply_adds(path: Path, shape: Sequence[int]) -> int:
     return int(model.summary(size=opened).macs)
 
 
-def compare(paths: Sequence[Path], every_layer: bool) -> None:
-    title = "every layer kept" if every_layer else "output only"
+def without_avx512() -> dict[str, str]:
+    """The environment that holds a contender to AVX2."""
+    library, source = CACHE / "hide_avx512.so", Path(__file__).with_name("hide_avx512.cpp")
+    subprocess.run(["c++", "-shared", "-fPIC", "-o", library, source], check=True)
+    return {"LD_PRELOAD": str(library)}
+
+
+def count_loops(paths: Sequence[Path]) -> None:
+    counts = (2, 16)
+    columns = ("barriers", "smallest task, µs", "on one thread")
+    titles = (f"{count} threads: {column}" for count in counts for column in columns)
+    heading("Parallel loops in a run, output only", "network", *titles)
+    for path in paths:
+        commands = ([str(PROGRAM.with_name("cnnscope_loops")), str(path), str(n)] for n in counts)
+        row(
+            path.stem, *(w for c in commands for w in subprocess.check_output(c, text=True).split())
+        )
+
+
+def compare(networks: Sequence[str], every_layer: bool, avx2: bool = False) -> None:
+    paths, environment = exported(networks), without_avx512() if avx2 else {}
+    title = ("every layer kept" if every_layer else "output only") + (", AVX2" if avx2 else "")
     heading(
         f"Warm, {title} (ms)", "network", "cnnscope", "ONNX Runtime", "OpenVINO", "ratio", "of peak"
     )
     ratios, (peak, _) = [], machine_limits()
     with ExitStack() as stack:
-        sides = {name: start(stack) for name in ("ours", "onnx_runtime", "open_vino")}
+        sides = {
+            name: start(stack, **environment) for name in ("ours", "onnx_runtime", "open_vino")
+        }
         for path, peer_path in zip(paths, converted(paths), strict=True):
             shape, layers, outputs = describe(path)
             names = layers if every_layer else outputs
@@ -166,7 +193,7 @@ def compare(paths: Sequence[Path], every_layer: bool) -> None:
                 path.stem,
                 *(times[s] * 1e3 if s in times else "-" for s in sides),
                 ratios[-1],
-                share,
+                "" if avx2 else share,
             )
     row("geometric mean", "", "", "", geometric_mean(ratios), "")
 
@@ -177,12 +204,24 @@ def main(arguments: Sequence[str]) -> None:
     published = [
         str(shared / "models" / path.stem) for path in sorted(shared.glob("expected/*.npz"))
     ]
-    groups = {"main": MAIN, "wide": WIDE, "published": published}
-    for argument in arguments or groups:
-        if paths := exported(groups.get(argument, [argument])):
-            compare(paths, every_layer=True)
-            if argument not in ("wide", "published"):
-                compare(paths, every_layer=False)
+    for argument in arguments or ("main", "avx2", "loops", "wide", "published"):
+        if argument == "main":
+            compare([*LARGE, *NARROW], every_layer=True)
+            compare(["convnext_tiny", *TRANSFORMERS], every_layer=True)
+            compare([*NARROW, "yolov8n"], every_layer=False)
+            compare(TRANSFORMERS, every_layer=False)
+            compare([*LARGE, "convnext_tiny"], every_layer=False)
+        elif argument == "avx2":
+            if platform.machine() == "x86_64":
+                compare([*TEN, "yolov8n"], every_layer=False, avx2=True)
+        elif argument == "loops":
+            count_loops(exported([*TEN, "yolov8n"]))
+        elif argument in ("wide", "published"):
+            if networks := WIDE if argument == "wide" else published:
+                compare(networks, every_layer=True)
+        else:
+            compare([argument], every_layer=True)
+            compare([argument], every_layer=False)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <limits>
 #include <mutex>
@@ -67,8 +68,22 @@ struct ThreadState {
   int threads = 1;  // 0 until the cores are counted, which takes a system call
   bool in_task = false;
   Workers* pool = nullptr;  // taken by the scope's first parallel loop
+  LoopCensus* census = nullptr;
 };
 thread_local ThreadState thread_state;
+
+void run_timed(int64_t count, const std::function<void(int64_t)>& task, LoopCensus& census) {
+  ++census.loops;
+  for (int64_t index = 0; index < count; ++index) {
+    const auto start = std::chrono::steady_clock::now();
+    task(index);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    if (census.seconds == 0 || time.count() < census.shortest_task_seconds) {
+      census.shortest_task_seconds = time.count();
+    }
+    census.seconds += time.count();
+  }
+}
 
 }  // namespace
 
@@ -94,6 +109,10 @@ ThreadScope::~ThreadScope() {
   thread_state = {};
 }
 
+LoopCensus::LoopCensus() { thread_state.census = this; }
+
+LoopCensus::~LoopCensus() { thread_state.census = nullptr; }
+
 int thread_count() {
   if (thread_state.threads == 0) thread_state.threads = available_cores();
   return thread_state.in_task ? 1 : thread_state.threads;
@@ -107,12 +126,11 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
     }
     return;
   }
-  if (!thread_state.pool) thread_state.pool = IdlePools::instance().take(thread_state.threads);
   struct {
     std::atomic<bool> failed = false;
     std::exception_ptr error;
   } outcome;
-  thread_state.pool->run(count, [&task, &outcome](int64_t index) {
+  const auto guarded = [&task, &outcome](int64_t index) {
     if (outcome.failed.load(std::memory_order_relaxed)) return;
     thread_state.in_task = true;
     try {
@@ -122,7 +140,13 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
       if (!outcome.failed.exchange(true)) outcome.error = std::current_exception();
     }
     thread_state.in_task = false;
-  });
+  };
+  if (thread_state.census) {
+    run_timed(count, guarded, *thread_state.census);
+  } else {
+    if (!thread_state.pool) thread_state.pool = IdlePools::instance().take(thread_state.threads);
+    thread_state.pool->run(count, guarded);
+  }
   if (outcome.error) std::rethrow_exception(outcome.error);
 }
 

@@ -22,4 +22,17 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task);
 void parallel_ranges(int64_t count, int64_t values_each,
                      const std::function<void(int64_t, int64_t)>& task);
 
+/// For benchmarks. While it lives, this thread runs its parallel loops alone, split as they would
+/// be for its thread count, and times their tasks.
+struct LoopCensus {
+  LoopCensus();
+  ~LoopCensus();
+  LoopCensus(const LoopCensus&) = delete;
+  LoopCensus& operator=(const LoopCensus&) = delete;
+
+  int64_t loops = 0;
+  double seconds = 0;
+  double shortest_task_seconds = 0;
+};
+
 }  // namespace cnnscope
