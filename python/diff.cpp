@@ -1,6 +1,7 @@
 #include "cnnscope/diff.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -42,14 +43,22 @@ void bind_diff(nb::module_& module) {
       .def_ro("verdict", &DiffTable::verdict);
 
   bind_drawable<Diff>(module, "Diff")
-      .def("__init__",
-           [](Diff* self, const BoundSubject& a, const BoundSubject& b,
-              const std::vector<Input>& inputs, const RunOptions& options, double tolerance,
-              const std::string& preprocess_b, const std::string& layer) {
-             const Unlocked unlocked;
-             new (self) Diff(
-                 diff(a.subject, b.subject, inputs, {options, tolerance, preprocess_b, layer}));
-           })
+      .def(
+          "__init__",
+          [](Diff* self, const BoundSubject& a, const BoundSubject& b,
+             const std::vector<Input>& inputs, const RunOptions& options, double tolerance,
+             const std::string& preprocess_b, const std::string& layer,
+             const std::map<std::string, std::string>& pair, nb::handle progress) {
+            const auto listener = [tell = progress_for(progress)](std::string_view, int64_t done,
+                                                                  int64_t total) {
+              tell(done, total);
+            };
+            const Unlocked unlocked;
+            new (self) Diff(diff(a.subject, b.subject, inputs,
+                                 {options, tolerance, preprocess_b, layer, pair, listener}));
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+          nb::arg().none())
       .def_ro("preprocessing", &Diff::preprocessing)
       .def_ro("notes", &Diff::notes)
       .def("table", &Diff::table)

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -36,8 +39,14 @@ struct DiffOptions {
   double tolerance = kDiffTolerance;
   /// A pixel range for B alone. Empty means that B is fed the same values as A.
   std::string preprocess_b = {};
-  /// The layer whose pair is drawn. Empty means the first difference, or else the largest error.
+  /// The layer whose pair is drawn. Empty means the worst culprit, or else the first difference, or
+  /// else the largest error.
   std::string layer = {};
+  /// By layer of A, the layer of B that it is paired with whatever the evidence says.
+  std::map<std::string, std::string> pair = {};
+  /// Hears on the caller's thread how many "pictures" are done, and then how many "trials" of one
+  /// layer on one picture. It may throw to stop the work.
+  std::function<void(std::string_view things, int64_t done, int64_t total)> progress = {};
 };
 
 /// How far apart two arrays are.
@@ -68,6 +77,41 @@ struct LayerPair {
   std::optional<double> rescaled_error = {};
 
   double unexplained_error() const { return rescaled_error.value_or(discrepancy.error); }
+};
+
+/// How often two models give the same answer.
+struct Agreement {
+  /// What was compared: "classes", "boxes", "mask" or "values".
+  std::string task;
+  /// From 0 to 1: the share of best classes, boxes or positions that are the same. For values, 1
+  /// less their error.
+  double share = 1;
+  /// Each item of a batch counts as one.
+  int64_t inputs = 0;
+  /// How many boxes the two found in all.
+  int64_t boxes = 0;
+  /// The files on which the answers are not the same, worst first.
+  std::vector<std::string> differing = {};
+};
+
+/// A layer that changes A's output when it alone is taken from B.
+struct Culprit {
+  /// The one of `layers` that has the weights or does the work.
+  LayerInfo layer;
+  /// A's layers that were replaced together, such as a convolution, its normalisation and its ReLU.
+  std::vector<std::string> layers;
+  /// Those of them that have kernels.
+  std::vector<std::string> kernels;
+  /// The index of the pair that they end in.
+  size_t pair = 0;
+  /// The errors that it gives the output and its own values, as root mean squares over the inputs.
+  double effect = 0;
+  double error = 0;
+  /// "clipping", "few steps in use", "coarse weights", "one scale for boxes and scores",
+  /// "float16's range" or "a changed layer". Empty where none shows.
+  std::string cause = {};
+  /// The figures that show it.
+  std::string evidence = {};
 };
 
 struct UnpairedLayer {
@@ -115,6 +159,19 @@ struct Diff {
   /// error grows by more than rounding explains.
   std::vector<std::string> clues;
 
+  /// Only for two models whose outputs can be computed.
+  std::optional<Agreement> agreement;
+  /// Worst first. Only for two models.
+  std::vector<Culprit> culprits;
+  /// How many inputs their effects were measured on.
+  int64_t trial_inputs = 0;
+  /// Of several files, the one on which the outputs differ most. The pairs are measured on it.
+  std::string picture;
+  /// Those of a folder or a series that were read.
+  std::vector<std::filesystem::path> files;
+  /// For each file that could not be used, its name and the cause.
+  std::vector<std::string> failures;
+
   /// The index of the pair that is drawn, and its two sides with their channels last.
   size_t drawn = 0;
   Tensor drawn_a;
@@ -129,11 +186,13 @@ struct Diff {
 };
 
 /// Runs both on the same input values, pairs their layers and compares each pair. Two recordings
-/// need no input. Throws Error rather than report on no pair at all.
+/// need no input. Two models may be given a folder or several files, and their answers and each
+/// layer's effect are measured too. Throws Error rather than report on no pair at all.
 Diff diff(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inputs,
           const DiffOptions& options = {});
 
-/// The error against depth, over the drawn pair's maps and their difference.
+/// The largest effects and the error against depth, over the drawn pair's maps and their
+/// difference.
 Figure draw(const Diff& diff);
 /// What `save` writes to a .npy file.
 inline Tensor numbers_of(const Diff& diff) { return diff.difference(); }

@@ -311,6 +311,8 @@ class Diff(Figure):
         tolerance: float,
         preprocess_b: str,
         layer: str,
+        pair: Mapping[str, str],
+        progress: Callable[[int, int], object] | None,
         /,
     ) -> None: ...
     preprocessing: Preprocessing

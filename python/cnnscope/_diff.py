@@ -6,7 +6,7 @@ import base64
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +31,17 @@ class Diff(Drawing[_core.Diff]):
     def data(self) -> dict[str, Any]:
         """Everything that `cnnscope diff --json` prints."""
         return dict(json.loads(self._core.json()))
+
+    @property
+    def agreement(self) -> float | None:
+        """From 0 to 1: the share of classes, boxes or mask positions that are the same in both."""
+        share: float | None = self.data["agreement"]
+        return share
+
+    @property
+    def culprits(self) -> list[dict[str, Any]]:
+        """Worst first, each "layer" of A with its own "effect" on the output, and any "cause"."""
+        return list(self.data["culprits"])
 
     @property
     def first_difference(self) -> str | None:
@@ -73,15 +84,15 @@ class Diff(Drawing[_core.Diff]):
 
     def __repr__(self) -> str:
         text = self._core.text(shutil.get_terminal_size((120, 0)).columns)
-        return "\n".join([*texts(self._core.notes), text.rstrip("\n")])
+        return "\n".join([text.rstrip("\n"), *texts(self._core.notes)])
 
     def _repr_html_(self) -> str:
         table = self._core.table()
         rows = _html.table(table.columns, table.rows, numbers=range(1, len(table.columns) - 2))
         picture = base64.b64encode(self.png()).decode()
         return (
-            _html.paragraph([*table.heading, *texts(self._core.notes)])
-            + _html.paragraph(table.verdict)
+            _html.paragraph(table.verdict)
+            + _html.paragraph([*table.heading, *texts(self._core.notes)])
             + '<img alt="The error against depth, and difference maps" style="max-width:100%" '
             f'src="data:image/png;base64,{picture}">'
             "<details><summary>Every pair, and the layers left unpaired</summary>"
@@ -97,25 +108,28 @@ def diff(
     tolerance: float = _core.DIFF_TOLERANCE,
     layer: str = "",
     preprocess_b: str = "",
+    pair: Mapping[str, str] | None = None,
     example: object = None,
+    progress: Callable[[int, int], object] | None = None,
     **options: Unpack[RunOptions],
 ) -> Diff:
-    """Runs two models on the same pixels, pairs their layers and finds the first that differs.
+    """Runs two models on the same pixels, and finds where they diverge and which layer does harm.
 
     Each of `a` and `b` is a model's path, a `Model`, a live Keras model or PyTorch module, the
     path of a .npz of layers from another runtime, or a dictionary of such arrays. A PyTorch module
     is traced on `example`, or else on `inputs` if that is a tensor or an array.
 
     A pair agrees if |a - b| / max(|a|, |b|) is within `tolerance`. `layer` chooses the pair to draw
-    in place of the first difference. `preprocess_b` gives B a pixel range of its own. `inputs` and
-    the other options are those of `Model.run`.
+    in place of the worst culprit's. `pair` maps layers of A to their twins in B. `preprocess_b`
+    gives B a pixel range of its own. `inputs` and the other options are those of `Model.run`, and
+    two models may be given a folder. `progress(done, total)` hears of its pictures, and then of
+    the trials of each layer on each picture.
     """
     if example is None and hasattr(inputs, "shape"):
         example = inputs if hasattr(inputs, "detach") else np.asarray(inputs, np.float32)
     subjects = _subject(a, example), _subject(b, example)
-    core = _core.Diff(
-        *subjects, core_inputs(inputs), core_options(options), tolerance, preprocess_b, layer
-    )
+    given = core_inputs(inputs), core_options(options)
+    core = _core.Diff(*subjects, *given, tolerance, preprocess_b, layer, dict(pair or {}), progress)
     warn_of(core.notes)
     return Diff(core, options.get("threads", 0))
 

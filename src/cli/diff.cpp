@@ -1,10 +1,14 @@
 #include "cnnscope/diff.h"
 
+#include <chrono>
 #include <memory>
 #include <sstream>
 
 #include "cli/model_arguments.h"
+#include "cli/progress.h"
 #include "cli/terminal.h"
+#include "cnnscope/error.h"
+#include "cnnscope/interrupt.h"
 #include "cnnscope/threads.h"
 
 namespace cnnscope::cli {
@@ -14,6 +18,7 @@ struct DiffArguments {
   ModelArguments a;
   ModelArguments b;
   DiffOptions diff;
+  std::vector<std::string> pairs;
   std::string output;
   bool json = false;
 };
@@ -33,7 +38,30 @@ std::vector<Argument> for_side(ModelArguments& side, const std::string& letter) 
   return arguments;
 }
 
+/// With a bar for each part of the work, once it has lasted a second.
+Diff diff_with_progress(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inputs,
+                        DiffOptions options) {
+  const Interruption interruption;
+  const InterruptScope interrupts(Interruption::check);
+  const auto due = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  std::optional<Progress> bar;
+  options.progress = [&](std::string_view things, int64_t done, int64_t total) {
+    if (!bar) bar.emplace(std::string(things));
+    if (std::chrono::steady_clock::now() > due) bar->show(done, total);
+    if (done == total) bar.reset();
+  };
+  return diff(a, b, inputs, options);
+}
+
 int run_diff(DiffArguments& given) {
+  for (const std::string& pair : given.pairs) {
+    const size_t equals = pair.find('=');
+    if (equals == std::string::npos)
+      throw UsageError("--pair takes a layer of each model, as in conv1=Conv_0, not '" + pair +
+                       "'");
+    if (!given.diff.pair.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
+      throw UsageError("--pair: A's layer '" + pair.substr(0, equals) + "' can have only one twin");
+  }
   if (!given.output.empty()) check_figure_path(given.output);
   const DiffSubject a = load_diff_subject(given.a.path(), given.a.load_options());
   const DiffSubject b = load_diff_subject(given.b.path(), given.b.load_options());
@@ -48,13 +76,15 @@ int run_diff(DiffArguments& given) {
   given.diff.run = given.a.run_options();
 
   const ThreadScope threads(given.diff.run.threads);
-  const Diff result = diff(a, b, inputs, given.diff);
+  const Diff result = diff_with_progress(a, b, inputs, given.diff);
   report_notes(result.notes);
+  for (const std::string& failure : result.failures) report_error(failure);
   std::istringstream lines(given.json ? result.json() : result.text(terminal_width()));
   for (std::string line; std::getline(lines, line);) print_line(line);
+  for (const std::filesystem::path& file : result.files) protect_input(file, given.output);
   if (!given.output.empty()) save(result, given.output);
-  int status = kDone;
-  if (models[0]) status = report_skipped(*models[0], result.a.skipped);
+  int status = result.failures.empty() ? kDone : kDoneInPart;
+  if (models[0]) status = std::max(status, report_skipped(*models[0], result.a.skipped));
   if (models[1]) status = std::max(status, report_skipped(*models[1], result.b.skipped));
   return result.first_difference ? kDifferent : status;
 }
@@ -63,12 +93,13 @@ int run_diff(DiffArguments& given) {
 
 Command diff_command() {
   const auto given = std::make_shared<DiffArguments>();
-  Command command{"diff", "Find the first layer where two models diverge",
-                  "cnnscope diff model.keras model.onnx cat.jpg -o diff.png"};
+  Command command{"diff", "Find where two models diverge, and which layer does most harm",
+                  "cnnscope diff float.onnx int8.onnx pictures/ -o diff.png"};
   command.add(for_side(given->a, "A"));
   command.add(for_side(given->b, "B"));
   Argument inputs = given->a.for_inputs();
   inputs.required = false;
+  inputs.help = "Pictures, .npy arrays or folders; NAME=FILE for one of several inputs";
   command.add(
       {inputs,
        {"--json", &given->json, "Print JSON"},
@@ -76,7 +107,8 @@ Command diff_command() {
         "FILE"},
        {"--tolerance", &given->diff.tolerance,
         "The largest error at which two layers agree. Default: 5e-5", "X"},
-       {"--layer", &given->diff.layer, "The pair for -o. Default: the first difference", "NAME"}});
+       {"--layer", &given->diff.layer, "The pair for -o. Default: the worst culprit's", "NAME"},
+       {"--pair", &given->pairs, "Pair this layer of A with this one of B", "A=B"}});
   command.add(given->a.for_running());
   command.add(
       {{"--preprocess-b", &given->diff.preprocess_b, "Another pixel range for B alone", "RANGE"}});

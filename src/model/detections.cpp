@@ -19,6 +19,8 @@ constexpr size_t kMostBoxes = 300;
 /// Undecoded places that are nearer than this share of the picture count as one.
 constexpr double kSamePlace = 0.08;
 
+}  // namespace
+
 double overlap_of(const std::array<double, 4>& a, const std::array<double, 4>& b) {
   const auto area = [](const std::array<double, 4>& box) {
     return std::max(box[2] - box[0], 0.0) * std::max(box[3] - box[1], 0.0);
@@ -27,8 +29,6 @@ double overlap_of(const std::array<double, 4>& a, const std::array<double, 4>& b
       {std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
   return shared / (area(a) + area(b) - shared);
 }
-
-}  // namespace
 
 Detections::Detections(const JobState& job, const Detector& detector,
                        std::span<const Tensor> stored, int64_t item, const ClassNames& names)

@@ -9,6 +9,9 @@
 
 namespace cnnscope {
 
+/// Intersection over union.
+double overlap_of(const std::array<double, 4>& a, const std::array<double, 4>& b);
+
 /// What a detector found in one item of a job's batch. The detector must outlive it.
 class Detections {
  public:

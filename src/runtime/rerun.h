@@ -32,6 +32,8 @@ class Rerun {
 
   /// `inputs` are the graph's.
   Baseline baseline(std::span<const Tensor> inputs) const;
+  /// The nodes that a baseline must have, for one that several reruns share.
+  const std::vector<ValueId>& kept() const { return kept_; }
 
   /// New values for the changed nodes. With a `part`, the first is only that part of its node.
   struct Change {

@@ -10,10 +10,20 @@
 namespace cnnscope::diffing {
 namespace {
 
+/// The node whose values `id` holds, once they are quantised. Otherwise `id`.
+ValueId before_rounding(const Graph& graph, ValueId id) {
+  bool rounds = false;
+  ValueId source = id;
+  for (; unary_function(graph[source]) || binary_op(graph[source]);
+       source = graph[source].inputs[0])
+    rounds = rounds || is_quantization_rounding(graph[source]);
+  return rounds ? source : id;
+}
+
 /// A convolution's window, with any zero padding just before it counted in.
 Window padded_window(const Graph& graph, ValueId convolution) {
   Window window = convolution_of(graph[convolution])->window;
-  const Node& source = graph[graph[convolution].inputs[0]];
+  const Node& source = graph[before_rounding(graph, graph[convolution].inputs[0])];
   const auto* pad = padding_of(source);
   for (size_t axis = 0; pad && axis < window.size(); ++axis) {
     const int64_t added = source.shape[axis + 1] - graph[source.inputs[0]].shape[axis + 1];
@@ -42,11 +52,13 @@ constexpr WindowSetting kWindowSettings[] = {
      [](const WindowAxis& axis) { return fmt::format("({}, {})", axis.pad_begin, axis.pad_end); }},
 };
 
+/// Kernels are compared by their first filters.
+constexpr int64_t kMostChannels = 64;
+
 using WeightAt = std::function<float(int64_t tap, int64_t input, int64_t output)>;
 
 /// The share of A's first filters that is left over when each is fitted by a multiple of B's.
 double kernel_misfit(const KernelWeights& a, const WeightAt& b) {
-  constexpr int64_t kMostChannels = 64;
   double left_over = 0;
   double whole = 0;
   for (int64_t output = 0; output < std::min(a.outputs, kMostChannels); ++output) {
@@ -67,7 +79,6 @@ double kernel_misfit(const KernelWeights& a, const WeightAt& b) {
 }
 
 std::string kernel_clue(const KernelWeights& a, const KernelWeights& b) {
-  constexpr double kSameKernel = 1e-5;
   if (a.inputs != b.inputs || a.outputs != b.outputs) {
     return fmt::format("maps {} channels to {} in A, and {} to {} in B", a.inputs, a.outputs,
                        b.inputs, b.outputs);
@@ -165,6 +176,32 @@ std::vector<std::string> convolution_clues(const Graph& a, const Graph& b,
   const std::string kernel = kernel_clue({a, match.a}, {b, match.b});
   if (!kernel.empty()) clues.push_back(fmt::format("'{}' {}", name, kernel));
   return clues;
+}
+
+std::optional<RoundedKernel> rounding_of(const KernelWeights& a, const KernelWeights& b) {
+  if (a.taps != b.taps || a.inputs != b.inputs || a.outputs != b.outputs) return {};
+  std::vector<int64_t> levels;
+  for (int64_t output = 0; output < std::min(a.outputs, kMostChannels); ++output) {
+    std::vector<std::pair<float, float>> weights;
+    double together = 0;
+    for (int64_t i = 0; i < a.taps * a.inputs; ++i) {
+      const auto [x, y] = weights.emplace_back(a.at(i % a.taps, i / a.taps, output),
+                                               b.at(i % a.taps, i / a.taps, output));
+      together += static_cast<double>(x) * y;
+    }
+    if (!std::isfinite(together)) return {};
+    // Rounding keeps the weights' order, and a folded normalisation at most reverses it.
+    for (auto& weight : weights) weight.second *= together < 0 ? -1 : 1;
+    std::ranges::sort(weights);
+    int64_t& count = levels.emplace_back(1);
+    for (size_t i = 1; i < weights.size(); ++i) {
+      if (weights[i].second < weights[i - 1].second) return {};
+      count += weights[i].second > weights[i - 1].second ? 1 : 0;
+    }
+  }
+  std::ranges::sort(levels);
+  return RoundedKernel{kernel_misfit(a, [&](auto t, auto i, auto o) { return b.at(t, i, o); }),
+                       levels[levels.size() / 2]};
 }
 
 std::vector<std::string> value_clues(const Tensor& a, const Tensor& b) {

@@ -159,7 +159,8 @@ float KernelWeights::at(int64_t tap, int64_t input, int64_t output) const {
   return weight;
 }
 
-std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b) {
+std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b,
+                                                 const std::vector<Candidate>& chosen) {
   std::vector<Landmark> ours = landmarks_of(a);
   std::vector<Landmark> theirs = landmarks_of(b);
   for (const auto& [i, j] : candidates_by_key(kernel_shapes(ours), kernel_shapes(theirs))) {
@@ -177,10 +178,19 @@ std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b)
     in_a.match(ours[i].node, i);
     in_b.match(theirs[j].node, i);
   };
+  for (int j = 0; j < std::ssize(theirs); ++j) unmatched.insert(j);
+  for (const auto& [layer_a, layer_b] : chosen) {
+    const auto x =
+        std::ranges::find(ours, kernel_user(a, a.layers[layer_a]).value_or(-1), &Landmark::node);
+    const auto y =
+        std::ranges::find(theirs, kernel_user(b, b.layers[layer_b]).value_or(-1), &Landmark::node);
+    if (x != ours.end() && y != theirs.end())
+      match(static_cast<int>(x - ours.begin()), static_cast<int>(y - theirs.begin()));
+  }
   for (int j = 0; j < std::ssize(theirs); ++j) {
-    unmatched.insert(j);
     const int i = theirs[j].clearly_likest();
-    if (i >= 0 && ours[i].clearly_likest() == j) match(i, j);
+    if (i >= 0 && ours[i].clearly_likest() == j && twins[i] < 0 && unmatched.contains(j))
+      match(i, j);
   }
 
   // The rest were changed, trained apart or are used twice. Each can only be the twin of one that

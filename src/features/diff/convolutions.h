@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "features/diff/candidates.h"
 #include "graph/graph.h"
 
 // Convolutions and dense layers are the landmarks by which two graphs are lined up: conversion
@@ -21,8 +22,9 @@ struct ConvolutionMatch {
   double likeness;
 };
 
-/// In the order of A's nodes.
-std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b);
+/// In the order of A's nodes. Those in a `chosen` pair of layers are matched with each other.
+std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b,
+                                                 const std::vector<Candidate>& chosen);
 
 /// A convolution's constant kernel as (taps, inputs, outputs), read where it lies.
 class KernelWeights {

@@ -29,6 +29,15 @@ JsonRecord pair_record(const LayerPair& pair) {
   return record;
 }
 
+JsonRecord culprit_record(const Culprit& culprit) {
+  return {{"layer", culprit.layer.name},
+          {"effect", culprit.effect},
+          {"error", culprit.error},
+          {"cause", text_or_null(culprit.cause)},
+          {"evidence", text_or_null(culprit.evidence)},
+          {"layers", culprit.layers}};
+}
+
 }  // namespace
 
 std::string Diff::json() const {
@@ -36,6 +45,15 @@ std::string Diff::json() const {
     return place ? JsonRecord(pairs[*place].a.name) : JsonRecord();
   };
   JsonRecord record;
+  record["agreement"] = agreement ? JsonRecord(agreement->share) : JsonRecord();
+  record["task"] = agreement ? JsonRecord(agreement->task) : JsonRecord();
+  record["inputs"] = agreement ? JsonRecord(agreement->inputs) : JsonRecord();
+  record["differing"] = agreement ? agreement->differing : std::vector<std::string>();
+  record["culprits"] = JsonRecord::array();
+  for (const Culprit& culprit : culprits) record["culprits"].push_back(culprit_record(culprit));
+  record["trial_inputs"] = trial_inputs;
+  record["picture"] = text_or_null(picture);
+  record["failures"] = failures;
   record["first_difference"] = name_at(first_difference);
   record["suspects"]["a"] = a.suspects;
   record["suspects"]["b"] = b.suspects;

@@ -1,11 +1,13 @@
 #include "cnnscope/diff.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "core/threads.h"
-#include "features/diff/inputs.h"
+#include "features/diff/answers.h"
+#include "features/diff/culprits.h"
 #include "features/diff/report.h"
 #include "model/job.h"
 
@@ -36,11 +38,37 @@ diffing::Trace trace_of(const Job& job, DiffParty& party, const std::vector<Valu
   return diffing::trace_model(*feed_of(job).graph, job.run(job.select({})), convolutions, inputs);
 }
 
-void compare_models(const JobPair& jobs, const std::string& drawn, Diff& result) {
+/// The numbers of the layers that the user paired. Each side is a list of layers.
+std::vector<diffing::Candidate> chosen_pairs(const DiffOptions& options, const auto& a,
+                                             const auto& b, const auto& name_of) {
+  const auto number_in = [&](const auto& layers, const std::string& name, char letter) {
+    std::vector<std::string> names;
+    std::ranges::transform(layers, std::back_inserter(names), name_of);
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+      fail<UsageError>("{}: {} has no layer '{}'{}", option("pair"), letter, name,
+                       suggestion(name, names));
+    }
+    return static_cast<int>(found - names.begin());
+  };
+  std::vector<diffing::Candidate> chosen;
+  for (const auto& [ours, theirs] : options.pair) {
+    const int twin = number_in(b, theirs, 'B');
+    if (std::ranges::count(chosen, twin, &diffing::Candidate::second) > 0)
+      fail<UsageError>("{}: B's layer '{}' can have only one twin", option("pair"), theirs);
+    chosen.emplace_back(number_in(a, ours, 'A'), twin);
+  }
+  return chosen;
+}
+
+void compare_models(diffing::DiffInputs inputs, const DiffOptions& options, Diff& result) {
+  compare_answers(inputs, result);
+  const JobPair jobs = inputs.shown();
   result.preprocessing = jobs.preprocessing;
-  result.notes = jobs.notes;
+  result.notes.insert(result.notes.begin(), jobs.notes.begin(), jobs.notes.end());
+  const auto chosen = chosen_pairs(options, jobs.a.layers(), jobs.b.layers(), &LayerInfo::name);
   const auto convolutions =
-      diffing::match_convolutions(*feed_of(jobs.a).graph, *feed_of(jobs.b).graph);
+      diffing::match_convolutions(*feed_of(jobs.a).graph, *feed_of(jobs.b).graph, chosen);
   std::vector<ValueId> of_a;
   std::vector<ValueId> of_b;
   for (const diffing::ConvolutionMatch& match : convolutions) {
@@ -48,8 +76,13 @@ void compare_models(const JobPair& jobs, const std::string& drawn, Diff& result)
     of_b.push_back(match.b);
   }
   diffing::Pairing pairing{trace_of(jobs.a, result.a, of_a), trace_of(jobs.b, result.b, of_b)};
+  pairing.pin(chosen);
   pair_models(pairing, convolutions);
-  report(pairing, convolutions, false, drawn, result);
+  report(pairing, convolutions, false, result);
+  // A mistyped name is refused before the long work.
+  if (!options.layer.empty()) keep_drawn_pair(pairing, false, options.layer, result);
+  find_culprits(pairing, convolutions, inputs, result);
+  if (options.layer.empty()) keep_drawn_pair(pairing, false, "", result);
 }
 
 }  // namespace
@@ -73,7 +106,7 @@ Diff diff(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inp
   const auto* model_a = std::get_if<Model>(&a);
   const auto* model_b = std::get_if<Model>(&b);
   if (model_a && model_b) {
-    compare_models(prepare_both(*model_a, *model_b, inputs, options), options.layer, result);
+    compare_models({*model_a, *model_b, inputs, options}, options, result);
     return result;
   }
   if (!options.preprocess_b.empty()) {
@@ -94,8 +127,16 @@ Diff diff(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inp
     if (!inputs.empty()) fail<UsageError>("neither side is a model. Leave the input out");
     pairing.a = diffing::trace_recording(std::get<Recording>(a).arrays);
   }
+  auto chosen = chosen_pairs(options, (swapped ? pairing.b : pairing.a).layers,
+                             (swapped ? pairing.a : pairing.b).layers,
+                             [](const diffing::TracedLayer& layer) { return layer.info.name; });
+  for (diffing::Candidate& pair : chosen) {
+    if (swapped) std::swap(pair.first, pair.second);
+  }
+  pairing.pin(chosen);
   pair_with_recording(pairing);
-  report(pairing, {}, swapped, options.layer, result);
+  report(pairing, {}, swapped, result);
+  keep_drawn_pair(pairing, swapped, options.layer, result);
   return result;
 }
 

@@ -1,4 +1,4 @@
-// The error against depth, over one pair's maps and their difference.
+// The largest effects and the error against depth, over one pair's maps and their difference.
 #include "features/diff/figure.h"
 
 #include <fmt/format.h>
@@ -49,10 +49,16 @@ class DepthChart {
     if (diff_.pairs[0].rescaled_error) caption += " (pale: only a factor for each channel)";
     if (diff_.first_difference) {
       draw_pair(*diff_.first_difference, kFirstInk);
-      point_at(*diff_.first_difference, 0, "first difference");
+      point_at(*diff_.first_difference, 0, "first difference",
+               diff_.pairs[*diff_.first_difference].a.name);
     }
-    if (diff_.largest_jump && diff_.largest_jump != diff_.first_difference) {
-      point_at(*diff_.largest_jump, 1, "largest jump");
+    if (!diff_.culprits.empty()) {
+      const size_t worst = diff_.culprits[0].pair;
+      draw_pair(worst, kFirstInk);
+      if (worst != diff_.first_difference)
+        point_at(worst, 1, "largest effect", diff_.culprits[0].layer.name);
+    } else if (diff_.largest_jump && diff_.largest_jump != diff_.first_difference) {
+      point_at(*diff_.largest_jump, 1, "largest jump", diff_.pairs[*diff_.largest_jump].a.name);
     }
     const int64_t limit = y_of(diff_.tolerance);
     for (int64_t x = 0; x + 5 < kDiffWidth; x += 9)
@@ -84,12 +90,12 @@ class DepthChart {
     bar(diff_.pairs[place].unexplained_error(), colour);
   }
 
-  void point_at(size_t place, int64_t line, std::string_view what) const {
+  void point_at(size_t place, int64_t line, std::string_view what, std::string_view name) const {
     const LayerPair& pair = diff_.pairs[place];
     const int64_t x = x_of(place);
     const int64_t y = top_ + line * kDiffLine;
     canvas_.fill({x, y + 4, 1, y_of(pair.unexplained_error()) - y - 4}, ink::kMuted);
-    const TextLine label(fmt::format("{}: {}", what, pair.a.name), Font::label, kDiffWidth / 2);
+    const TextLine label(fmt::format("{}: {}", what, name), Font::label, kDiffWidth / 2);
     const int64_t start = x + 6 + label.width < left_ + kDiffWidth ? x + 6 : x - 6 - label.width;
     canvas_.fill({start, y + 2, label.width, 18}, ink::kPaper);
     canvas_.text(start, y + 15, label);
@@ -103,6 +109,42 @@ class DepthChart {
   int lowest_decade_;
 };
 
+constexpr size_t kDrawnCulprits = 6;
+
+int64_t culprits_height(const Diff& diff) {
+  const auto rows = static_cast<int64_t>(std::min(diff.culprits.size(), kDrawnCulprits));
+  return rows > 0 ? (rows + 2) * kDiffLine : 0;
+}
+
+/// A row for each of the worst: its name, a bar for its effect, and the cause.
+void draw_culprits(const Diff& diff, Canvas& canvas, int64_t left, int64_t top) {
+  constexpr int64_t kNameWidth = 300;
+  constexpr int64_t kBarWidth = 170;
+  constexpr int64_t kCauseLeft = kNameWidth + kBarWidth + 72;
+  if (diff.culprits.empty()) return;
+  canvas.text(left, top + 15,
+              {"effect on the output, with this layer alone taken from B", Font::label},
+              ink::kMuted);
+  for (size_t i = 0; i < std::min(diff.culprits.size(), kDrawnCulprits); ++i) {
+    const Culprit& culprit = diff.culprits[i];
+    top += kDiffLine;
+    const int64_t bar = std::llround(1 + kBarWidth * culprit.effect / diff.culprits[0].effect);
+    canvas.text(left, top + 15, {culprit.layer.name, Font::label, kNameWidth - 12});
+    canvas.fill({left + kNameWidth, top + 2, bar, 16}, i == 0 ? kFirstInk : kDifferingInk);
+    canvas.text(left + kNameWidth + bar + 6, top + 15,
+                {percent_label(culprit.effect), Font::label});
+    if (culprit.cause.empty()) continue;
+    canvas.text(left + kCauseLeft, top + 15,
+                {cause_label(culprit), Font::label, kDiffWidth + 60 - kCauseLeft}, ink::kMuted);
+  }
+}
+
+std::string title_of(const Diff& diff) {
+  if (!diff.first_difference) return "No difference";
+  if (!diff.culprits.empty()) return "Largest effect: " + diff.culprits[0].layer.name;
+  return "First difference: " + diff.pairs[*diff.first_difference].a.name;
+}
+
 }  // namespace
 
 Figure draw(const Diff& diff) {
@@ -112,9 +154,9 @@ Figure draw(const Diff& diff) {
     return std::filesystem::path(party.name).filename().string();
   };
   PageText text{
-      diff.first_difference ? "First difference: " + diff.pairs[*diff.first_difference].a.name
-                            : "No difference",
+      title_of(diff),
       {"A: " + file(diff.a), "B: " + file(diff.b), fmt::format("{} pairs", diff.pairs.size())}};
+  if (diff.agreement) text.notes.push_back(agreement_label(*diff.agreement));
   std::optional<PairRows> rows;
   if (diff.drawn_a.size() > 0 && diff.drawn_b.size() > 0) rows.emplace(diff);
   if (rows) text.scale = rows->scale();
@@ -122,12 +164,16 @@ Figure draw(const Diff& diff) {
 
   std::vector<std::string> remarks;
   if (diff.first_difference == diff.drawn) remarks = diff.clues;
-  const int64_t chart_height = 2 * kDiffLine + kDepthHeight + kPositionAxisHeight + 16;
+  if (!diff.picture.empty())
+    remarks.push_back("on " + diff.picture + ", where the outputs differ most");
+  const int64_t chart_height =
+      culprits_height(diff) + 2 * kDiffLine + kDepthHeight + kPositionAxisHeight + 16;
   const int64_t words_height = (1 + std::ssize(remarks)) * kDiffLine + 4;
   Page page(text, colour_map("coolwarm"), chart_height + words_height + (rows ? rows->height() : 0),
             kDiffGutter + kDiffWidth + kRightGutter);
   const int64_t left = page.left + kDiffGutter;
-  DepthChart(diff, page.canvas, left, page.top).draw();
+  draw_culprits(diff, page.canvas, left, page.top);
+  DepthChart(diff, page.canvas, left, page.top + culprits_height(diff)).draw();
   int64_t baseline = page.top + chart_height + 18;
   const std::string twin = pair.a.name == pair.b.name ? "" : " against " + pair.b.name;
   page.canvas.text(left, baseline,

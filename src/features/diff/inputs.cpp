@@ -81,12 +81,24 @@ Job following(const Job& lead, const Model& model, const RunOptions& options,
           to_string(lead.inputs()[to].shape()));
     }
   }
-  return model.prepare(inputs, {.threads = options.threads, .once = options.once});
+  return model.prepare(inputs, {.threads = options.threads,
+                                .once = options.once,
+                                .task = options.task,
+                                .zero = options.zero,
+                                .values = options.values});
 }
 
 /// The options that ask for exactly this preprocessing.
 RunOptions asking_for(const Preprocessing& preprocessing, RunOptions options) {
   options.picture.exactly = preprocessing;
+  return options;
+}
+
+/// The layers that the options change are A's.
+RunOptions options_of(char letter, RunOptions options) {
+  if (letter == 'A') return options;
+  options.zero.clear();
+  options.values.clear();
   return options;
 }
 
@@ -98,8 +110,10 @@ bool rescales_input(const Job& job, int input) {
 /// `jobs.a` leads, whichever model it is: `letters` has its name and then the other's.
 JobPair led_by(const Job& lead, const Model& other, std::span<const Input> inputs,
                const RunOptions& options, std::string_view letters) {
+  const RunOptions for_other = options_of(letters[1], options);
   std::vector<int> origins;
-  JobPair jobs{lead, following(lead, other, options, origins), lead.preprocessing(), lead.notes()};
+  JobPair jobs{lead, following(lead, other, for_other, origins), lead.preprocessing(),
+               lead.notes()};
   for (const Note& note : jobs.b.notes()) jobs.notes.push_back(note);
   if (!feed_of(lead).main_input().is_picture) return jobs;
   const int input = feed_of(lead).main_input().number;
@@ -117,8 +131,9 @@ JobPair led_by(const Job& lead, const Model& other, std::span<const Input> input
   }
   const bool yields = ours.guessed == theirs.guessed ? letters[0] == 'B' : ours.guessed;
   if (yields) {
-    jobs.a = feed_of(lead).model.prepare(inputs, asking_for(theirs, options));
-    jobs.b = following(jobs.a, other, options, origins);
+    jobs.a =
+        feed_of(lead).model.prepare(inputs, asking_for(theirs, options_of(letters[0], options)));
+    jobs.b = following(jobs.a, other, for_other, origins);
     jobs.preprocessing = theirs;
   }
   jobs.notes[0] = preprocessing_note(fmt::format(" of both, from {}", letters[yields ? 1 : 0]),
@@ -141,13 +156,14 @@ JobPair each_in_its_range(const Model& a, const Model& b, std::span<const Input>
                           const DiffOptions& options) {
   const bool b_leads = leaves_size_open(a) && !leaves_size_open(b);
   RunOptions for_a = options.run;
-  RunOptions for_b = options.run;
+  RunOptions for_b = options_of('B', options.run);
   for_b.picture = {.preprocess = options.preprocess_b,
                    .size = for_a.picture.size,
                    .resize = for_a.picture.resize,
                    .fit = for_a.picture.fit,
                    .crop_fraction = for_a.picture.crop_fraction,
                    .pixels = for_a.picture.pixels};
+  for_b.picture.masks = for_a.picture.masks;
   const Job lead = b_leads ? b.prepare(inputs, for_b) : a.prepare(inputs, for_a);
   if (!feed_of(lead).main_input().is_picture) {
     fail<UsageError>("an array is fed to both as it is. Leave out {}, or give a picture",
@@ -168,21 +184,19 @@ JobPair each_in_its_range(const Model& a, const Model& b, std::span<const Input>
   return jobs;
 }
 
-}  // namespace
-
 JobPair prepare_both(const Model& a, const Model& b, std::span<const Input> inputs,
                      const DiffOptions& options) {
   if (!options.preprocess_b.empty()) return each_in_its_range(a, b, inputs, options);
   bool b_leads = leaves_size_open(a) && !leaves_size_open(b);
   std::optional<Job> lead;
   try {
-    lead = (b_leads ? b : a).prepare(inputs, options.run);
+    lead = (b_leads ? b : a).prepare(inputs, options_of(b_leads ? 'B' : 'A', options.run));
   } catch (const Error&) {
     // An array may be in the other model's layout, and an input may go by that one's name for it.
     const std::exception_ptr refusal = std::current_exception();
     b_leads = !b_leads;
     try {
-      lead = (b_leads ? b : a).prepare(inputs, options.run);
+      lead = (b_leads ? b : a).prepare(inputs, options_of(b_leads ? 'B' : 'A', options.run));
     } catch (const Error&) {
       std::rethrow_exception(refusal);
     }
@@ -192,4 +206,37 @@ JobPair prepare_both(const Model& a, const Model& b, std::span<const Input> inpu
   return jobs;
 }
 
+}  // namespace
+
+namespace diffing {
+
+DiffInputs::DiffInputs(const Model& a, const Model& b, std::span<const Input> inputs,
+                       const DiffOptions& options)
+    : series(InputSeries::of(a, inputs, options.run)),
+      a_(a),
+      b_(b),
+      inputs_(inputs),
+      options_(options) {
+  if (series) options_.run = series->options;
+}
+
+JobPair DiffInputs::prepare(int64_t number) const {
+  if (!series) return shown_ ? *shown_ : prepare_both(a_, b_, inputs_, options_);
+  std::vector<Input> given = series->inputs;
+  given[series->varying].source = series->pictures[number].path;
+  return prepare_both(a_, b_, given, options_);
+}
+
+void DiffInputs::show(int64_t number) {
+  shown_ = prepare(number);
+  const Feed& feed = feed_of(shown_->a);
+  if (leaves_size_open(a_) && leaves_size_open(b_) && feed.main_input().is_picture)
+    options_.run.picture.size = feed.main_input().layout.extents;
+}
+
+void DiffInputs::tell(std::string_view things, int64_t done, int64_t total) const {
+  if (options_.progress) options_.progress(things, done, total);
+}
+
+}  // namespace diffing
 }  // namespace cnnscope

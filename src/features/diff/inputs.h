@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cnnscope/diff.h"
+#include "model/input_series.h"
 
 namespace cnnscope {
 
@@ -15,7 +16,31 @@ struct JobPair {
   std::vector<Note> notes;
 };
 
-JobPair prepare_both(const Model& a, const Model& b, std::span<const Input> inputs,
-                     const DiffOptions& options);
+namespace diffing {
 
+/// What two models are run on: one set of inputs, or each of a series of files. The models and
+/// the inputs must outlive it.
+class DiffInputs {
+ public:
+  DiffInputs(const Model& a, const Model& b, std::span<const Input> inputs,
+             const DiffOptions& options);
+
+  int64_t size() const { return series ? std::ssize(series->pictures) : 1; }
+  JobPair prepare(int64_t number) const;
+  /// Chooses the input that layers are paired on. From then on, pictures get its size.
+  void show(int64_t number);
+  const JobPair& shown() const { return shown_.value(); }
+  void tell(std::string_view things, int64_t done, int64_t total) const;
+
+  std::optional<InputSeries> series;
+
+ private:
+  const Model& a_;
+  const Model& b_;
+  std::span<const Input> inputs_;
+  DiffOptions options_;
+  std::optional<JobPair> shown_;
+};
+
+}  // namespace diffing
 }  // namespace cnnscope

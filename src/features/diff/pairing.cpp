@@ -59,7 +59,15 @@ double error_once_folded(const Trace& trace, int layer) {
 
 }  // namespace
 
+void Pairing::pin(const std::vector<Candidate>& chosen) {
+  for (const auto& [i, j] : chosen) {
+    join(i, j);
+    a.layers[i].is_pinned = b.layers[j].is_pinned = true;
+  }
+}
+
 void Pairing::join(int layer_a, int layer_b) {
+  if (a[layer_a].is_pinned || b[layer_b].is_pinned) return;
   drop(layer_a);
   drop(b[layer_b].twin);
   a.layers[layer_a].twin = layer_b;
@@ -69,7 +77,7 @@ void Pairing::join(int layer_a, int layer_b) {
 }
 
 void Pairing::drop(int layer_a) {
-  if (layer_a < 0 || !a[layer_a].is_paired()) return;
+  if (layer_a < 0 || !a[layer_a].is_paired() || a[layer_a].is_pinned) return;
   b.layers[a[layer_a].twin].twin = -1;
   a.layers[layer_a].twin = -1;
 }

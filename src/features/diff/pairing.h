@@ -27,6 +27,8 @@ struct Pairing {
   Trace a;
   Trace b;
 
+  /// Joins the layers that the user named, for good.
+  void pin(const std::vector<Candidate>& chosen);
   /// Pairs two layers in place of any twins that they had, and measures the pair.
   void join(int layer_a, int layer_b);
   /// Does nothing for -1, or for a layer that is unpaired.

@@ -36,16 +36,8 @@ std::string why_unpaired(const Role& role, const Role* next, const Graph& other,
   return fmt::format("nothing in {} corresponds to it", letter);
 }
 
-/// The layers that lead to `layer`, in order. With `only_unpaired`, those since the last pairs.
-std::set<int> ancestors_of(const Trace& trace, int layer, bool only_unpaired) {
-  std::set<int> found;
-  for (std::vector<int> open = trace[layer].sources; !open.empty();) {
-    const int source = open.back();
-    open.pop_back();
-    if ((only_unpaired && trace[source].is_paired()) || !found.insert(source).second) continue;
-    open.insert(open.end(), trace[source].sources.begin(), trace[source].sources.end());
-  }
-  return found;
+std::set<int> since_last_pairs(const Trace& trace, int layer) {
+  return ancestors_of(trace, layer, [&](int source) { return trace[source].is_paired(); });
 }
 
 /// `first` is the layer of the first difference, or -1. `letter` is the other trace's.
@@ -63,7 +55,7 @@ void describe_party(const Trace& trace, int first, const Trace& other, char lett
     party.unpaired.push_back({trace[i].info.name, trace[i].info.type, reason(i)});
   }
   if (first < 0 || !trace.graph) return;
-  for (const int i : ancestors_of(trace, first, true)) {
+  for (const int i : since_last_pairs(trace, first)) {
     if (!trace[i].role.is_alias && !trace[i].is_input) party.suspects.push_back(trace[i].info.name);
   }
 }
@@ -71,7 +63,7 @@ void describe_party(const Trace& trace, int first, const Trace& other, char lett
 std::vector<std::string> clues_for(const Pairing& pairing,
                                    const std::vector<ConvolutionMatch>& convolutions, int first) {
   std::vector<std::string> clues;
-  std::set<int> span = ancestors_of(pairing.a, first, true);
+  std::set<int> span = since_last_pairs(pairing.a, first);
   span.insert(first);
   for (const int i : convolutions.empty() ? std::set<int>() : span) {
     const Layer& layer = pairing.a.graph->layers[i];
@@ -102,7 +94,8 @@ bool is_onset(const Pairing& pairing, const std::vector<double>& before, int lay
 void note_quiet_onset(const Pairing& pairing, const std::vector<double>& before, int first,
                       Diff& diff) {
   if (first >= 0 && is_onset(pairing, before, first)) return;
-  const std::set<int> causes = first < 0 ? std::set<int>() : ancestors_of(pairing.a, first, false);
+  const std::set<int> causes =
+      first < 0 ? std::set<int>() : ancestors_of(pairing.a, first, [](int) { return false; });
   for (int i = 0; i < pairing.a.size(); ++i) {
     if (!is_onset(pairing, before, i) || (first >= 0 && !causes.contains(i))) continue;
     diff.clues.push_back(fmt::format(
@@ -159,6 +152,7 @@ void discount_equalisation(const Pairing& pairing, const std::vector<int>& layer
 
 size_t place_of_drawn(const Diff& diff, const std::string& name) {
   if (name.empty()) {
+    if (!diff.culprits.empty()) return diff.culprits[0].pair;
     const auto error = [](const LayerPair& pair) { return pair.discrepancy.error; };
     return diff.first_difference.value_or(std::ranges::max_element(diff.pairs, {}, error) -
                                           diff.pairs.begin());
@@ -189,18 +183,35 @@ void find_differences(Diff& diff) {
 
 }  // namespace
 
+std::set<int> ancestors_of(const Trace& trace, int layer, const std::function<bool(int)>& stops) {
+  std::set<int> found;
+  for (std::vector<int> open = trace[layer].sources; !open.empty();) {
+    const int source = open.back();
+    open.pop_back();
+    if (stops(source) || !found.insert(source).second) continue;
+    open.insert(open.end(), trace[source].sources.begin(), trace[source].sources.end());
+  }
+  return found;
+}
+
+std::vector<int> paired_layers(const Pairing& pairing) {
+  std::vector<int> layers;
+  for (int i = 0; i < pairing.a.size(); ++i) {
+    if (pairing.a[i].is_paired()) layers.push_back(i);
+  }
+  return layers;
+}
+
 void report(const Pairing& pairing, const std::vector<ConvolutionMatch>& convolutions, bool swapped,
-            const std::string& drawn, Diff& diff) {
+            Diff& diff) {
   const std::vector<double> before = errors_before(pairing.a);
   std::vector<bool> reaches_output(pairing.a.size());
   for (const TracedLayer& layer : pairing.a.layers) {
     if (layer.is_output) reaches_output[layer.base] = true;
   }
-  std::vector<int> layers;
+  const std::vector<int> layers = paired_layers(pairing);
   bool only_inputs = true;
-  for (int i = 0; i < pairing.a.size(); ++i) {
-    if (!pairing.a[i].is_paired()) continue;
-    layers.push_back(i);
+  for (const int i : layers) {
     only_inputs = only_inputs && pairing.a[i].is_input;
     const bool is_strict = diff.tolerance < kDiffTolerance;
     const double allowed =
@@ -225,9 +236,11 @@ void report(const Pairing& pairing, const std::vector<ConvolutionMatch>& convolu
     diff.clues = clues_for(pairing, convolutions, first);
   }
   note_quiet_onset(pairing, before, first, diff);
+}
 
+void keep_drawn_pair(const Pairing& pairing, bool swapped, const std::string& drawn, Diff& diff) {
   diff.drawn = place_of_drawn(diff, drawn);
-  const int shown = layers[diff.drawn];
+  const int shown = paired_layers(pairing)[diff.drawn];
   const auto [a, b] = lined_up(pairing.a[shown].values, pairing.b[pairing.a[shown].twin].values);
   // Copies, as the values may be a caller's.
   diff.drawn_a = Tensor(a.shape(), a.values());

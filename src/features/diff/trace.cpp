@@ -18,6 +18,7 @@ Lineage lineage_of(const Graph& graph, ValueId id, const std::vector<Lineage>& l
   if (const auto quantizer = quantizer_at(graph, id); quantizer && quantizer->codes) {
     Lineage lineage = lineages[quantizer->source];
     lineage.root = &node;
+    if (lineage.codes && quantizer->codes == IntegerCodes()) return lineage;
     lineage.codes = quantizer->codes;
     // Exporters drop a ReLU where a range that starts at zero does its work.
     if (quantizer->lowest == quantizer->codes->zero) ++lineage.nonlinearities;
@@ -29,6 +30,11 @@ Lineage lineage_of(const Graph& graph, ValueId id, const std::vector<Lineage>& l
   const bool keeps_axes =
       without_unit_axes(node.shape) == without_unit_axes(graph[operands[0]].shape);
   if (is_reshape(node) ? keeps_axes : only_rearranges(node) || is_cast(node)) return lineage;
+
+  // Resized integers are rounded to whole ones, which stand for what they did.
+  const Lineage& at_origin = lineages[lineage.origin - &graph[0]];
+  if (is_quantization_rounding(node) && is_resampling(*lineage.origin) && at_origin.codes)
+    return at_origin;
 
   const Lineage& other = lineages[operands.back()];
   const std::optional<BinaryOp> op = binary_op(node);
@@ -49,7 +55,9 @@ Lineage lineage_of(const Graph& graph, ValueId id, const std::vector<Lineage>& l
     if (lineages[operand].stage != fresh.stage) continue;
     fresh.steps = std::max(fresh.steps, lineages[operand].steps + (is_reshape(node) ? 0 : 1));
   }
-  if (is_reshape(node) || is_max_pool(node)) fresh.codes = lineage.codes;
+  const auto is_coded_alike = [&](ValueId x) { return lineages[x].codes == lineage.codes; };
+  if (passes_scaling(node) && std::ranges::all_of(operands, is_coded_alike))
+    fresh.codes = lineage.codes;
   return fresh;
 }
 

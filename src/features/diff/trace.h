@@ -61,6 +61,8 @@ struct TracedLayer {
   /// The other trace's layer that it is paired with, or -1, and how far apart the two are.
   int twin = -1;
   Discrepancy discrepancy = {};
+  /// The user chose its twin.
+  bool is_pinned = false;
 
   bool is_paired() const { return twin >= 0; }
   double error() const { return discrepancy.error; }

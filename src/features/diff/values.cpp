@@ -63,6 +63,11 @@ Sums sums_of(const float* a, const float* b, int64_t count) {
   return sums;
 }
 
+Tensor as_floats(const Tensor& values) {
+  return values.type() == DType::float32 ? values
+                                         : evaluate(prim::Cast(DType::float32), {&values, 1});
+}
+
 AxisOrder sampled_in(const Tensor& stored, const Axes& order) {
   const Shape shape = permuted(stored.shape(), order);
   const Shape strides = permuted(strides_of(stored.shape()), order);
@@ -97,10 +102,7 @@ Shape without_unit_axes(Shape shape) {
   return shape;
 }
 
-Values::Values(const LayerValues& layer, bool layout_known)
-    : stored(layer.stored.type() == DType::float32
-                 ? layer.stored
-                 : evaluate(prim::Cast(DType::float32), {&layer.stored, 1})) {
+Values::Values(const LayerValues& layer, bool layout_known) : stored(as_floats(layer.stored)) {
   const int rank = stored.rank();
   std::vector<Axes> seen;
   const auto telling = [&](Axes order) {
@@ -149,7 +151,7 @@ Alignment align(const Values& a, const Values& b) {
       const bool same_shape = x.extents == y.extents;
       if (!same_shape && x.extents.size() == y.extents.size()) continue;
       const Sums sums = sums_of(x.sample.data(), y.sample.data(), std::ssize(x.sample));
-      const double error = sums.not_finite > 0 ? 2 : sums.finite_error();
+      const double error = sums.not_finite > 0 ? kLargestError : sums.finite_error();
       // A less likely order must be clearly better, not just luckier.
       if (error < best.error / 2) best = {error, i, j, same_shape};
     }
@@ -176,9 +178,24 @@ std::pair<Tensor, Tensor> lined_up(const Values& a, const Values& b) {
   return {x.reshaped(shape), y.reshaped(shape)};
 }
 
+Tensor stored_like(const Values& a, const Values& b) {
+  const Alignment alignment = align(a, b);
+  return carried(b.stored, b.orders[alignment.order_b].axes, a.orders[alignment.order_a].axes,
+                 a.stored.shape());
+}
+
+Tensor carried(const Tensor& values, const Axes& from, const Axes& to, const Shape& shape) {
+  return transposed(transposed(values, from).reshaped(permuted(shape, to)), inverse_order(to));
+}
+
 Discrepancy measure(const Values& a, const Values& b) {
   if (!align(a, b).comparable()) return {.error = kIncomparable, .comparable = false};
-  const std::pair<Tensor, Tensor> both = lined_up(a, b);
+  const auto [x, y] = lined_up(a, b);
+  return measure(x, y);
+}
+
+Discrepancy measure(const Tensor& a, const Tensor& b) {
+  const std::pair both(as_floats(a), as_floats(b));
   const int64_t size = both.first.size();
   std::vector<Sums> blocks(ceil_div(size, kValuesInBlock));
   parallel_for(std::ssize(blocks), [&](int64_t block) {

@@ -15,6 +15,8 @@ namespace cnnscope::diffing {
 inline constexpr double kIncomparable = std::numeric_limits<double>::infinity();
 /// Layers that are this close are taken to hold the same values, whatever the user's tolerance.
 inline constexpr double kSameValues = kDiffTolerance;
+/// That of opposite values.
+inline constexpr double kLargestError = 2;
 
 /// One order in which a layer's axes may line up with its twin's.
 struct AxisOrder {
@@ -67,8 +69,14 @@ Alignment align(const Values& a, const Values& b);
 std::optional<Alignment> align_if_same(const Values& a, const Values& b);
 /// Both as dense arrays, which have one shape and their channels last if they are comparable.
 std::pair<Tensor, Tensor> lined_up(const Values& a, const Values& b);
+/// B's values in the shape and order in which A's are stored. They must be comparable.
+Tensor stored_like(const Values& a, const Values& b);
+/// `values` in `shape`, whose axes in the order `to` line up with their own in the order `from`.
+Tensor carried(const Tensor& values, const Axes& from, const Axes& to, const Shape& shape);
 /// Reads every value.
 Discrepancy measure(const Values& a, const Values& b);
+/// For two arrays of one shape.
+Discrepancy measure(const Tensor& a, const Tensor& b);
 
 /// The error that is left when each of b's channels is scaled to fit a's. They must be comparable.
 /// Infinite where there are too few positions to tell.
