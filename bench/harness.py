@@ -45,8 +45,8 @@ class Contender:
         samples: dict[str, Any] = self._ask(function, arguments)
         return samples
 
-    def time(self, seconds: float) -> list[float]:
-        times: list[float] = self._ask(None, seconds)
+    def time(self, seconds: float, warm_up: bool = True) -> list[float]:
+        times: list[float] = self._ask(None, (seconds, warm_up))
         return times
 
     def close(self) -> None:
@@ -151,8 +151,9 @@ def _samples(result: Any) -> dict[str, list[float]]:
     return samples
 
 
-def _timed(call: Callable[[], Any], seconds: float) -> list[float]:
-    call()  # The other contenders have emptied the caches.
+def _timed(call: Callable[[], Any], seconds: float, warm_up: bool) -> list[float]:
+    if warm_up:
+        call()  # The other contenders have emptied the caches.
     times: list[float] = []
     stop = time.perf_counter() + seconds
     while not times or time.perf_counter() < stop:
@@ -172,7 +173,7 @@ def _serve() -> None:
         answer: object
         try:
             if function is None:
-                answer = _timed(call, arguments)
+                answer = _timed(call, *arguments)
             else:
                 module, name = function.split(".")
                 call = dict  # Frees the last one first.

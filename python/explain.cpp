@@ -50,7 +50,12 @@ void bind_explanation(nb::module_& module) {
       .def_rw("input", &Options::input)
       .def_rw("smooth", &Options::smooth)
       .def_rw("noise", &Options::noise)
-      .def_rw("steps", &Options::steps)
+      .def_rw("steps", &Options::steps, nb::arg().none())
+      .def_rw("patch", &Options::patch, nb::arg().none())
+      .def_rw("step", &Options::step, nb::arg().none())
+      .def_rw("score", &Options::score)
+      .def("set_rise_masks",
+           [](Options& self, nb::handle masks) { self.rise_masks = to_tensor(masks); })
       .def_rw("seed", &Options::seed)
       .def_rw("box", &Options::box, nb::arg().none())
       .def_rw("threshold", &Options::threshold, nb::arg().none())
@@ -64,6 +69,12 @@ void bind_explanation(nb::module_& module) {
       .def_ro("at", &Unit::at)
       .def_ro("activation", &Unit::activation)
       .def_ro("field", &Unit::field);
+  nb::class_<Faithfulness>(module, "Faithfulness", "A map's deletion and insertion areas.")
+      .def_ro("deletion", &Faithfulness::deletion, "Lower is better.")
+      .def_ro("insertion", &Faithfulness::insertion, "Higher is better.")
+      .def_ro("random_deletion", &Faithfulness::random_deletion, "That of random maps.")
+      .def_ro("random_insertion", &Faithfulness::random_insertion, "That of random maps.")
+      .def("__repr__", &Faithfulness::describe);
   using Self = const Explanation&;
   bind_result<Explanation>(module, "Explanation")
       .def_ro("method", &Explanation::method)
@@ -71,6 +82,7 @@ void bind_explanation(nb::module_& module) {
       .def_prop_ro("target", [](Self self) { return to_text(self.target); })
       .def_ro("class_index", &Explanation::class_index)
       .def_prop_ro("module", [](Self self) { return to_text(self.module); })
+      .def_ro("confidence", &Explanation::confidence)
       .def_ro("score", &Explanation::score)
       .def_prop_ro(
           "box", [](Self self) { return self.mark ? std::optional(self.mark->box) : std::nullopt; })
@@ -81,6 +93,33 @@ void bind_explanation(nb::module_& module) {
       .def_ro("all_zero", &Explanation::all_zero)
       .def_ro("notes", &Explanation::notes);
   bind_long_call(module, "explain", explain);
+}
+
+void bind_comparison(nb::module_& module) {
+  using All = std::vector<Comparison>;
+  nb::class_<Comparison>(module, "Comparison")
+      .def_ro("explanations", &Comparison::explanations)
+      .def_ro("notes", &Comparison::notes)
+      .def_prop_ro("failure", [](const Comparison& self) { return to_text(self.failure); });
+  bind_drawable<Figure>(module, "Figure");
+  module.def("draw_comparison", [](const All& pictures, int threads) {
+    const Unlocked unlocked;
+    const ThreadScope scope(threads);
+    return draw(pictures);
+  });
+  module.def(
+      "compare",
+      [](const Model& model, const std::vector<Input>& inputs, const RunOptions& run,
+         ExplainOptions options, const std::vector<std::string>& methods,
+         const decltype(CompareOptions::classes)& classes, nb::handle listener) {
+        options.progress = progress_for(listener);
+        const Unlocked unlocked;
+        All results;
+        compare(model, inputs, {run, options, methods, classes},
+                [&](const Comparison& result, int64_t) { results.push_back(result); });
+        return results;
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 void bind_inversion(nb::module_& module) {
@@ -100,6 +139,7 @@ void bind_inversion(nb::module_& module) {
 
 void bind_explain(nb::module_& module) {
   bind_explanation(module);
+  bind_comparison(module);
   bind_inversion(module);
   bind_result<Filters>(module, "Filters").def_prop_ro("layer", [](const Filters& self) {
     return to_text(self.layer);

@@ -213,7 +213,7 @@ void bind_scanner(nb::module_& module) {
 }
 
 void bind_scan_drawing(nb::module_& module) {
-  bind_drawable<Figure>(module, "Figure");
+  
   module.attr("SCAN_FILE") = kScanFile;
   nb::class_<ScanDrawing>(module, "ScanDrawing")
       .def(nb::init<std::vector<std::string>, std::optional<int64_t>, std::string, int>(),

@@ -13,10 +13,11 @@ from typing import Any
 import cnnscope
 from PIL import Image
 
-Result = cnnscope.Explanation | cnnscope.Filters | cnnscope.Inversion
+Result = cnnscope.Explanation | cnnscope.Comparison | cnnscope.Filters | cnnscope.Inversion
 
 model = cnnscope.load(sys.argv[1])
 CAT = "examples/cat.jpg"
+METHODS = ["gradcam", "scorecam", "occlusion", "rise"]
 STAGES = [f"/layer{i}/layer{i}.1/act2/Relu_output_0" for i in (1, 2, 3, 4)]
 
 
@@ -32,10 +33,13 @@ def save(name: str, *results: Result) -> None:
 
 
 def explain(method: str, picture: str = CAT, **options: Any) -> cnnscope.Explanation:
-    return model.explain(picture, method, preprocess="torch", **options)
+    why: cnnscope.Explanation = model.explain(picture, method, preprocess="torch", **options)
+    return why
 
 
 save("gradcam.jpg", explain("gradcam", "examples/coffee.jpg"))
+save("methods.jpg", model.explain(CAT, METHODS, preprocess="torch", score=True))
+save("channels.jpg", explain("channels", count=7))
 depths = {"/act1/Relu_output_0": 4, STAGES[0]: 4, STAGES[2]: 3}
 save("deconvnet.jpg", *(explain("deconvnet", layer=name, count=n) for name, n in depths.items()))
 save("guided.jpg", explain("guided", layer=STAGES[2], count=3))

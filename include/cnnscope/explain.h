@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
+#include <variant>
 #include <vector>
 
 #include "cnnscope/model.h"
@@ -18,17 +18,16 @@ namespace cnnscope {
 /// Hears of each step of a long call, on the calling thread. It may throw to stop the call.
 using StepProgress = std::function<void(int64_t done, int64_t total)>;
 
-/// auto, gradcam, hirescam, layercam, attention, rollout, gradient, guided, deconvnet, field and
-/// maximize.
+/// The names of the methods, from auto and gradcam to maximize.
 const std::vector<std::string>& explain_methods();
 
 struct ExplainOptions {
   /// auto is HiResCAM for a box or a part of a map. For all else it is Grad-CAM, unless only that
   /// is all zero.
   std::string method = "auto";
-  /// For the three CAMs, the layer whose maps are weighed, and for attention, the one whose weights
-  /// are shown. For the other methods, the layer to start from; without one they start from the
-  /// prediction.
+  /// For the CAMs and `channels`, the layer whose maps are weighed, and for attention, the one
+  /// whose weights are shown. For the other methods, the layer to start from; without one they
+  /// start from the prediction.
   std::string layer = {};
   /// Of that layer. Without any, its `count` strongest: by default 16, or 4 for maximize.
   std::vector<int64_t> channels = {};
@@ -45,8 +44,8 @@ struct ExplainOptions {
   /// share of the input's range.
   int64_t smooth = 0;
   double noise = 0.15;
-  /// For maximize.
-  int64_t steps = 160;
+  /// The steps of maximize (160) and of integrated (50), or the masks of rise (2,000).
+  std::optional<int64_t> steps = {};
   int64_t seed = 0;
   StepProgress progress = {};
   /// A class's label, or one of its comma-separated synonyms, in either case.
@@ -58,6 +57,14 @@ struct ExplainOptions {
   std::vector<float> region = {};
   /// The input whose embedding the model's is compared with.
   std::optional<Input> like = {};
+  /// For occlusion: the patch's side, and how far it moves, in the input's pixels. The defaults are
+  /// a seventh of the input, and half of the patch.
+  std::optional<int64_t> patch = {};
+  std::optional<int64_t> step = {};
+  /// For rise, in place of random ones: (count, the input's spatial extents...) from 0 to 1.
+  Tensor rise_masks = {};
+  /// Also measure the map's deletion and insertion areas.
+  bool score = false;
 };
 
 /// One value of a layer.
@@ -65,9 +72,22 @@ struct Unit {
   /// -1 for all channels together.
   int64_t channel = -1;
   Shape at;
+  /// For the method `channels`, what the target loses without it.
   float activation = 0;
   /// Its receptive field, cut off at the input's edges.
   Region field;
+};
+
+/// The area under the target's probability, as the pixels that a map ranks highest are taken away
+/// or put back first. A good map has a smaller deletion area than a random one, and a larger
+/// insertion area.
+struct Faithfulness {
+  double deletion = 0;
+  double insertion = 0;
+  double random_deletion = 0;
+  double random_insertion = 0;
+
+  std::string describe() const;
 };
 
 struct Explanation {
@@ -82,7 +102,9 @@ struct Explanation {
   /// The target in a few words, such as "tabby, 87.3%".
   std::string headline;
   /// The class's probability, the box's score or the embeddings' cosine.
-  std::optional<double> score;
+  std::optional<double> confidence;
+  /// Where it was asked for.
+  std::optional<Faithfulness> score;
   /// The box, the region or the place that is explained, in the picture.
   std::optional<Detection> mark;
   /// Empty where a prediction is explained.
@@ -91,7 +113,8 @@ struct Explanation {
   Region effective_field;
 
   /// Unscaled, in the shape of the model's input; for a CAM or rollout, (batch, the layer's
-  /// positions...), and for attention, (batch, heads, positions...). Several units are stacked
+  /// positions...), for attention, (batch, heads, positions...), for occlusion and rise, (batch,
+  /// the input's spatial axes...), and for channels, (batch, channels). Several units are stacked
   /// along a new first axis.
   Tensor values;
   /// The same for the batch's first item, as (spatial..., channels) with red first: one for each
@@ -107,7 +130,7 @@ struct Explanation {
   std::vector<Note> notes;
 
   /// The method, the layer and the target, in one line of ASCII.
-  std::string json() const;
+  std::string json(const std::filesystem::path& input = {}) const;
 };
 
 /// All units share one forward pass, and plans are kept for the next call.
@@ -118,8 +141,35 @@ Explanation explain(const Job& job, const ExplainOptions& options = {});
 /// picture.
 Tensor heat_map(const Explanation& explanation);
 
-/// Whether the method gives a coarse map, which is laid over the picture.
-bool is_overlay(std::string_view method);
+/// The explanations of one input, for each class by each method.
+struct Comparison {
+  /// Empty for an input in memory.
+  std::filesystem::path input;
+  std::vector<Explanation> explanations = {};
+  /// The job's.
+  std::vector<Note> notes = {};
+  /// Why this one of several pictures could not be used. It then has no explanations.
+  std::string failure = {};
+  /// The layers that cannot be computed, where an earlier layer stands in for the outputs.
+  std::vector<Skipped> skipped = {};
+};
+
+struct CompareOptions {
+  RunOptions run = {};
+  ExplainOptions explain = {};
+  /// Each in turn takes the place of that in `explain`. A class is a number or a name.
+  std::vector<std::string> methods = {};
+  std::vector<std::variant<int64_t, std::string>> classes = {};
+  /// If it is not empty, each picture's figure is written there.
+  std::filesystem::path folder = {};
+  /// Several pictures are one batch, with one result, rather than each explained alone.
+  bool as_batch = false;
+};
+
+/// Explains each picture alone, and hands over the results in order, with how many there are. An
+/// input may be a folder.
+void compare(const Model& model, std::span<const Input> inputs, const CompareOptions& options,
+             const std::function<void(const Comparison&, int64_t total)>& listener);
 
 struct InvertOptions {
   /// Names or globs. Each layer is inverted alone.

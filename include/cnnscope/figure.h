@@ -38,6 +38,8 @@ class Figure {
 
 /// Each is a titled page.
 Figure draw(const Explanation& explanation);
+/// A row for each picture, or for one picture with several classes and methods, for each class.
+Figure draw(std::span<const Comparison> pictures);
 Figure draw(const Inversion& inversion);
 Figure draw(const Filters& filters);
 

@@ -2,9 +2,9 @@
 
 from . import ops
 from ._convert import convert
-from ._core import Error, Preprocessing, UsageError, __version__
+from ._core import Error, Faithfulness, Preprocessing, UsageError, __version__
 from ._diff import Diff, diff
-from ._explain import Explanation, Filters, Inversion, Unit
+from ._explain import Comparison, Explanation, Filters, Inversion, Unit
 from ._layers import Layers
 from ._model import Model, load
 from ._picture import Picture
@@ -17,10 +17,12 @@ from ._summary import Summary
 
 __all__ = [
     "ClassScore",
+    "Comparison",
     "Detection",
     "Diff",
     "Error",
     "Explanation",
+    "Faithfulness",
     "Filters",
     "Finding",
     "Hit",

@@ -212,8 +212,12 @@ class ExplainOptions:
     input: str
     smooth: int
     noise: float
-    steps: int
+    steps: int | None
     seed: int
+    patch: int | None
+    step: int | None
+    score: bool
+    def set_rise_masks(self, masks: object, /) -> None: ...
 
 class Region:
     first: list[int]
@@ -244,9 +248,33 @@ def predict(
     /,
 ) -> list[Predicted]: ...
 
+class Faithfulness:
+    deletion: float
+    insertion: float
+    random_deletion: float
+    random_insertion: float
+
+class Comparison:
+    explanations: list[Explanation]
+    notes: list[Note]
+    failure: str
+
+def draw_comparison(pictures: Sequence[Comparison], threads: int, /) -> Figure: ...
+def compare(
+    model: Model,
+    inputs: Sequence[Input],
+    run: RunOptions,
+    options: ExplainOptions,
+    methods: Sequence[str],
+    classes: Sequence[int | str],
+    progress: Callable[[int, int], object] | None,
+    /,
+) -> list[Comparison]: ...
+
 class Explanation(_Drawn):
     module: str
-    score: float | None
+    confidence: float | None
+    score: Faithfulness | None
     box: list[float] | None
     def heat(self) -> NDArray[np.float32]: ...
     method: str

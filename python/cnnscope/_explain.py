@@ -1,7 +1,8 @@
 """What comes back from a layer to pixels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,8 +66,13 @@ class Explanation(_Result[_core.Explanation]):
         return self._core.heat()
 
     @property
-    def score(self) -> float | None:
+    def confidence(self) -> float | None:
         """The class's probability, the box's score or the embeddings' cosine."""
+        return self._core.confidence
+
+    @property
+    def score(self) -> _core.Faithfulness | None:
+        """With `score=True`: the deletion and insertion areas, beside those of random maps."""
         return self._core.score
 
     @property
@@ -86,7 +92,10 @@ class Explanation(_Result[_core.Explanation]):
 
     @property
     def units(self) -> list[Unit]:
-        """The channels and positions that were started from."""
+        """The channels and positions that were started from.
+
+        For the method "channels" they are the best, and `activation` is what the target loses.
+        """
         return [
             Unit(None if u.channel < 0 else u.channel, tuple(u.at), u.activation, _slices(u.field))
             for u in self._core.units
@@ -116,6 +125,23 @@ class Explanation(_Result[_core.Explanation]):
 
     def __repr__(self) -> str:
         return f"<cnnscope.Explanation by {self.method}; {'; '.join(self.notes)}>"
+
+
+class Comparison(Drawing[_core.Figure], Sequence[Explanation]):
+    """Explanations by picture, then by class, then by method. It shows itself as one sheet."""
+
+    def __init__(self, pictures: list[_core.Comparison], threads: int = 0) -> None:
+        super().__init__(_core.draw_comparison(pictures, threads), threads)
+        self._all = [Explanation(each, threads) for one in pictures for each in one.explanations]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._all[index]
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def __repr__(self) -> str:
+        return f"<cnnscope.Comparison of {len(self)} explanations>"
 
 
 class Inversion(_Result[_core.Inversion]):

@@ -100,7 +100,12 @@ def core_options(options: RunOptions) -> _core.RunOptions:
 
 def _channels(zero: Mapping[str, Any]) -> dict[str, list[int]]:
     """None is all of a layer's channels, and an empty list none of them."""
-    chosen = {layer: None if each is None else np.ravel([*each] if isinstance(each, Iterable) else each).tolist() for layer, each in zero.items()}
+    chosen = {
+        layer: None
+        if each is None
+        else np.ravel([*each] if isinstance(each, Iterable) else each).tolist()
+        for layer, each in zero.items()
+    }
     return {layer: each or [] for layer, each in chosen.items() if each != []}
 
 

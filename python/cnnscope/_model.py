@@ -6,13 +6,14 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import _core
 from ._checkpoint import checkpoint_module, is_checkpoint
-from ._explain import Explanation, Filters, Inversion
+from ._explain import Comparison, Explanation, Filters, Inversion
 from ._inputs import FilePath, Inputs, OneInput, RunOptions, core_inputs, core_options
 from ._layers import Layers
 from ._notes import warn_of
@@ -24,6 +25,9 @@ from ._summary import Summary
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+Result = TypeVar("Result", _core.Predicted, _core.Comparison)
 
 
 class Model:
@@ -93,15 +97,9 @@ class Model:
         results = _core.predict(
             self._core, given, core_options(options), _labels(labels), threshold
         )
-        is_folder = isinstance(inputs, str | os.PathLike) and Path(inputs).is_dir()
-        for failure in filter(None, (result.failure for result in results)):
-            if not is_folder:
-                raise _core.Error(failure)
-            warnings.warn(failure, stacklevel=2)
-        warn_of(results[0].notes)
-        found = [Prediction(r, options.get("threads", 0)) for r in results if not r.failure]
+        found = [Prediction(each, options.get("threads", 0)) for each in _usable(results, inputs)]
         is_list = isinstance(inputs, list | tuple) and len(given) == len(results) == len(inputs)
-        return found if is_folder or is_list or len(found) > 1 else found[0]
+        return found if _is_folder(inputs) or is_list or len(found) > 1 else found[0]
 
     def view(
         self,
@@ -157,13 +155,13 @@ class Model:
     def explain(
         self,
         inputs: Inputs,
-        method: str = "auto",
+        method: str | Sequence[str] = "auto",
         *,
         layer: str = "",
         channel: int | Sequence[int] = (),
         count: int | None = None,
         at: Sequence[int] = (),
-        class_index: int | str | None = None,
+        class_index: int | str | Sequence[int | str] | None = None,
         box: int | None = None,
         threshold: float | None = None,
         region: Sequence[float] = (),
@@ -173,18 +171,26 @@ class Model:
         input: str = "",
         smooth: int = 0,
         noise: float = 0.15,
-        steps: int = 160,
+        steps: int | None = None,
+        patch: int | None = None,
+        step: int | None = None,
+        rise_masks: ArrayLike | None = None,
+        score: bool = False,
         seed: int = 0,
         progress: Callable[[int, int], object] | None = None,
         **options: Unpack[RunOptions],
-    ) -> Explanation:
+    ) -> Any:
         """Shows which pixels made a class, a box or a channel fire.
 
-        `method` is gradcam, hirescam, layercam, attention, rollout, gradient, guided, deconvnet,
+        It gives an `Explanation`. A list of methods or of classes, or a folder, gives a
+        `Comparison`, in which each picture is explained alone.
+
+        `method` is gradcam, gradcam++, hirescam, layercam, eigencam, scorecam, ablationcam,
+        channels, attention, rollout, occlusion, rise, integrated, gradient, guided, deconvnet,
         field or maximize. The default, auto, is the CAM that suits the target.
         The target is the predicted class, or `class_index`: a number, or a name such as "tabby".
         `labels` is a list or a file of class names. For a CAM, `layer` holds the maps to weigh. The
-        other methods start from `layer` where one is given: from `channel`, or else its `count`
+        gradients start from `layer` where one is given: from `channel`, or else its `count`
         strongest, each `at` a position or else at its strongest.
 
         `box` is a detection's place in the list that `predict` gives with this `threshold`.
@@ -192,23 +198,29 @@ class Model:
         explained by its likeness to the picture `like`.
 
         `scores` and `input` choose among several outputs and inputs. `smooth` averages over that
-        many copies with `noise`. `steps` is for maximize. `progress(done, total)` hears of each
-        pass.
+        many copies with `noise`. `steps` is for integrated, rise and maximize, `patch` and `step`
+        are for occlusion, and `rise_masks` take the place of random ones. `score` also measures
+        the deletion and insertion areas. `progress(done, total)` hears of each pass.
         """
         asked = _core.ExplainOptions()
-        asked.method, asked.layer, asked.scores, asked.input = method, layer, scores, input
+        asked.layer, asked.scores, asked.input = layer, scores, input
         asked.channels, asked.count = np.ravel(channel).tolist(), count
         asked.at = [at] if len(at) else []
-        if isinstance(class_index, str):
-            asked.class_name = class_index
-        else:
-            asked.class_index = class_index
+        asked.patch, asked.step, asked.score = patch, step, score
+        if rise_masks is not None:
+            asked.set_rise_masks(rise_masks)
         asked.box, asked.threshold, asked.region = box, threshold, [float(x) for x in region]
         asked.like = None if like is None else core_inputs(like)[0]
         asked.labels = _labels(labels)
         asked.smooth, asked.noise, asked.steps, asked.seed = smooth, noise, steps, seed
-        job = self._prepare(inputs, options)
-        explanation = _core.explain(job, asked, progress)
+        if not isinstance(method, str) or _is_list(class_index) or _is_folder(inputs):
+            methods, classes = _listed(method), _listed(class_index)
+            given, run = core_inputs(inputs), core_options(options)
+            results = _core.compare(self._core, given, run, asked, methods, classes, progress)
+            return Comparison(_usable(results, inputs), options.get("threads", 0))
+        asked.method = method
+        setattr(asked, "class_name" if isinstance(class_index, str) else "class_index", class_index)
+        explanation = _core.explain(self._prepare(inputs, options), asked, progress)
         warn_of(explanation.notes)
         return Explanation(explanation, options.get("threads", 0))
 
@@ -278,6 +290,30 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<cnnscope.Model {self.path.name!r}, {self.format}>"
+
+
+def _is_folder(inputs: Inputs) -> bool:
+    return isinstance(inputs, str | os.PathLike) and Path(inputs).is_dir()
+
+
+def _usable(results: list[Result], inputs: Inputs) -> list[Result]:
+    """A picture in a folder that cannot be read is left out. One that was named is an error."""
+    for failure in filter(None, (result.failure for result in results)):
+        if not _is_folder(inputs):
+            raise _core.Error(failure)
+        warnings.warn(failure, stacklevel=3)
+    warn_of(results[0].notes)
+    return [result for result in results if not result.failure]
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or (
+        isinstance(value, np.ndarray) and value.ndim > 0
+    )
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if _is_list(value) else [value]
 
 
 def _patterns(layers: str | Sequence[str] | None) -> list[str]:

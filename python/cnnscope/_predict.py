@@ -93,7 +93,7 @@ class Prediction(Drawing[_core.Predicted]):
     def before(self) -> "Prediction | None":
         """With `zero`, `values` or `mask`: what the model says without them."""
         core = self._core.before()
-        return core and Prediction(core, self._threads)
+        return None if core is None else Prediction(core, self._threads)
 
     @property
     def notes(self) -> list[str]:

@@ -99,4 +99,4 @@ class Hit:
 
 
 class ScanSheet(Drawing[_core.Figure]):
-    """Some channels' best patches and projections, or the mistakes. It shows itself in a notebook."""
+    """Channels' best patches and projections, or the mistakes. It shows itself in a notebook."""

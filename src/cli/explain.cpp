@@ -1,166 +1,183 @@
-#include <charconv>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <memory>
+#include <set>
 
 #include "cli/model_arguments.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "cnnscope/figure.h"
-#include "cnnscope/threads.h"
+#include "cnnscope/interrupt.h"
 
 namespace cnnscope::cli {
 namespace {
 
-/// What `explain` and `invert` share: a model, its inputs and one file to write.
-struct ResultArguments {
+/// The most pictures that one sheet compares.
+constexpr int64_t kMostCompared = 60;
+
+struct ExplainArguments {
   ModelArguments model;
+  ExplainOptions explain;
+  std::vector<std::string> methods;
+  std::vector<std::string> classes;
+  Shape at;
+  std::string labels;
+  std::string like;
   std::string output;
-  /// Further files that it reads, and that it writes.
-  std::vector<std::string> also_read;
-  std::vector<std::string> also_written;
+  std::string heat;
+  bool json = false;
 
-  void add_to(Command& command, bool needs_output, const std::vector<Argument>& own) {
-    command.add(model.for_loading());
-    command.add(
-        {model.for_inputs(),
-         {"-o,--output", &output, "A .png picture, or the numbers as .npy", "FILE", needs_output}});
-    command.add(own);
-    command.add(model.for_running());
-  }
-
-  /// Saves what work(job, progress) returns, and then hands it to report(model, job, result).
-  template <class Work, class Report>
-  int run(const Work& work, const Report& report) const {
-    if (!output.empty()) check_figure_path(output);
-    const ThreadScope threads(model.run_options().threads);
-    const Model loaded = model.load();
-    model.protect_inputs(loaded, output);
-    for (const std::string& path : also_written) model.protect_inputs(loaded, path);
-    for (const std::string& path : also_read) {
-      protect_input(path, output);
-      for (const std::string& written : also_written) protect_input(path, written);
+  CompareOptions options() const {
+    CompareOptions options{model.run_options(), explain, split_patterns(methods)};
+    if (!at.empty()) options.explain.at = {at};
+    if (!like.empty()) options.explain.like = Input{std::filesystem::path(like)};
+    options.explain.labels = labels;
+    // A name may have commas of its own, so only numbers are a list.
+    for (const std::string& typed : classes) {
+      const auto numbers = numbers_in<int64_t>(typed);
+      if (numbers) options.classes.insert(options.classes.end(), numbers->begin(), numbers->end());
+      if (!numbers) options.classes.emplace_back(typed);
     }
-    const Job job = model.prepare(loaded);
-    Progress bar("passes");
-    const auto result = work(job, [&](int64_t done, int64_t total) {
-      if (total > 16) bar.show(done, total);
-    });
-    bar.hide();
-    const Interruption interruption;
-    if (!output.empty()) save(result, output);
-    return report(loaded, job, result);
+    return options;
   }
 };
 
-/// A whole number is a class's number, and other text is its name.
-void choose_class(const std::string& text, ExplainOptions& options) {
-  if (text.empty()) return;
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error == std::errc() && end == text.data() + text.size()) {
-    options.class_index = number;
-  } else {
-    options.class_name = text;
+/// Says each note once, and keeps the exit status.
+class ExplainReport {
+ public:
+  ExplainReport(const Model& model, bool json) : model_(model), json_(json) {}
+
+  void add(const Comparison& result, bool is_one_of_many) {
+    for (const Note& each : result.notes) say(each.text);
+    for (const Explanation& explanation : result.explanations) {
+      for (const Note& each : explanation.notes) {
+        const bool is_own =
+            is_one_of_many && (&each == explanation.notes.data() || explanation.score);
+        say(is_own ? fmt::format("{}: {}", result.input.string(), each.text) : each.text);
+      }
+      if (json_) print_line(explanation.json(result.input));
+    }
+    if (!result.failure.empty()) report_error(result.failure);
+    if (!result.skipped.empty() && status == kDone) report_skipped(model_, result.skipped);
+    if (!result.failure.empty() || !result.skipped.empty()) status = kDoneInPart;
+    has_any |= result.failure.empty();
   }
+
+  int status = kDone;
+  bool has_any = false;
+
+ private:
+  void say(const std::string& text) {
+    if (said_.insert(text).second) note(text);
+  }
+
+  const Model& model_;
+  bool json_;
+  std::set<std::string> said_;
+};
+
+int run_explain(const ExplainArguments& arguments) {
+  const std::filesystem::path output = arguments.output;
+  const std::string& heat = arguments.heat;
+  if (output.empty() && heat.empty() && !arguments.json)
+    throw UsageError(
+        "--output is required, unless --heat or --json is given. See 'cnnscope explain --help'");
+  if (!heat.empty() && (!heat.ends_with(".npy") || heat == arguments.output))
+    throw UsageError(heat +
+                     ": --heat writes an array of its own. Give it a new name that ends in .npy");
+  CompareOptions options = arguments.options();
+  const ThreadScope threads(options.run.threads);
+  const Model model = arguments.model.load();
+  const std::vector<Input> inputs = arguments.model.inputs(model);
+  for (const std::filesystem::path& written : {output, std::filesystem::path(heat)}) {
+    arguments.model.protect_inputs(model, written);
+    protect_input(arguments.like, written);
+  }
+
+  const bool has_folder = std::ranges::any_of(inputs, [](const Input& input) {
+    std::error_code ignored;
+    const auto* path = std::get_if<std::filesystem::path>(&input.source);
+    return path && is_directory(*path, ignored);
+  });
+  const bool is_sheet = output.extension() == ".png";
+  const bool has_numbers = output.extension() == ".npy" || !heat.empty();
+  if (has_numbers && (has_folder || options.methods.size() > 1 || options.classes.size() > 1))
+    throw UsageError("a .npy file holds one explanation. Give one method, one class and no folder");
+  if (!is_sheet && !has_numbers && !output.empty() && (has_folder || !output.has_extension()))
+    options.folder = output;
+  if (options.folder.empty() && !output.empty()) check_figure_path(output);
+
+  const Interruption interruption;
+  const InterruptScope interrupts(Interruption::check);
+  Progress bar("passes");
+  options.explain.progress = std::bind_front(&Progress::show_if_long, &bar);
+  ExplainReport report(model, arguments.json);
+  std::vector<Comparison> drawn;
+  const auto take = [&](const Comparison& result, int64_t total) {
+    bar.hide();
+    if (is_sheet && total > kMostCompared)
+      throw UsageError(fmt::format(
+          "{} pictures are too many for one sheet. Give -o a folder's name, for a figure each",
+          total));
+    protect_input(result.input, output);
+    report.add(result, total > 1);
+    if (is_sheet || has_numbers) drawn.push_back(result);
+  };
+  // Numbers are of one run, in which several pictures are a batch.
+  options.as_batch = has_numbers;
+  compare(model, inputs, options, take);
+  if (!report.has_any) throw Error("none of the pictures could be used");
+
+  const Tensor over_picture = heat.empty() ? Tensor() : heat_map(drawn[0].explanations[0]);
+  if (is_sheet) draw(drawn).save(output);
+  if (output.extension() == ".npy") save(drawn[0].explanations[0], output);
+  if (over_picture) write_npy(heat, over_picture);
+  return report.status;
 }
 
 }  // namespace
 
 Command explain_command() {
-  struct Arguments : ResultArguments {
-    ExplainOptions options;
-    Shape at;
-    std::string labels;
-    std::string chosen_class;
-    std::string like;
-    std::string heat;
-    bool json = false;
-  };
-  const auto arguments = std::make_shared<Arguments>();
-  ExplainOptions& options = arguments->options;
+  const auto arguments = std::make_shared<ExplainArguments>();
+  ExplainOptions& options = arguments->explain;
   Command command{"explain", "Show which pixels made a class, a box or a channel fire",
                   "cnnscope explain model.onnx cat.jpg -o why.png"};
-  arguments->add_to(
-      command, false,
-      {{"--method", &options.method, "The method", "NAME", false, explain_methods()},
-       {"--layer", &options.layer, "A CAM's layer; for other methods, where to start", "NAME"},
+  Argument inputs = arguments->model.for_inputs();
+  inputs.help = "Pictures, .npy arrays or a folder; NAME=FILE for one of several inputs";
+  command.add(arguments->model.for_loading());
+  command.add(
+      {inputs,
+       {"-o,--output", &arguments->output,
+        "A .png figure, the numbers as .npy, or a folder for a figure each", "FILE"},
+       {"--method", &arguments->methods,
+        fmt::format("One or more of {}. Default: auto", fmt::join(explain_methods(), ", ")),
+        "NAME,..."},
+       {"--layer", &options.layer, "A CAM's layer; for gradients, where to start", "NAME"},
        {"--channel", &options.channels, "Of that layer. Default: its strongest", "N,..."},
-       {"--count", &options.count, "How many of the strongest. Default: 16; maximize, 4", "N"},
-       {"--at", &arguments->at, "A position. Default: the strongest", "Y,X"},
-       {"--class", &arguments->chosen_class, "Default: the predicted class", "N|NAME"},
+       {"--count", &options.count, "How many channels. Default: 16; channels, 11; maximize, 4",
+        "N"},
+       {"--at", &arguments->at, "A position in the layer. Default: the strongest", "Y,X"},
+       {"--class", &arguments->classes, "May be repeated. Default: the predicted class", "N|NAME"},
        {"--box", &options.box, "A detection, as predict numbers them. Default: the best", "N"},
        {"--threshold", &options.threshold, "The least score of a box in that list", "X"},
        {"--region", &options.region, "A part of a mask, in the picture's pixels", "X0,Y0,X1,Y1"},
        {"--like", &arguments->like, "Explain an embedding's likeness to this picture's", "PICTURE"},
        {"--heat", &arguments->heat, "Also write the map at the picture's size", "FILE.npy"},
+       {"--score", &options.score, "Also measure the deletion and insertion areas"},
        {"--json", &arguments->json, "Print what was explained, as JSON"},
        {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
        {"--scores", &options.scores, "The output to explain, where there are several", "NAME"},
        {"--input", &options.input, "The input to go back to, where there are several", "NAME"},
        {"--smooth", &options.smooth, "SmoothGrad: average over this many noisy copies", "N"},
        {"--noise", &options.noise, "Their noise, as a share of the range. Default: 0.15", "X"},
-       {"--steps", &options.steps, "For maximize. Default: 160", "N"},
+       {"--patch", &options.patch, "For occlusion. Default: a seventh of the input", "N"},
+       {"--step", &options.step, "How far the patch moves. Default: half of it", "N"},
+       {"--steps", &options.steps, "Default: integrated, 50; rise, 2000 masks; maximize, 160", "N"},
        {"--seed", &options.seed, "For whatever is random. Default: 0", "S"}});
-  command.run = [arguments] {
-    ExplainOptions asked = arguments->options;
-    if (!arguments->at.empty()) asked.at = {arguments->at};
-    asked.labels = arguments->labels;
-    choose_class(arguments->chosen_class, asked);
-    const std::string& heat = arguments->heat;
-    if (arguments->output.empty() && heat.empty() && !arguments->json)
-      throw UsageError(
-          "--output is required, unless --heat or --json is given. See 'cnnscope explain --help'");
-    if (!heat.empty() && (!heat.ends_with(".npy") || heat == arguments->output))
-      throw UsageError(heat +
-                       ": --heat writes an array of its own. Give it a new name that ends in .npy");
-    if (!arguments->like.empty()) asked.like = Input{std::filesystem::path(arguments->like)};
-    arguments->also_read = {arguments->like};
-    arguments->also_written = {heat};
-    return arguments->run(
-        [&](const Job& job, const StepProgress& progress) {
-          asked.progress = progress;
-          return explain(job, asked);
-        },
-        [&](const Model& model, const Job& job, const Explanation& explanation) -> int {
-          report_notes(explanation.notes);
-          if (!heat.empty()) write_npy(heat, heat_map(explanation));
-          if (arguments->json) print_line(explanation.json());
-          return explanation.stands_in ? report_skipped(model, job.skipped()) : kDone;
-        });
-  };
-  return command;
-}
-
-Command invert_command() {
-  struct Arguments : ResultArguments {
-    InvertOptions options;
-  };
-  const auto arguments = std::make_shared<Arguments>();
-  InvertOptions& options = arguments->options;
-  Command command{"invert", "Rebuild the input from a layer's values alone",
-                  "cnnscope invert model.keras cat.jpg --layer pool1,pool3 -o kept.png"};
-  Argument layers = arguments->model.for_layers();
-  layers.names = "--layer,--layers";
-  layers.help = "The layers to rebuild it from, each alone";
-  layers.required = true;
-  arguments->add_to(
-      command, true,
-      {layers,
-       {"--input", &options.input, "The input to rebuild, where there are several", "NAME"},
-       {"--steps", &options.steps, "The most passes for each layer. Default: 300", "N"},
-       {"--smoothness", &options.smoothness, "Scales the smoothness prior. Default: 1", "X"}});
-  command.run = [arguments] {
-    InvertOptions asked = arguments->options;
-    asked.layers = arguments->model.layer_patterns();
-    return arguments->run(
-        [&](const Job& job, const StepProgress& progress) {
-          asked.progress = progress;
-          return invert(job, asked);
-        },
-        [](const Model&, const Job&, const Inversion& inversion) {
-          for (const Reconstruction& layer : inversion.layers) print_line(layer.describe());
-          return kDone;
-        });
-  };
+  command.add(arguments->model.for_running());
+  command.run = [arguments] { return run_explain(*arguments); };
   return command;
 }
 

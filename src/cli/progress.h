@@ -16,6 +16,9 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
 
   void show(int64_t done, int64_t total);
+  void show_if_long(int64_t done, int64_t total) {
+    if (total > 16) show(done, total);
+  }
   /// Clears the bar's line, so that something else can be printed.
   void hide();
 

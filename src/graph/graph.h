@@ -88,6 +88,8 @@ struct Candidates {
   View scores;
   /// A box that overlaps a better one by more than this is dropped.
   std::optional<float> overlap = {};
+  /// That holds for boxes of different classes too.
+  bool across_classes = false;
 };
 
 /// A model at fixed input shapes. Every shape is known, and every part that depends on weights

@@ -117,6 +117,25 @@ Places moved(const Graph& graph, const Node& node, Places places) {
   return is_any_of<prim::Broadcast>(node) || keeps_places(graph, node, places) ? places : Places();
 }
 
+/// If a join puts the slices of one value together in another order, where each position is from.
+/// A slice of one position has no place of its own to bring.
+std::vector<double> roll_of(const Graph& graph, const Node& node) {
+  const auto* join = dynamic_cast<const prim::Concatenate*>(node.primitive.get());
+  std::vector<double> sources;
+  for (size_t i = 0; join && i < node.inputs.size(); ++i) {
+    const Node& part = graph[node.inputs[i]];
+    const auto* slice = dynamic_cast<const prim::Slice*>(part.primitive.get());
+    if (!slice || part.inputs != graph[node.inputs[0]].inputs ||
+        graph[part.inputs[0]].shape != node.shape ||
+        !std::ranges::all_of(slice->lattice().steps, [](int64_t step) { return step == 1; })) {
+      return {};
+    }
+    for (int64_t at = 0; at < part.shape[join->axis()]; ++at)
+      sources.push_back(static_cast<double>(slice->lattice().starts[join->axis()] + at));
+  }
+  return sources;
+}
+
 /// Of the operands of element-wise work, the one that tells most places apart leads.
 auto detail_of(const std::vector<Places>& all) {
   int64_t values = 0;
@@ -186,6 +205,7 @@ Positions::Pending Positions::follow(const Node& node) const {
   if (is_any_of<prim::Unary, prim::Cast, prim::Softmax, prim::Standardize>(node))
     return places_[first];
 
+  const auto* join = dynamic_cast<const prim::Concatenate*>(node.primitive.get());
   std::vector<Places> all;
   if (is_reshape(node)) {
     for (const Places& places : *places_[first])
@@ -209,7 +229,11 @@ Positions::Pending Positions::follow(const Node& node) const {
     }
   } else if (is_any_of<prim::MatMul>(node)) {
     all = product_places(settled(first), settled(node.inputs[1]), rank - 1);
-  } else if (const auto* join = dynamic_cast<const prim::Concatenate*>(node.primitive.get())) {
+  } else if (const std::vector<double> roll = roll_of(graph, node); !roll.empty()) {
+    for (const Places& places : settled(graph[first].inputs[0]))
+      all.push_back(
+          resampled(places, join->axis(), std::ssize(roll), [&](int64_t i) { return roll[i]; }));
+  } else if (join) {
     std::vector<std::vector<Places>> parts;
     for (const ValueId input : node.inputs) {
       if (places_[input]) parts.resize(std::max(parts.size(), places_[input]->size()));

@@ -42,7 +42,8 @@ HWY_INLINE void finish_vectors(Vec (&tile)[R][V], const int64_t* rows, int64_t c
     };
     switch (stage.kind) {
       case Stage::Kind::stream:
-        if constexpr (!kFew) {
+        // A group of a convolution may start at a channel that is not aligned.
+        if (!kFew && channel % kLanes == 0) {
           float* const target = stage.target + channel;
           CNNSCOPE_EACH_VECTOR hn::Stream(tile[r][v], kFloats, target + rows[r] + v * kLanes);
           break;

@@ -42,9 +42,12 @@ void OutputFolder::check(const fs::path& path, Writer writer, std::span<const st
     const Writer earlier = writer_of(file);
     if (earlier == writer || (earlier == Writer::any_command && name.ends_with(".png"))) continue;
     fail<UsageError>(
-        "{}: cnnscope {} did not write this, and will not replace it. Move it, or choose another "
+        "{}: cnnscope{} did not write this, and will not replace it. Move it, or choose another "
         "output folder",
-        file.string(), writer == Writer::maps ? "maps" : "scan");
+        file.string(),
+        writer == Writer::maps   ? " maps"
+        : writer == Writer::scan ? " scan"
+                                 : "");
   }
 }
 

@@ -35,6 +35,11 @@ Tensor kept_channels(const Feed& feed, const Layer& layer, const std::vector<int
   return layout.along_channels(keep);
 }
 
+std::string channels_in_words(const std::vector<int64_t>& channels) {
+  if (channels.size() > 12) return counted(std::ssize(channels), "channel");
+  return fmt::format("channel{} {}", channels.size() > 1 ? "s" : "", fmt::join(channels, ", "));
+}
+
 Tensor stored_values(const Graph& graph, const Layer& layer, const Tensor& given) {
   const Shape shape = graph.shape(layer.view);
   Shape own = given.shape();
@@ -98,9 +103,7 @@ std::map<ValueId, LayerChange> changes_of(const Feed& feed, std::vector<Note>& n
       const Tensor keep = kept_channels(feed, layer, channels);
       LayerChange& change =
           change_of(layer, channels.empty() ? "has only zeros"
-                                            : fmt::format("has zeros in channel{} {}",
-                                                          channels.size() > 1 ? "s" : "",
-                                                          fmt::join(channels, ", ")));
+                                            : "has zeros in " + channels_in_words(channels));
       change.keep = elementwise(BinaryOp::multiply, change.keep, keep);
       if (change.added) change.added = elementwise(BinaryOp::keep_if, change.added, keep);
     }

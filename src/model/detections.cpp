@@ -37,7 +37,10 @@ Detections::Detections(const JobState& job, const Detector& detector,
       input_size_(job.feed.main_input().layout.extents),
       frame_(frame_of(job, job.feed.main_input(), item)),
       overlap_(detector.family->overlap) {
-  if (const auto& own = job.feed.graph->candidates) overlap_ = own->overlap.value_or(overlap_);
+  if (const auto& own = job.feed.graph->candidates) {
+ overlap_ = own->overlap.value_or(overlap_);
+ across_classes_ = own->across_classes;
+}
   for (size_t i = 0; i < stored.size(); ++i) {
     const Layout& layout = detector.tables[i].layout;
     const Tensor table = batch_item(layout.arranged(stored[i]), std::min(item, layout.batch - 1));
@@ -117,6 +120,33 @@ void Detections::choose_labels(const ClassNames& names) {
   }
 }
 
+Detection Detections::detection_at(const Detector::Level& level, int64_t row,
+                                   std::optional<int64_t> index) const {
+  double score = 1;
+  for (const Detector::Columns& factor : level.factors) score *= *row_of(factor, row);
+  if (level.classes.count == 0) {
+    const float label = level.label.count > 0 ? *row_of(level.label, row) : 0;
+    const int64_t own = label >= 0 && label < 1e6F ? std::llround(label) : -1;
+    return {own, {}, own >= 0 && own == index.value_or(own) ? score : NAN};
+  }
+  const float* scores = row_of(level.classes, row);
+  const float* end = scores + level.classes.count - (background_ > 0 ? 1 : 0);
+  const int64_t chosen =
+      index ? *index : std::max_element(scores + (background_ == 0 ? 1 : 0), end) - scores;
+  return {chosen, {}, chosen < level.classes.count ? score * scores[chosen] : NAN};
+}
+
+double Detections::score_of(const Found& earlier) const {
+  const Detector::Level& level = detector_.levels[earlier.level];
+  const Detection& wanted = earlier.detection;
+  if (!is_decoded() || !detector_.tables[level.boxes.table].centres.empty())
+    return detection_at(level, earlier.row, wanted.index).score;
+  for (const Found& found : candidates(0, wanted.index)) {
+    if (overlap_of(found.detection.box, wanted.box) > 0.5) return found.detection.score;
+  }
+  return 0;
+}
+
 std::vector<Detections::Found> Detections::candidates(double least,
                                                       std::optional<int64_t> index) const {
   std::vector<Found> all;
@@ -124,20 +154,9 @@ std::vector<Detections::Found> Detections::candidates(double least,
     const Detector::Level& level = detector_.levels[number];
     const int table = level.classes.count > 0 ? level.classes.table : level.factors[0].table;
     for (int64_t row = 0; row < detector_.tables[table].rows(); ++row) {
-      double score = 1;
-      for (const Detector::Columns& factor : level.factors) score *= *row_of(factor, row);
-      if (!(score >= least)) continue;
-      const float label = level.label.count > 0 ? *row_of(level.label, row) : 0;
-      if (!(label >= 0 && label < 1e6F)) continue;
-      int64_t chosen = std::llround(label);
-      if (level.classes.count > 0) {
-        const float* scores = row_of(level.classes, row);
-        const float* end = scores + level.classes.count - (background_ > 0 ? 1 : 0);
-        chosen = index ? *index : std::max_element(scores + (background_ == 0), end) - scores;
-        score *= chosen < level.classes.count ? scores[chosen] : NAN;
-      }
-      if (score >= least && chosen == index.value_or(chosen))
-        all.push_back({{chosen, {}, score}, number, row});
+      if (!level.factors.empty() && !(*row_of(level.factors[0], row) >= least)) continue;
+      const Detection detection = detection_at(level, row, index);
+      if (detection.score >= least) all.push_back({detection, number, row});
     }
   }
   std::ranges::stable_sort(all, std::greater(), [](const Found& x) { return x.detection.score; });
@@ -168,7 +187,8 @@ std::vector<Detections::Found> Detections::list(std::optional<double> threshold)
     const Detection& a = found.detection;
     const auto hides = [&](const Found& better) {
       const Detection& b = better.detection;
-      if (a.index != b.index) return false;
+      // Quantised scores often tie, and then neither class is the better one.
+ if (a.index != b.index && !(across_classes_ && b.score > a.score)) return false;
       return is_decoded() ? overlap_of(a.box, b.box) > overlap_
                           : std::hypot(a.box[0] - b.box[0], a.box[1] - b.box[1]) < near;
     };

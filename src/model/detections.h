@@ -32,6 +32,9 @@ class Detections {
   /// However low its score is: the best of this class, or of any, with its centre in this region of
   /// the picture, or anywhere.
   std::optional<Found> best(std::optional<int64_t> index, std::span<const float> region) const;
+  /// The score here of what another run found: its anchor's, or as queries and the best few change
+  /// their order, that of the best box of its class which overlaps it.
+  double score_of(const Found& earlier) const;
   /// The table that holds a score, and the score's gradient by that table's stored values.
   std::pair<int, Tensor> seed_of(const Found& found) const;
 
@@ -58,6 +61,10 @@ class Detections {
   void choose_labels(const ClassNames& names);
   /// x0, y0, x1 and y1 in the input's pixels.
   std::array<double, 4> box_at(const BoxCoding& coding, int level, int64_t row) const;
+  /// A row's best class, or this one, with its score. That is NaN where the row cannot have the
+  /// class.
+  Detection detection_at(const Detector::Level& level, int64_t row,
+                         std::optional<int64_t> index) const;
   /// Each row's best class, or this one, where it scores at least `least`. Best first.
   std::vector<Found> candidates(double least, std::optional<int64_t> index) const;
 
@@ -66,6 +73,7 @@ class Detections {
   Shape input_size_;
   Backdrop frame_;
   float overlap_;
+  bool across_classes_ = false;
   /// Each table's (rows, columns), with probabilities in place of logits.
   mutable std::vector<Tensor> values_;
   BoxCoding coding_;

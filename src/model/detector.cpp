@@ -204,7 +204,7 @@ bool is_dense(Detector& detector, const Feed& feed) {
     const int64_t scores = level.classes.count + std::ssize(level.factors);
     if (scores == 0) continue;
     others -= scores;
-    const bool repeats = tables.size() > 1 && others == first.columns() * (std::ssize(tables) - 1);
+    const bool repeats = tables.size() > 1 && std::ranges::all_of(tables, [&](int j) { return detector.tables[j].columns() == first.columns(); });
     const bool is_scored = first.probabilities_from(0) > 0 || first.view.order.size() > 2;
     shows |= (is_coarse && others >= 4 && !repeats) || (!is_map && is_scored);
     detector.levels.push_back(level);

@@ -112,8 +112,12 @@ void Output::choose_task(const Feed& feed, const Layer& named) {
       layout.channel_axis >= 0 && !layout.is_placed() && !places.empty() &&
       places.back().varies_along(layer->view.order[layout.channel_axis]);
   const bool can_be_classes = channels > 0 && !runs_over_positions;
+  // One row for each keypoint, say, is no map of a picture.
+  const bool is_list = is_map && !feed.inputs.empty() && !layout.is_placed() &&
+                       feed.main_input().layout.extents.size() >= 2 &&
+                       std::ranges::count_if(layout.extents, [](int64_t n) { return n > 4; }) < 2;
   const bool can_be_picture =
-      layout.extents.size() >= 2 && is_map && (channels == 1 || channels == 3);
+      layout.extents.size() >= 2 && is_map && !is_list && (channels == 1 || channels == 3);
 
   if (const std::string& asked = feed.options.task; !asked.empty()) {
     const auto given =
@@ -157,7 +161,7 @@ void Output::choose_task(const Feed& feed, const Layer& named) {
              (is_features || (is_map ? channels > kMostMaskClasses : channels % 64 == 0))) {
     task = Task::embedding;
     is_guess = !is_features;
-  } else if (!is_map || layout.is_placed() || places.empty()) {
+  } else if (!is_map || layout.is_placed() || (places.empty() && !is_list)) {
     task = of_classes;
     is_guess = true;
     may_be_features = !is_map && (is_features || feed.outputs().size() > 1);

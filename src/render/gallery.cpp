@@ -7,8 +7,8 @@
 
 namespace cnnscope {
 
-Canvas draw_gallery(const PageText& text, const std::vector<Panel>& panels,
-                    const Palette& colours) {
+Canvas draw_gallery(const PageText& text, const std::vector<Panel>& panels, const Palette& colours,
+                    int64_t columns) {
   constexpr int64_t kPairGap = 3;
   constexpr int64_t kLine = 18;
   constexpr int64_t kUsualWidth = 1500;
@@ -32,8 +32,9 @@ Canvas draw_gallery(const PageText& text, const std::vector<Panel>& panels,
   const int64_t count = std::ssize(panels);
   const int64_t balanced = std::llround(std::sqrt(1.3 * count * (height + gap) / (width + gap)));
   const int64_t most = std::max({kUsualWidth / (width + gap), balanced, int64_t{1}});
-  int64_t columns = ceil_div(count, ceil_div(count, most));
-  if (count > most)
+  const bool chooses = columns == 0;
+  if (chooses) columns = ceil_div(count, ceil_div(count, most));
+  if (chooses && count > most)
     columns = std::min(
         columns, ceil_div(count, std::max<int64_t>(count / std::max<int64_t>(balanced, 1), 1)));
   const int64_t rows = ceil_div(count, columns);

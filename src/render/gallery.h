@@ -14,7 +14,9 @@ struct Panel {
   std::string detail = {};
 };
 
-/// Panels in rows, on a page. `colours` is for the page's scale bar.
-Canvas draw_gallery(const PageText& text, const std::vector<Panel>& panels, const Palette& colours);
+/// Panels in rows, on a page. `colours` is for the page's scale bar. Without `columns`, it chooses
+/// them.
+Canvas draw_gallery(const PageText& text, const std::vector<Panel>& panels, const Palette& colours,
+                    int64_t columns = 0);
 
 }  // namespace cnnscope

@@ -5,6 +5,8 @@ from pathlib import Path
 import cnnscope
 import numpy as np
 import pytest
+import torch_methods
+import torch_transformers
 from gradient_support import assert_same_gradient
 from support import ROOT, assert_close
 from test_onnx_torch import exported, run_with_torch
@@ -13,8 +15,8 @@ from torch_exports import PRETRAINED
 pytestmark = pytest.mark.slow
 
 
-def with_references(name, folder):
-    script = Path(__file__).with_name("torch_explanations.py")
+def with_references(name, folder, script="torch_explanations.py"):
+    script = Path(__file__).with_name(script)
     run_with_torch(script, name, ROOT / "examples/coffee.jpg", folder)
     return cnnscope.load(folder / "model.onnx"), np.load(folder / "references.npz")
 
@@ -51,3 +53,37 @@ def test_grad_cam_lies_on_the_subject(picture, word, rows, columns):
     assert subject.max() == got.values.max()
     around = (got.values.sum() - subject.sum()) / (got.values.size - subject.size)
     assert subject.mean() > 2 * around
+
+
+@pytest.mark.parametrize("name", torch_methods.LAST_MAPS)
+def test_the_methods_of_many_passes_are_the_peers(name, tmp_path):
+    model, want = with_references(name, tmp_path, "torch_methods.py")
+    for method in torch_methods.METHODS:
+        options = {"rise_masks": want["masks"]} if method == "rise" else {}
+        got, expected = model.explain(want["x"], method, **options).values, want[method]
+        if method == "eigencam":  # A principal component's sign is arbitrary.
+            expected = (expected * np.sign(np.vdot(expected, got))).clip(0)
+        print(name, method, np.abs(got - expected).max() / np.abs(expected).max())
+        if method == "integrated":
+            assert_same_gradient(got, expected, method)
+        else:
+            assert_close(got, expected, name=method)
+
+
+@pytest.mark.parametrize("name", torch_transformers.CASES)
+def test_tokens_are_explained_as_with_a_reshape_written_by_hand(name, tmp_path):
+    run_with_torch(torch_transformers.__file__, ROOT / "examples/cat.jpg", tmp_path, name)
+    stem = tmp_path / torch_transformers.file_name(name)
+    model, want = cnnscope.load(f"{stem}.onnx"), np.load(f"{stem}.npz")
+    _, module, extra, _ = torch_transformers.CASES[name]
+    for method in ("gradcam", "hirescam"):
+        got = model.explain(want["x"], method, layer=module, class_index=int(want["class"]))
+        assert_close(got.values, want[method], name=method)
+    if extra:
+        layers = [want[key] for key in want if key.startswith("attention")]
+        heads = model.explain(want["x"], "attention").values
+        assert_close(heads.reshape(1, heads.shape[1], -1), layers[-1][:, :, 0, extra:])
+        same = flow = np.eye(layers[0].shape[-1])
+        for weights in layers:
+            flow = (weights[0].mean(0) + same) / 2 @ flow
+        assert_close(model.explain(want["x"], "rollout").values.ravel(), flow[0, extra:])

@@ -3,10 +3,12 @@
 import itertools
 import random
 
+import cnnscope
 import numpy as np
 import onnx
 import pytest
-from onnx_support import assert_matches_runtime, model_of, node, noise
+from onnx_support import assert_matches_runtime, model_of, node, noise, runtime_values, saved
+from support import assert_close
 
 SEEDS = range(60)
 INT64_MAX = 2**63 - 1
@@ -209,3 +211,11 @@ def test_quantised_convolution(tmp_path):
     stored |= {"w": (noise([2, 3, 3, 3]) * 20).astype(np.int8), "w_zero": np.zeros(2, np.int8)}
     model = model_of(nodes, [1, 3, 6, 6], b=np.int32([500, -900]), **stored)
     assert_matches_runtime(model, tmp_path, tolerance=0)
+
+
+def test_groups_that_start_inside_a_vector_in_a_run_too_large_for_the_caches(tmp_path):
+    kernel, x = noise((192, 24, 3, 3)), noise((1, 192, 256, 256))
+    nodes = [node("Conv", "x w", "y", group=8, pads=[1] * 4), node("Relu", "y", "z")]
+    model = model_of(nodes, x.shape, 17, w=kernel)
+    got = cnnscope.load(saved(model, tmp_path)).run(x)
+    assert_close(got["y"], runtime_values(model, x, ["y"])["y"])

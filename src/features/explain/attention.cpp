@@ -9,7 +9,7 @@
 #include "core/input_limits.h"
 #include "core/shape.h"
 #include "core/text.h"
-#include "features/explain/attribution.h"
+#include "features/explain/methods.h"
 #include "model/backdrop.h"
 
 namespace cnnscope {

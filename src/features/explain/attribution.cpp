@@ -1,17 +1,18 @@
-#include "features/explain/attribution.h"
+#include "features/explain/methods.h"
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <random>
 
 #include "core/error.h"
+#include "core/ordered_work.h"
 #include "core/text.h"
 #include "features/explain/cam_layer.h"
 #include "features/explain/objective.h"
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
 #include "graph/pointwise.h"
-#include "model/backdrop.h"
 #include "model/statistics.h"
 
 namespace cnnscope {
@@ -22,43 +23,6 @@ using Trace = BackwardPass::Trace;
 /// Random signs over this many passes estimate the sum of all channels' squared gradients.
 constexpr int64_t kFieldProbes = 16;
 constexpr double kEffectiveShare = 0.95;
-
-std::shared_ptr<const BackwardPass> pass_for(const ExplainRequest& request, BackwardRequest way,
-                                             bool runs_often) {
-  way.usage =
-      runs_often || request.options.smooth > 0 ? Usage::repeated : request.context.feed.usage();
-  return request.context.backward(way);
-}
-
-/// measure(trace, i) for each i below `count`: on the input itself, or with SmoothGrad the mean
-/// over noisy copies.
-std::vector<Tensor> measured(const ExplainRequest& request, const BackwardPass& pass, Trace trace,
-                             int64_t count,
-                             const std::function<Tensor(const Trace&, int64_t)>& measure) {
-  const ExplainContext& context = request.context;
-  const ExplainOptions& options = request.options;
-  const int64_t rounds = std::max<int64_t>(options.smooth, 1);
-  std::mt19937_64 random(options.seed);
-  std::vector<Tensor> means(count);
-  for (int64_t round = 0; round < rounds; ++round) {
-    if (options.smooth > 0) {
-      const Tensor& input = context.values();
-      const auto [lowest, highest] = finite_range(input);
-      const Tensor noise = normal_noise(input.shape(), options.noise * (highest - lowest), random);
-      trace = {};
-      trace = pass.forward(context.inputs_with(elementwise(BinaryOp::add, input, noise)));
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      const Tensor result = measure(trace, i);
-      means[i] = round == 0 ? result : elementwise(BinaryOp::add, means[i], result);
-      if (options.progress) options.progress(round * count + i + 1, rounds * count);
-    }
-  }
-  for (Tensor& mean : means) {
-    if (rounds > 1) mean = elementwise(BinaryOp::divide, mean, Tensor::filled({}, rounds));
-  }
-  return means;
-}
 
 /// Describes the units in `result`, and returns them for each item of the batch.
 std::vector<std::vector<Unit>> aim_at_units(const ExplainRequest& request, const Layout& layout,
@@ -88,31 +52,16 @@ std::vector<std::vector<Unit>> aim_at_units(const ExplainRequest& request, const
   return units;
 }
 
-/// The rectified sum over channels of maps times weights, which are arranged alike.
-Tensor class_activation(const Layout& layout, const Tensor& maps, const Tensor& gradient,
-                        std::string_view method) {
-  Shape shape = layout.shape();
-  shape.pop_back();
-  Tensor result(shape);
-  const int64_t channels = layout.channels;
-  const float least_weight = method == "layercam" ? 0 : -INFINITY;
-  const bool pooled = method == "gradcam";
-  for (int64_t item = 0; item < layout.batch; ++item) {
-    const int64_t first = item * layout.positions;
-    std::vector<double> means(channels);
-    for (int64_t p = first; pooled && p < first + layout.positions; ++p) {
-      for (int64_t c = 0; c < channels; ++c) means[c] += gradient.data()[p * channels + c];
-    }
-    for (double& mean : means) mean /= layout.positions;
-    for (int64_t p = first; p < first + layout.positions; ++p) {
-      double sum = 0;
-      for (int64_t c = 0, i = p * channels; c < channels; ++c, ++i) {
-        sum += maps.data()[i] * (pooled ? means[c] : std::max(gradient.data()[i], least_weight));
-      }
-      result.data()[p] = static_cast<float>(std::max(sum, 0.0));
-    }
+/// The place and the weight of one of `count` points of Gauss-Legendre's rule, from 0 to 1.
+std::pair<float, float> gauss_legendre(int64_t point, int64_t count) {
+  const auto n = static_cast<unsigned>(count);
+  double x = std::cos(std::numbers::pi * (point + 0.75) / (count + 0.5));
+  double slope = 0;
+  for (int newton = 0; newton < 8; ++newton) {
+    slope = n * (x * std::legendre(n, x) - std::legendre(n - 1, x)) / (x * x - 1);
+    x -= std::legendre(n, x) / slope;
   }
-  return result;
+  return {static_cast<float>((1 - x) / 2), static_cast<float>(1 / ((1 - x * x) * slope * slope))};
 }
 
 /// A rectifier that is off has no slope to climb, so what goes into it is maximised.
@@ -129,7 +78,8 @@ Tensor best_picture(const ExplainRequest& request, const BackwardPass& pass,
                     const std::string& what, std::vector<Note>& notes, const StepCounter& counter) {
   const ExplainContext& context = request.context;
   const auto climb = [&](const Ascent& ascent, const Tensor& start, const StepCounter& steps) {
-    const Tensor pixels = maximize_activation(context, pass, ascent, request.options, start, steps);
+    const Tensor pixels =
+        maximize_activation(context, pass, ascent, request.steps(), request.options, start, steps);
     return std::pair(
         pixels,
         objective.score(pass.forward(context.inputs_with(context.input.from_pixels(pixels))).from));
@@ -139,7 +89,7 @@ Tensor best_picture(const ExplainRequest& request, const BackwardPass& pass,
   if (!from_grey) {
     std::tie(pixels, score) = climb(std::bind_front(&Objective::gradient, &objective),
                                     context.input.to_pixels(context.values()),
-                                    [&](int64_t) { counter(request.options.steps); });
+                                    [&](int64_t) { counter(request.steps()); });
   }
   const std::string figures = fmt::format("{}{}, where the input has {}", objective.describe(score),
                                           what, objective.describe(of_input));
@@ -156,59 +106,39 @@ Tensor best_picture(const ExplainRequest& request, const BackwardPass& pass,
 
 }  // namespace
 
-std::string layer_in_note(const Layer& layer) {
-  const bool has_own = !layer.module.empty() && layer.module != layer.name;
-  return has_own ? fmt::format("{} ('{}')", layer.module, layer.name)
-                 : fmt::format("'{}'", layer.name);
+std::shared_ptr<const BackwardPass> pass_for(const ExplainRequest& request, BackwardRequest way,
+                                             bool runs_often) {
+  way.usage =
+      runs_often || request.options.smooth > 0 ? Usage::repeated : request.context.feed.usage();
+  return request.context.backward(way);
 }
 
-Explanation class_activation_map(const ExplainRequest& request) {
+std::vector<Tensor> measured(const ExplainRequest& request, const BackwardPass& pass, Trace trace,
+                             int64_t count,
+                             const std::function<Tensor(const Trace&, int64_t)>& measure) {
   const ExplainContext& context = request.context;
-  const Scores& scores = *request.scores;
-  const CamLayer chosen =
-      request.layer ? CamLayer{*request.layer, nullptr} : default_cam_layer(context, scores);
-  const Layer& layer = chosen.layer;
-  const Layout layout = context.layout(layer.view);
-  if (layout.extents.empty()) {
-    fail<UsageError>("layer '{}' has no spatial axes, so it has no maps to weigh. Leave out {}",
-                     layer.name, option("layer"));
-  }
-  if (!ancestors_of(context.graph, scores.value)[layer.view.value]) {
-    fail<UsageError>("the scores of '{}' are not computed from layer '{}'. Choose an earlier layer",
-                     scores.name, layer.name);
-  }
-  const auto pass = pass_for(request, scores.way_to(layer.view.value), false);
-  const Trace trace = context.trace(pass);
-  Explanation result{request.options.method};
-  const Tensor seed = scores.aim(trace.from, result);
-  result.layer = layer.name;
-  result.module = layer.module;
-  result.placement = placement_of(context.feed, context.input, layer.view);
-  result.notes.insert(result.notes.begin() + 1,
-                      {fmt::format("layer: {}, with maps of {}{}{}", layer_in_note(layer),
-                                   to_string(layout.extents), chosen.reason ? ", " : "",
-                                   chosen.reason ? chosen.reason : "")});
-  const auto weigh = [&](const std::string& method) {
-    return measured(request, *pass, trace, 1, [&](const Trace& run, int64_t) {
-      return class_activation(layout, layout.arranged(run.to),
-                              layout.arranged(pass->backward(run, seed)), method);
-    })[0];
-  };
-  // Grad-CAM's mean gradient would spread one place's evidence over every place like it.
-  if (result.method == "auto") result.method = scores.is_local() ? "hirescam" : "gradcam";
-  result.values = weigh(result.method);
-  if (request.options.method == "auto" && result.method == "gradcam" &&
-      is_all_zero(result.values)) {
-    if (const Tensor other = weigh("hirescam"); !is_all_zero(other)) {
-      result.method = "hirescam";
-      result.values = other;
-      result.notes.push_back({"method: Grad-CAM is all zero here, so HiResCAM is shown"});
+  const ExplainOptions& options = request.options;
+  const int64_t rounds = std::max<int64_t>(options.smooth, 1);
+  std::mt19937_64 random(options.seed);
+  std::vector<Tensor> means(count);
+  for (int64_t round = 0; round < rounds; ++round) {
+    if (options.smooth > 0) {
+      const Tensor& input = context.values();
+      const auto [lowest, highest] = finite_range(input);
+      const Tensor noise = normal_noise(input.shape(), options.noise * (highest - lowest), random);
+      trace = {};
+      trace = pass.forward(context.inputs_with(elementwise(BinaryOp::add, input, noise)));
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const Tensor result = measure(trace, i);
+      means[i] = round == 0 ? result : elementwise(BinaryOp::add, means[i], result);
+      request.report(round * count + i + 1, rounds * count);
     }
   }
-  Shape shape = layout.extents;
-  shape.push_back(1);
-  result.maps = {batch_item(result.values).reshaped(shape)};
-  return result;
+  for (Tensor& mean : means) {
+    if (rounds > 1) mean = elementwise(BinaryOp::divide, mean, Tensor::filled({}, rounds));
+  }
+  return means;
 }
 
 Explanation project_to_input(const ExplainRequest& request) {
@@ -230,7 +160,7 @@ Explanation project_to_input(const ExplainRequest& request) {
   } else {
     const auto pass = pass_for(request, request.scores->way_to(context.input.node, rule), false);
     Trace trace = context.trace(pass);
-    const Tensor seed = request.scores->aim(trace.from, result);
+    const Tensor seed = request.scores->aim(trace.from, result).seed;
     projections = measured(request, *pass, std::move(trace), 1,
                            [&](const Trace& run, int64_t) { return pass->backward(run, seed); });
   }
@@ -238,6 +168,29 @@ Explanation project_to_input(const ExplainRequest& request) {
   for (const Tensor& projection : projections) {
     result.maps.push_back(batch_item(context.input.red_first(projection)));
   }
+  return result;
+}
+
+Explanation integrate_gradients(const ExplainRequest& request) {
+  const ExplainContext& context = request.context;
+  const auto pass = pass_for(request, request.scores->way_to(context.input.node), true);
+  Explanation result;
+  const Tensor seed = request.scores->aim(pass->forward(context.job.inputs).from, result).seed;
+  const int64_t steps = request.steps();
+  OrderedWork<Tensor> work(steps, [&](int64_t i) {
+    const auto [place, weight] = gauss_legendre(i, steps);
+    const Tensor on_way =
+        elementwise(BinaryOp::multiply, context.values(), Tensor::filled({}, place));
+    const Tensor gradient = pass->backward(pass->forward(context.inputs_with(on_way)), seed);
+    return elementwise(BinaryOp::multiply, gradient, Tensor::filled({}, weight));
+  });
+  Tensor sum = Tensor::filled({}, 0);
+  for (int64_t i = 0; i < steps; ++i) {
+    sum = elementwise(BinaryOp::add, sum, work.next());
+    request.report(i + 1, steps);
+  }
+  result.values = elementwise(BinaryOp::multiply, sum, context.values());
+  result.maps = {batch_item(context.input.red_first(result.values))};
   return result;
 }
 
@@ -312,7 +265,7 @@ Explanation maximize(const ExplainRequest& request) {
       if (options.at.empty()) unit = {.channel = unit.channel, .activation = unit.activation};
     }
   } else {
-    seeds.push_back(request.scores->aim(values, result));
+    seeds.push_back(request.scores->aim(values, result).seed);
   }
   std::vector<Tensor> inputs;
   for (int64_t i = 0; i < std::ssize(seeds); ++i) {
@@ -322,8 +275,7 @@ Explanation maximize(const ExplainRequest& request) {
         seeds.size() > 1 ? fmt::format(" in channel {}", result.units[i].channel) : "";
     const Tensor pixels = best_picture(
         request, *pass, objective, objective.score(values), what, result.notes, [&](int64_t done) {
-          if (options.progress)
-            options.progress(i * options.steps + done, std::ssize(seeds) * options.steps);
+          request.report(i * request.steps() + done, std::ssize(seeds) * request.steps());
         });
     inputs.push_back(context.input.from_pixels(pixels));
     result.maps.push_back(batch_item(pixels));

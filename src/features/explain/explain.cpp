@@ -7,34 +7,32 @@
 #include "core/json.h"
 #include "core/text.h"
 #include "core/threads.h"
-#include "features/explain/attribution.h"
+#include "features/explain/methods.h"
 #include "model/explain_context.h"
 
 namespace cnnscope {
 namespace {
 
-bool weighs_maps(const ExplainOptions& options) {
-  return options.method == "auto" || options.method.ends_with("cam");
-}
-
 bool shows_attention(const ExplainOptions& options) {
   return options.method == "attention" || options.method == "rollout";
 }
+
+constexpr int64_t kMostSteps = 1'000'000;
 
 /// No option is ever ignored.
 void check_options(const ExplainOptions& options) {
   const auto require = [](bool holds, std::string_view complaint) {
     if (!holds) fail<UsageError>("{}", complaint);
   };
-  if (std::ranges::count(explain_methods(), options.method) == 0) {
-    fail<UsageError>("there is no method '{}'{}", options.method,
-                     suggestion(options.method, explain_methods()));
-  }
+  const Method& method = method_named(options.method);
   const bool is_field = options.method == "field";
   const bool has_channels = !options.channels.empty();
-  const bool from_layer = is_field || (!is_overlay(options.method) && !options.layer.empty());
-  require(from_layer || (!has_channels && !options.count),
-          is_overlay(options.method)
+  const bool from_layer =
+      is_field || (method.layer == Method::LayerUse::start && !options.layer.empty());
+  require(method.layer != Method::LayerUse::none || options.layer.empty(),
+          "this method works on the input, and takes no layer");
+  require(from_layer || (!has_channels && (!options.count || options.method == "channels")),
+          method.layer == Method::LayerUse::maps
               ? "a CAM weighs all channels. Choose a class instead"
               : "channels belong to a layer. Name it, or choose a class instead");
   require(!options.class_index || !options.class_name, "give a class's number or name, not both");
@@ -50,12 +48,21 @@ void check_options(const ExplainOptions& options) {
           "channels count from 0");
   require(options.at.size() <= 1 || options.at.size() == options.channels.size(),
           "give one position, or one for each channel");
-  require(options.count.value_or(1) >= 1 && options.steps >= 1,
-          "the count and the steps must be at least 1");
+  require(options.count.value_or(1) >= 1 && options.steps.value_or(1) >= 1 &&
+              options.steps.value_or(1) <= kMostSteps,
+          "the count and the steps must be at least 1, and the steps at most a million");
   require(options.smooth >= 0 && options.noise >= 0 && std::isfinite(options.noise),
           "the number of noisy copies and their noise must be 0 or more");
-  require(options.smooth == 0 || options.method != "maximize",
-          "maximize makes its own picture, so there is nothing to smooth over");
+  require(options.smooth == 0 || method.smooths,
+          "only a gradient can be smoothed, so there is nothing to smooth over");
+  require((!options.patch && !options.step) || options.method == "occlusion",
+          "only occlusion has a patch and its step");
+  require(options.patch.value_or(1) >= 1 && options.step.value_or(1) >= 1,
+          "the patch and its step must be at least 1");
+  require(!options.rise_masks || (options.method == "rise" && !options.steps),
+          "only rise takes masks, and they are its steps");
+  require(!options.score || (!from_layer && !is_one_of(options.method, "maximize channels")),
+          "only one map of a prediction can be scored");
   const bool has_class = options.class_index || options.class_name;
   const std::vector<float>& region = options.region;
   require(region.empty() || (region.size() == 4 && region[2] > region[0] && region[3] > region[1]),
@@ -67,12 +74,11 @@ void check_options(const ExplainOptions& options) {
           "a box counts from 0, and has its own class and region");
   require(!options.like || (!has_class && region.empty() && options.at.empty()),
           "an embedding is compared whole, with no class, region or position");
-  require(
-      !shows_attention(options) || (options.smooth == 0 && !options.like && options.scores.empty()),
-      "attention is shown as it is, for a position, a box or the class token");
+  require(!shows_attention(options) || (!options.like && options.scores.empty()),
+          "attention is shown as it is, for a position, a box or the class token");
   const ExplainOptions usual;
-  require(options.steps == usual.steps || options.method == "maximize",
-          "only maximize takes steps");
+  require(!options.steps || method.steps > 0,
+          "only maximize takes steps, as do integrated and rise");
   require(options.noise == usual.noise || options.smooth > 0,
           "the noise is SmoothGrad's. Give the number of noisy copies too");
   require(options.labels == LabelSource() || !from_layer || options.layer.empty(),
@@ -84,7 +90,7 @@ void note_oddities(const ExplainContext& context, const ExplainOptions& options,
   result.all_zero = is_all_zero(result.values);
   if (result.all_zero) {
     result.notes.push_back(
-        {weighs_maps(options)
+        {options.method == "auto" || options.method.find("cam") != std::string::npos
              ? "the map is all zero: no position of this layer speaks for the target"
              : "the map is all zero: no signal from the target reaches the input"});
   } else if (const int64_t blank = std::ranges::count_if(result.maps, is_all_zero)) {
@@ -95,7 +101,7 @@ void note_oddities(const ExplainContext& context, const ExplainOptions& options,
                                             [](float value) { return !std::isfinite(value); });
   if (odd > 0)
     result.notes.push_back({fmt::format("{} values are not finite, and are drawn as 0", odd)});
-  if (is_overlay(result.method) && result.placement.grid.empty()) {
+  if (method_named(result.method).is_overlay() && result.placement.grid.empty()) {
     result.notes.push_back(
         {"this layer's positions are not known to lie in the input, so the map is drawn beside "
          "it"});
@@ -109,28 +115,27 @@ void note_oddities(const ExplainContext& context, const ExplainOptions& options,
 
 }  // namespace
 
-const std::vector<std::string>& explain_methods() {
-  static const std::vector<std::string> methods = {"auto",      "gradcam", "hirescam", "layercam",
-                                                   "attention", "rollout", "gradient", "guided",
-                                                   "deconvnet", "field",   "maximize"};
-  return methods;
-}
-
-std::string Explanation::json() const {
-  const JsonRecord record = {{"method", method},
-                             {"layer", layer},
-                             {"module", module.empty() ? layer : module},
-                             {"grid", placement.grid},
-                             {"target", target},
-                             {"class", class_index ? JsonRecord(*class_index) : JsonRecord()},
-                             {"score", score ? JsonRecord(*score) : JsonRecord()},
-                             {"box", mark ? JsonRecord(mark->box) : JsonRecord()},
-                             {"all_zero", all_zero}};
+std::string Explanation::json(const std::filesystem::path& input) const {
+  JsonRecord record = {{"input", input.string()},
+                       {"method", method},
+                       {"layer", layer},
+                       {"module", module.empty() ? layer : module},
+                       {"grid", placement.grid},
+                       {"target", target},
+                       {"class", class_index ? JsonRecord(*class_index) : JsonRecord()},
+                       {"confidence", confidence ? JsonRecord(*confidence) : JsonRecord()},
+                       {"box", mark ? JsonRecord(mark->box) : JsonRecord()},
+                       {"all_zero", all_zero}};
+  for (const Unit& unit : method == "channels" ? units : std::vector<Unit>())
+    record["channels"].push_back(
+        {{"channel", unit.channel}, {"drop", short_number(unit.activation)}});
+  if (score) {
+    record["score"] = {{"deletion", score->deletion},
+                       {"insertion", score->insertion},
+                       {"random_deletion", score->random_deletion},
+                       {"random_insertion", score->random_insertion}};
+  }
   return json_line(record, /*in_ascii=*/true);
-}
-
-bool is_overlay(std::string_view method) {
-  return method.ends_with("cam") || is_one_of(method, "auto attention rollout");
 }
 
 Explanation explain(const Job& job, const ExplainOptions& options) {
@@ -139,20 +144,23 @@ Explanation explain(const Job& job, const ExplainOptions& options) {
   const ExplainContext context(job, options.input);
   const Layer* layer = options.layer.empty() ? nullptr : &context.feed.layer(options.layer);
   std::optional<Scores> scores;
-  if (!layer || is_overlay(options.method)) scores.emplace(context, options);
+  const Method& method = method_named(options.method);
+  if (!layer || method.layer != Method::LayerUse::start) scores.emplace(context, options);
   Explanation result = within(context.feed.name(), [&] {
     const ExplainRequest request{context, options, layer, scores ? &*scores : nullptr};
     if (layer) context.check_reaches(*layer);
-    if (weighs_maps(options)) return class_activation_map(request);
-    if (options.method == "attention") return attention_heads(request);
-    if (options.method == "rollout") return attention_rollout(request);
-    if (options.method == "field") return measure_field(request);
-    return options.method == "maximize" ? maximize(request) : project_to_input(request);
+    Explanation found = method.run(request);
+    if (found.method.empty()) found.method = options.method;
+    const Shape& size = context.input.layout.extents;
+    if (!method.is_overlay())
+      found.placement = {size, std::vector<Affine>(size.size()), {Shape(size.size(), 0), size}};
+    if (options.score) {
+      found.score = measure_faithfulness(request, found);
+      found.notes.push_back({"score: " + found.score->describe() +
+                             ". A good map has the lower deletion and the higher insertion"});
+    }
+    return found;
   });
-  if (result.method.empty()) result.method = options.method;
-  const Shape& size = context.input.layout.extents;
-  if (!is_overlay(result.method))
-    result.placement = {size, std::vector<Affine>(size.size()), {Shape(size.size(), 0), size}};
   result.backdrop = context.backdrop();
   if (scores && scores->output && options.scores.empty() && !shows_attention(options) &&
       context.graph.outputs.empty()) {

@@ -8,6 +8,9 @@
 #include "cnnscope/figure.h"
 #include "core/error.h"
 #include "core/shape.h"
+#include "core/text.h"
+#include "features/explain/figures.h"
+#include "features/explain/methods.h"
 #include "model/backdrop.h"
 #include "ops/movement.h"
 #include "render/gallery.h"
@@ -23,7 +26,7 @@ constexpr int64_t kCurveWidth = 720;
 /// A gradient's few largest values would leave the rest black.
 constexpr double kOutliers = 0.005;
 
-Palette heat_colours() { return colour_map("inferno"); }
+bool is_overlay(std::string_view method) { return method_named(method).is_overlay(); }
 
 /// The slice at `depth`, from 0 to 1, as (height, width, channels). A plain vector is one row.
 Tensor slice_at(const Tensor& map, double depth) {
@@ -127,14 +130,14 @@ void outline_region(Picture& picture, const Tensor& input, const Region& region,
   outline(picture, {left, top, width, height}, colour, 2);
 }
 
-std::string title_of(const std::string& method) {
-  static const std::map<std::string, std::string> titles = {
-      {"attention", "Attention"},   {"rollout", "Attention rollout"},
-      {"gradcam", "Grad-CAM"},      {"hirescam", "HiResCAM"},
-      {"layercam", "LayerCAM"},     {"gradient", "Gradient"},
-      {"deconvnet", "Deconvnet"},   {"guided", "Guided backpropagation"},
-      {"field", "Receptive field"}, {"maximize", "What excites it most"}};
-  return titles.at(method);
+std::string title_of(const std::string& method) { return std::string(method_named(method).title); }
+
+std::string map_caption(const Explanation& explanation, size_t map) {
+  if (explanation.method == "attention")
+    return map == 0 ? "mean of the heads" : fmt::format("head {}", map - 1);
+  if (explanation.method != "channels") return title_of(explanation.method);
+  const Unit& unit = explanation.units[map];
+  return fmt::format("channel {}  ·  loses {}", unit.channel, number_label(unit.activation));
 }
 
 std::vector<Panel> unit_panels(const Explanation& explanation) {
@@ -170,9 +173,7 @@ std::vector<Panel> overlay_panels(const Explanation& explanation) {
   for (size_t i = 0; i < count; ++i) {
     panels.push_back(
         {{photo.with_heat(heat_of(explanation.maps[i], 0), explanation.placement, heat_colours())},
-         count == 1 ? title_of(explanation.method)
-         : i == 0   ? "mean of the heads"
-                    : fmt::format("head {}", i - 1)});
+         map_caption(explanation, i)});
   }
   for (Panel& panel : panels) {
     if (const std::optional<Detection>& mark = explanation.mark) {
@@ -227,7 +228,8 @@ Picture map_picture(const Explanation& explanation, size_t map) {
   if (is_overlay(method)) return heat_over_input(scene, 0);
   if (method == "field") return heat_over_input(scene, kOutliers / 5);
   if (method == "maximize" || scene.map.rank() <= 2) return signal_picture(scene.map, scene.depth);
-  if (method != "gradient") return signed_picture(slice_at(scene.map, scene.depth));
+  if (method != "gradient" && method != "integrated")
+    return signed_picture(slice_at(scene.map, scene.depth));
   return heat_picture(heat_of(slice_at(scene.map, scene.depth), kOutliers), heat_colours());
 }
 
@@ -243,40 +245,43 @@ Figure draw(const Explanation& explanation) {
   const bool is_field = explanation.method == "field";
   const bool is_made = explanation.method == "maximize";
   const std::string& layer = explanation.module.empty() ? explanation.layer : explanation.module;
-  const bool has_units = !explanation.units.empty();
+  const bool has_units = !explanation.units.empty() && !overlays;
   PageText text{title_of(explanation.method) + ": " + (has_units ? layer : explanation.headline)};
   if (has_units ||
-      (!explanation.mark && !explanation.score && explanation.target != explanation.headline))
+      (!explanation.mark && !explanation.confidence && explanation.target != explanation.headline))
     text.notes.push_back(explanation.target);
-  if (overlays) text.notes.push_back("layer " + layer);
+  if (method_named(explanation.method).layer == Method::LayerUse::maps)
+    text.notes.push_back("layer " + layer);
+  if (explanation.score) text.notes.push_back(explanation.score->describe());
   if (!guess.empty()) text.notes.push_back(guess);
   if (explanation.all_zero) text.notes.emplace_back("the map is all zero");
 
-  if (overlays)
-    text.scale = {
-        {"0", "high"},
-        explanation.method.ends_with("cam") ? "evidence for the target" : "share of the attention"};
+  if (overlays) text.scale = {{"0", "high"}, std::string(method_named(explanation.method).heat)};
   if (lies_on_photo(explanation))
     return figure_of(draw_gallery(text, overlay_panels(explanation), heat_colours()));
   const bool is_beside = overlays && explanation.placement.grid.empty();
   if (is_beside) text.notes.emplace_back("its positions are not the input's");
 
   std::vector<Panel> panels;
+  std::vector<Panel> beside;
   if (has_units && !is_field) {
     panels = unit_panels(explanation);
     if (!is_made) text.notes.emplace_back("projection, and the input under its receptive field");
   } else {
     if (!is_made) panels.push_back({{input_picture(explanation)}, "input"});
-    panels.push_back({{map_picture(explanation)}, is_made ? "" : explanation.method});
+    for (size_t i = 0; i < explanation.maps.size(); ++i) {
+      Panel panel{{map_picture(explanation, i)}, is_made ? "" : map_caption(explanation, i)};
+      // A map that is not the input's has a size of its own.
+      (is_beside ? beside : panels).push_back(std::move(panel));
+    }
     if (input.rank() > 3)
       text.notes.push_back(fmt::format("slice {}", Scene(explanation, 0).slice));
   }
   const bool many = explanation.units.size() > 2;
   // Shrinking would average a projection's fine lines away.
-  const Picture map = panels.back().pictures[0];
-  if (is_beside) panels.back().pictures.clear();
+
   fit_panels(panels, input, many ? std::clamp<int64_t>(longest_side(panels), 150, 224) : 448);
-  if (is_beside) panels.back().pictures = {map};
+  panels.insert(panels.end(), beside.begin(), beside.end());
   if (input.rank() == 3 && !has_units && !is_made && !is_beside) mark_on_input(explanation, panels);
 
   if (is_field) {
@@ -289,9 +294,30 @@ Figure draw(const Explanation& explanation) {
     panels[1].caption = fmt::format("blue: 95% of the squared gradient, {}",
                                     fmt::join(explanation.effective_field.size, " × "));
   }
-  if (input.rank() > 2 && (is_field || explanation.method == "gradient"))
+  if (input.rank() > 2 && (is_field || is_one_of(explanation.method, "gradient integrated")))
     text.scale = {{"0", "high"}, "size of the gradient"};
   return figure_of(draw_gallery(text, panels, heat_colours()));
+}
+
+Picture small_picture(const Explanation& explanation, bool of_input, int64_t side) {
+  if (explanation.backdrop.size.size() == 2 && (of_input || lies_on_photo(explanation))) {
+    const Photo photo(explanation.backdrop, side, side);
+    if (of_input) return photo.rgb;
+    Picture picture =
+        photo.with_heat(heat_of(explanation.maps.at(0), 0), explanation.placement, heat_colours());
+    if (explanation.mark) photo.mark(picture, *explanation.mark, kMarkColour, "");
+    return picture;
+  }
+  // A map of the input's own size goes where the input lies in the picture.
+  const Picture picture = of_input ? input_picture(explanation) : map_picture(explanation);
+  const Backdrop& backdrop = explanation.backdrop;
+  if (backdrop.size.size() == 2 && explanation.units.empty() && !is_overlay(explanation.method)) {
+    const Photo photo(backdrop, side, side);
+    return pixel_picture(spread(picture_values(picture, 3, picture.height, picture.width),
+                                explanation.placement, photo.from_input,
+                                {photo.rgb.height, photo.rgb.width}));
+  }
+  return scaled_picture(picture, 1.0 * side / std::max(picture.height, picture.width));
 }
 
 Figure draw(const Inversion& inversion) {

@@ -33,6 +33,10 @@ Tensor embedding_of(const Feed& feed, const Output& output, const Tensor& values
   return sums;
 }
 
+double lengths_of(const Tensor& a, const Tensor& b) {
+  return std::max(std::sqrt(dot_product(a, a) * dot_product(b, b)), 1e-30);
+}
+
 Tensor other_embedding(const ExplainContext& context, const Output& output,
                        const std::optional<Input>& like) {
   if (!like) {
@@ -81,21 +85,31 @@ Target likeness_target(const ExplainContext& context, const Output& output, cons
   for (int64_t item = layout.batch - 1; item >= 0; --item) {
     const Tensor mine = batch_item(own, item);
     const double square = dot_product(mine, mine);
-    const double lengths = std::max(std::sqrt(square * dot_product(other, other)), 1e-30);
+    const double lengths = lengths_of(mine, other);
     const double cosine = dot_product(mine, other) / lengths;
     for (int64_t i = 0; i < layout.positions * layout.channels; ++i) {
       const int64_t c = i % layout.channels;
       slopes.data()[item * layout.positions * layout.channels + i] = static_cast<float>(
           sign * (other.data()[c] / lengths - cosine * mine.data()[c] / std::max(square, 1e-30)));
     }
-    target.score = cosine;
+    target.confidence = cosine;
   }
   target.seed =
       elementwise(BinaryOp::multiply, layout.stored(slopes), pooling_weights(context.feed, output));
+  target.gauge = [&context, &output, other, sign](std::span<const Tensor> run, bool) {
+    const Tensor all = embedding_of(context.feed, output, run[0]);
+    std::vector<double> cosines;
+    for (int64_t item = 0; item < all.shape()[0]; ++item) {
+      const Tensor mine = batch_item(all, item);
+      const double cosine = dot_product(mine, other) / lengths_of(mine, other);
+      cosines.push_back(sign > 0 ? cosine : 1 - cosine);
+    }
+    return cosines;
+  };
   const std::filesystem::path* path = options.like ? path_of(*options.like) : nullptr;
   target.headline = options.like ? fmt::format("likeness to {}, {:.2f}",
                                                path ? path->filename().string() : "the other input",
-                                               *target.score)
+                                               *target.confidence)
                                  : "what sets it apart from plain grey";
   target.description = "the embedding: " + target.headline;
   if (!options.like)

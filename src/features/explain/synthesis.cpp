@@ -187,12 +187,12 @@ float cosine_decay(int64_t step, int64_t steps) {
 }  // namespace
 
 Tensor maximize_activation(const ExplainContext& context, const BackwardPass& pass,
-                           const Ascent& ascent, const ExplainOptions& options, const Tensor& start,
-                           const StepCounter& counter) {
+                           const Ascent& ascent, int64_t steps, const ExplainOptions& options,
+                           const Tensor& start, const StepCounter& counter) {
   std::mt19937_64 random(options.seed);
   Pyramid picture(context.input.layout.shape(), 0.5F, 0.02, random);
   if (start) picture.start_from(start);
-  for (int64_t step = 0; step < options.steps; ++step) {
+  for (int64_t step = 0; step < steps; ++step) {
     // One unit's field may be smaller than the shifts that suit a whole map.
     const Warp warp = random_shift_and_zoom(context.input.layout.extents,
                                             options.at.empty() && !start ? 1 : 0.2, random);
@@ -203,7 +203,7 @@ Tensor maximize_activation(const ExplainContext& context, const BackwardPass& pa
     add_smoothing(picture.pixels(),
                   0.1 * 255 * std::sqrt(dot_product(gradient, gradient) * gradient.size()),
                   gradient);
-    picture.climb(gradient, 0.05F * cosine_decay(step, options.steps));
+    picture.climb(gradient, 0.05F * cosine_decay(step, steps));
     counter(step + 1);
   }
   return picture.pixels();

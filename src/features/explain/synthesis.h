@@ -19,8 +19,8 @@ using Ascent = std::function<Tensor(const Tensor&)>;
 /// The input that most raises something, even when it is shifted and scaled a little, which noise
 /// does not survive. It starts from plain grey, or from the pixels `start`.
 Tensor maximize_activation(const ExplainContext& context, const BackwardPass& pass,
-                           const Ascent& ascent, const ExplainOptions& options, const Tensor& start,
-                           const StepCounter& counter);
+                           const Ascent& ascent, int64_t steps, const ExplainOptions& options,
+                           const Tensor& start, const StepCounter& counter);
 
 /// A smooth input whose value in the pass is near `features`.
 Tensor match_features(const ExplainContext& context, const BackwardPass& pass,

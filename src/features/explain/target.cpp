@@ -134,9 +134,9 @@ Target seed_class(const ScoreTable& table, const Output& scores, std::optional<i
   if (scores.is_guess && are_logits && scores.activation.kind == FinalActivation::Kind::none) {
     if (layout.positions == 1)
       target.headline = fmt::format("output {}, {:.4g}", chosen, row[chosen]);
-    target.notes.push_back(scores.guess_note("reading it as classes"));
+    target.notes.push_back(scores.guess_note(layout.positions == 1 ? "reading it as classes" : "reading it as a mask"));
   } else if (within.size() == 1 && !chances.empty()) {
-    target.score = chances[chosen];
+    target.confidence = chances[chosen];
     target.headline += fmt::format(", {:.1f}%", 100 * chances[chosen]);
   }
   return target;
@@ -152,6 +152,33 @@ Target seed_output(const Layout& layout, std::optional<int64_t> channel, const P
   }
   const std::string what = channel ? fmt::format("output channel {}", *channel) : "the output";
   return {{}, {}, what + part.words + (count > 1 ? ", summed" : ""), what};
+}
+
+/// For each item, the sum of the seeded scores, or the mean probability of their classes.
+std::vector<double> seeded_sums(const Output& output, const Tensor& scores, const Tensor& seed,
+                                bool as_probability) {
+  const int64_t channels = output.layout.channels;
+  std::vector<double> sums;
+  for (int64_t item = 0; item < output.layout.batch; ++item) {
+    const Tensor own = batch_item(scores, item);
+    const Tensor weights = batch_item(seed, item);
+    double sum = 0;
+    double count = 0;
+    for (int64_t i = 0; i < weights.size(); ++i) {
+      const float weight = weights.data()[i];
+      if (weight == 0) continue;
+      ++count;
+      if (!as_probability || !output.has_classes()) {
+        sum += static_cast<double>(weight) * own.data()[i];
+        continue;
+      }
+      const auto chances =
+          output.probabilities(own.values().subspan(i - i % channels, channels), true);
+      sum += chances.empty() ? NAN : chances[channels == 1 ? weight > 0 : i % channels];
+    }
+    sums.push_back(as_probability ? sum / count : sum);
+  }
+  return sums;
 }
 
 std::optional<int64_t> asked_class(const ExplainOptions& options, const Labels& labels,
@@ -181,7 +208,7 @@ Scores::Scores(const ExplainContext& context, const ExplainOptions& options)
     output.emplace(context.feed, context.feed.layer(options.scores), names);
     within(context.feed.name(), [&] { context.check_reaches(*output->layer); });
   } else if (const Head head(context.feed, names); head.detector) {
-    choose_detection(*head.detector, names);
+    choose_detection(head.detector, names);
     return;
   } else {
     output = within(context.feed.name(), [&] { return chosen_output(context, head, names); });
@@ -196,6 +223,7 @@ Scores::Scores(const ExplainContext& context, const ExplainOptions& options)
   if (output->task == Task::embedding) output->activation = {.logits = output->layer->view.value};
   value = output->activation.logits;
   tail = output->activation.moves;
+  wanted = {value};
   const bool is_pooled = output->task == Task::embedding && !options.class_index &&
                          options.at.empty() && options.region.empty();
   if (output->task == Task::embedding && !is_pooled) output->task = Task::values;
@@ -203,7 +231,9 @@ Scores::Scores(const ExplainContext& context, const ExplainOptions& options)
                     : whole_box(context.graph[value].shape);
 }
 
-void Scores::choose_detection(const Detector& detector, const ClassNames& names) {
+void Scores::choose_detection(const std::shared_ptr<const Detector>& found_by,
+                              const ClassNames& names) {
+  const Detector& detector = *found_by;
   const auto refuse = [&](const std::string& why) {
     fail<UsageError>("{}: {}", context_.feed.name(), why);
   };
@@ -212,12 +242,12 @@ void Scores::choose_detection(const Detector& detector, const ClassNames& names)
   if (!options_.at.empty() && !is_one_of(options_.method, "attention rollout field"))
     refuse(fmt::format("a detection is chosen by {}, {} or its class. Leave out {}", option("box"),
                        option("region"), option("at")));
-  std::vector<ValueId> wanted;
   for (const CandidateTable& table : detector.tables) wanted.push_back(table.view.value);
   const std::vector<Tensor> stored = context_.job.compute(wanted);
 
   // A later item whose box is missing, or in another output than the first's, gets no seed.
   int table = -1;
+  std::vector<std::optional<Detections::Found>> targets;
   for (int64_t item = 0; item < context_.feed.batch; ++item) {
     const Detections found(context_.job, detector, stored, item, names);
     const std::optional<int64_t> index = within(
@@ -226,6 +256,7 @@ void Scores::choose_detection(const Detector& detector, const ClassNames& names)
     std::optional<Detections::Found> chosen;
     if (!options_.box) chosen = found.best(index, options_.region);
     if (options_.box && *options_.box < std::ssize(listed)) chosen = listed[*options_.box];
+    targets.push_back(chosen);
     if (item > 0) {
       const auto [own, seed] = chosen ? found.seed_of(*chosen) : std::pair(-1, Tensor());
       if (own == table) detection->seed = elementwise(BinaryOp::add, detection->seed, seed);
@@ -249,7 +280,7 @@ void Scores::choose_detection(const Detector& detector, const ClassNames& names)
     Target& target = detection.emplace();
     std::tie(table, target.seed) = found.seed_of(*chosen);
     target.class_index = box.index;
-    target.score = box.score;
+    target.confidence = box.score;
     target.mark = box;
     target.headline =
         fmt::format("{}, {:.2f}{}", box.name(), box.score, is_weak ? ", below the threshold" : "");
@@ -261,6 +292,15 @@ void Scores::choose_detection(const Detector& detector, const ClassNames& names)
     row = chosen->row;
     side = chosen->side;
   }
+  detection->gauge = [&job = context_.job, found_by, targets](std::span<const Tensor> values,
+                                                              bool) {
+    std::vector<double> scores(targets.size());
+    for (int64_t item = 0; item < std::ssize(targets); ++item) {
+      if (targets[item])
+        scores[item] = Detections(job, *found_by, values, item, {}).score_of(*targets[item]);
+    }
+    return scores;
+  };
   name = detector.tables[table].name;
   value = wanted[table];
   rows = detector.tables[table].rows();
@@ -288,19 +328,32 @@ Target Scores::target_in_output(const Tensor& values) const {
   }
   target.seed = layout.stored(seed);
   target.mark = part.mark;
+  target.gauge = [this, seed](std::span<const Tensor> run, bool as_probability) {
+    return seeded_sums(*output, output->layout.arranged(through_tail(run[0])), seed,
+                       as_probability);
+  };
   if (output->assumption) target.notes.push_back(*output->assumption);
   return target;
 }
 
-Tensor Scores::aim(const Tensor& values, Explanation& result) const {
-  const Target target =
+Tensor Scores::through_tail(Tensor values) const {
+  for (const ValueId id : tail) values = evaluate(*context_.graph[id].primitive, {&values, 1});
+  return values;
+}
+
+Target Scores::aim_at_run(const std::map<ValueId, Tensor>& values, Explanation& result) const {
+  return aim(through_tail(values.at(value)), result);
+}
+
+Target Scores::aim(const Tensor& values, Explanation& result) const {
+  Target target =
       detection ? *detection
                 : within(fmt::format("layer '{}'", name), [&] { return target_in_output(values); });
   result.layer = name;
   result.class_index = target.class_index;
   result.target = target.description;
   result.headline = target.headline;
-  result.score = target.score;
+  result.confidence = target.confidence;
   result.mark = target.mark;
   using enum FinalActivation::Kind;
   const FinalActivation::Kind last = output ? output->activation.kind : none;
@@ -309,7 +362,7 @@ Tensor Scores::aim(const Tensor& values, Explanation& result) const {
                                       : last == sigmoid ? " before its sigmoid"
                                                         : "")});
   result.notes.insert(result.notes.end(), target.notes.begin(), target.notes.end());
-  return target.seed;
+  return target;
 }
 
 std::optional<Detection> place_in_picture(const ExplainContext& context, const Shape& grid,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -9,6 +11,10 @@
 
 namespace cnnscope {
 
+/// The target as a number for each item, from the values of Scores::wanted in another run: its
+/// logit, or its probability. A box's is its score either way, and an embedding's its cosine.
+using Gauge = std::function<std::vector<double>(std::span<const Tensor>, bool as_probability)>;
+
 /// What is explained. All but the seed is about the first item of the batch.
 struct Target {
   /// Shaped as the scores: their weight in what is explained.
@@ -17,9 +23,10 @@ struct Target {
   std::optional<int64_t> class_index = {};
   std::string description = {};
   std::string headline = {};
-  std::optional<double> score = {};
+  std::optional<double> confidence = {};
   std::optional<Detection> mark = {};
   std::vector<Note> notes = {};
+  Gauge gauge = {};
 };
 
 /// What holds the prediction: the named layer, or else the model's main output or a detector's
@@ -33,15 +40,18 @@ class Scores {
   BackwardRequest way_to(ValueId to, Rule rule = Rule::gradient) const {
     return {.from = value, .to = to, .rule = rule, .tail = tail};
   }
-  /// `values` are what that way starts from. Describes the target in `result`, and returns its
-  /// seed.
-  Tensor aim(const Tensor& values, Explanation& result) const;
+  /// `values` are what that way starts from. Describes the target in `result`.
+  Target aim(const Tensor& values, Explanation& result) const;
+  /// The same from the values of `wanted`.
+  Target aim_at_run(const std::map<ValueId, Tensor>& values, Explanation& result) const;
   /// Whether the target is one box, one position or one region.
   bool is_local() const;
 
   std::string name;
   ValueId value = -1;
   std::vector<ValueId> tail;
+  /// That value, or all of a detector's.
+  std::vector<ValueId> wanted;
   /// Either this,
   std::optional<Output> output;
   /// or the detection, with its row among the candidates and its longer side in the input.
@@ -53,7 +63,8 @@ class Scores {
   Box reads;
 
  private:
-  void choose_detection(const Detector& detector, const ClassNames& names);
+  void choose_detection(const std::shared_ptr<const Detector>& found_by, const ClassNames& names);
+  Tensor through_tail(Tensor values) const;
   Target target_in_output(const Tensor& values) const;
 
   const ExplainContext& context_;

@@ -99,7 +99,8 @@ Json describe_answer(const Feed& feed, const Answer& answer) {
   return list;
 }
 
-/// The job keeps only as much of each picture as the page shows.
+/// The job keeps only as much of each picture as the page shows. One with masks is shown as it is
+/// fed.
 Job prepared(const Model& model, const ViewerRun::Origin& origin) {
   std::vector<Input> inputs = origin.inputs;
   const std::vector<LayerInfo> places = model.inputs();
@@ -113,7 +114,8 @@ Job prepared(const Model& model, const ViewerRun::Origin& origin) {
   }
   JobState job = JobState::of(model.prepare(inputs, origin.options));
   for (auto& [input, picture] : job.pictures)
-    picture = shown_picture(picture, job.feed.inputs[input]);
+    picture = job.feed.inputs[input].masks.empty() ? shown_picture(picture, job.feed.inputs[input])
+                                                   : Picture();
   return std::move(job).into_job();
 }
 

@@ -175,7 +175,8 @@ std::string Viewer::open(const Query& query, std::string_view upload) {
                                 .resize = picture.resize,
                                 .fit = picture.fit,
                                 .crop_fraction = picture.crop_fraction,
-                                .pixels = picture.pixels};
+                                .pixels = picture.pixels,
+                                .masks = picture.masks};
     } else {
       origin.names[earlier->input()] = query_text(query, "name");
       // An array has no preprocessing to pass on.

@@ -103,7 +103,7 @@ Results postprocess(Call& call) {
                           is_regular ? options.count("detections_per_class", 100) : most};
   const Kept kept(corners,
                   is_regular ? scores : build::reduce(ReduceOp::maximum, scores, {2}, true), rules);
-  call.graph.candidates = {corners.view, scores.view, rules.overlap};
+  call.graph.candidates = {corners.view, scores.view, rules.overlap, !is_regular};
 
   const Expr rows = kept.rows_of(scores);
   const Expr labels = is_regular
