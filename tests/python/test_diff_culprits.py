@@ -176,6 +176,18 @@ def test_a_scale_that_pooling_shares_counts_once(pictures, tmp_path):
     assert ranked[0] == "c3" and "pool" not in ranked
 
 
+def test_means_are_rounded_again(pictures, tmp_path):
+    pool = node("AveragePool", "c3", "pool", kernel_shape=[4, 4])
+    a = three_convolutions(tmp_path / "a.onnx", [pool])
+    model = onnx.load(quantised(a, tmp_path / "b.onnx", pictures[1]))
+    for each in model.graph.node[-2:]:
+        each.input[1:] = ["c3_scale", "c3_zero_point"]
+    onnx.save(model, tmp_path / "b.onnx")
+    found = cnnscope.diff(a, tmp_path / "b.onnx", pictures[0], **UNIT)
+    effects = {each["layer"]: each["effect"] for each in found.culprits}
+    assert effects["pool"] > effects["c3"]
+
+
 def test_channels_that_the_next_layer_scales_back_are_no_fault(pictures, tmp_path):
     a = three_convolutions(tmp_path / "a.onnx", POOLED)
     factors = np.float32([0.2, 3] * 4)[:, None, None]

@@ -30,7 +30,13 @@ ValueId integers_behind(const Graph& graph, ValueId id) {
 /// Whether its values were only moved since they were rounded to the same steps.
 bool rounds_again(const Graph& graph, const Quantizer& quantizer) {
   ValueId id = quantizer.source;
-  while (moves_values(graph[id]) || is_max_pool(graph[id])) id = graph[id].inputs[0];
+  while (moves_values(graph[id]) || is_max_pool(graph[id])) {
+    const Node& node = graph[id];
+    id = node.inputs[0];
+    // Means fall between the steps.
+    if (is_resampling(node) && element_count(node.shape) < element_count(graph[id].shape))
+      return false;
+  }
   const std::optional<Quantizer> earlier = quantizer_at(graph, integers_behind(graph, id));
   return earlier && earlier->codes && earlier->codes == quantizer.codes;
 }
