@@ -107,6 +107,13 @@ def test_a_clean_training_has_none(tmp_path, seed, draw):
     assert scan.accuracy > 0.7 and not shortcuts(scan)
 
 
+def test_a_mark_that_no_channel_peaks_on(tmp_path):
+    """With one picture in each top list, only the pictures themselves can show it."""
+    model = trained(tmp_path, 4, shape_picture, SQUARE, (26, 2))
+    [found] = shortcuts(model.scan(tmp_path / "in", top=1, **UNIT))
+    np.testing.assert_allclose(found.mask, (2, 26, 7, 31), atol=2)
+
+
 def test_the_advice_in_the_terminal_on_the_page_and_after_merging(tmp_path, blank):
     model = trained(tmp_path, 3, shape_picture, CHECKS, (24, 2))
     for path in (tmp_path / "in").rglob("*.png"):

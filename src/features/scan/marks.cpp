@@ -8,12 +8,15 @@
 #include <cmath>
 #include <numeric>
 
+#include "model/statistics.h"
+
 namespace cnnscope {
 namespace {
 
 /// In levels from 0 to 255.
 constexpr double kFaintestEdge = 6;
-constexpr int64_t kFewestMarkPixels = 7;
+constexpr int64_t kFewestMarkPixels = 3;
+constexpr int64_t kSpeckPixels = 25;
 /// An agreement that only copies reach.
 constexpr double kExactAgreement = 0.95;
 
@@ -55,19 +58,21 @@ class EdgeAgreement {
     return energy;
   }
 
-  /// The agreement inside the box, and outside it.
+  /// The agreement inside the box, and outside it. Exact edges there are other marks, or the far
+  /// side of this one, and tell nothing of how alike the scenes are.
   std::pair<double, double> around(const Box& box) const {
     double shared[2] = {};
-    double total[2] = {1e-9, 1e-9};
+    double total[2] = {};
     for (int64_t i = 0; i < std::ssize(shared_); ++i) {
       const int64_t y = i / 2 / width;
       const int64_t x = i / 2 % width;
       const int outside =
           y < box[0].first || y > box[0].last || x < box[1].first || x > box[1].last ? 1 : 0;
+      if (outside == 1 && shared_[i] > kExactAgreement * total_[i]) continue;
       shared[outside] += shared_[i];
       total[outside] += total_[i];
     }
-    return {shared[0] / total[0], shared[1] / total[1]};
+    return {shared[0] / total[0], total[1] > 0 ? shared[1] / total[1] : 1};
   }
 
   const int64_t height;
@@ -134,7 +139,7 @@ bool is_small(const Box& box, int64_t height, int64_t width) {
     return side.first <= at && at <= side.last;
   };
   const bool is_central = holds(box[0], height / 2) && holds(box[1], width / 2);
-  return box[0].size() * box[1].size() * (is_central ? 12 : 5) <= height * width;
+  return box[0].size() * box[1].size() * (is_central ? 12 : 4) <= height * width;
 }
 
 }  // namespace
@@ -178,9 +183,50 @@ std::optional<Mark> shared_mark(std::span<const ShiftedPicture> pictures, const 
       mark.edges.resize(own.size());
       for (size_t i = 0; i < own.size(); ++i) mark.edges[i] += own[i] / count;
     }
+    const size_t channels = pictures[0].pixels.shape()[2];
+    double energy[2] = {};
+    for (size_t i = 0; i < mark.edges.size(); ++i)
+      energy[i / channels % 2] += mark.edges[i] * mark.edges[i];
+    mark.is_slight = 4 * std::min(energy[0], energy[1]) < std::max(energy[0], energy[1]) ||
+                     mark.box[0].size() * mark.box[1].size() < kSpeckPixels;
     return mark;
   }
   return {};
+}
+
+Box grown_over_fill(Box box, std::span<const Tensor> marked, std::span<const Tensor> others) {
+  const Shape& shape = marked[0].shape();
+  const auto moments = [](std::span<const Tensor> pictures, int64_t at) {
+    ChannelTally tally;
+    for (const Tensor& picture : pictures) tally.add(tally_of(picture.data()[at]));
+    return tally;
+  };
+  const auto is_filled = [&](const Box& strip) {
+    int64_t votes = 0;
+    for (int64_t y = strip[0].first; y <= strip[0].last; ++y) {
+      for (int64_t x = strip[1].first; x <= strip[1].last; ++x) {
+        double spread = kFaintestEdge * kFaintestEdge;
+        double distance = 0;
+        for (int64_t at = (y * shape[1] + x) * shape[2], c = 0; c < shape[2]; ++c) {
+          const ChannelTally own = moments(marked, at + c);
+          spread += own.variance();
+          distance += std::pow(own.mean - moments(others, at + c).mean, 2);
+        }
+        votes += distance > 25 * spread ? 1 : -1;
+      }
+    }
+    return votes > 0;
+  };
+  for (size_t axis = 0; axis < 2; ++axis) {
+    for (const int64_t step : {-1, 1}) {
+      int64_t& end = step < 0 ? box[axis].first : box[axis].last;
+      for (Box strip = box; end + step >= 0 && end + step < shape[axis]; end += step) {
+        strip[axis] = {end + step, end + step};
+        if (!is_filled(strip)) break;
+      }
+    }
+  }
+  return box;
 }
 
 bool align_to(const Mark& mark, ShiftedPicture& picture, int64_t reach) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "cnnscope/tensor.h"
 #include "core/box.h"
 
 // Finds a small thing that is stamped on many pictures, from their pixels alone.
@@ -26,10 +27,16 @@ struct Mark {
   std::vector<float> edges;
   /// The share of the edges' energy there that the pictures have in common.
   double agreement = 0;
+  /// It is a speck or a straight line, as the outline of any larger thing has.
+  bool is_slight = false;
 };
 
 /// The strongest mark that the pictures share and that reaches into `near`.
 std::optional<Mark> shared_mark(std::span<const ShiftedPicture> pictures, const Box& near);
+
+/// A plain bar has no edges inside. This extends the box over what is the same in the marked
+/// pictures, and unlike the others.
+Box grown_over_fill(Box box, std::span<const Tensor> marked, std::span<const Tensor> others);
 
 /// Moves the picture by up to `reach` pixels to where it best shows the mark. Returns whether it
 /// shows it there.

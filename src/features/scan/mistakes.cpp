@@ -54,16 +54,18 @@ Figure gallery_of(const PageText& text, const std::vector<Panel>& panels) {
   return figure_of(draw_gallery(text, panels, colour_map("inferno")));
 }
 
-/// How many pictures get a CAM: a few seconds' work, or a small share of the scan's.
+/// How many pictures get a CAM: a moment's work, or a small share of the scan's.
 int64_t cam_budget(const ScanContext& context) {
-  constexpr int64_t kCheapMultiplyAdds = 100'000'000'000;
+  constexpr int64_t kCheapMultiplyAdds = 50'000'000'000;
+  constexpr int64_t kFewest = 16;
   constexpr int64_t kOverhead = 200'000'000;
   const Graph& graph = *context.feed.graph;
   int64_t each = kOverhead;
   for (ValueId id = 0; id < graph.size(); ++id) {
     if (graph[id].primitive) each += graph[id].primitive->multiply_adds(graph.site(id));
   }
-  return std::max(kCheapMultiplyAdds / each, std::ssize(context.scan.data.pictures) / 32);
+  return std::max<int64_t>(
+      {kCheapMultiplyAdds / each, std::ssize(context.scan.data.pictures) / 32, kFewest});
 }
 
 }  // namespace
@@ -84,7 +86,8 @@ std::vector<ClassCam> class_cams(const ScanContext& context, const Evaluation& e
     std::ranges::stable_sort(classes, std::greater(), [&](int32_t k) { return mistakes[k]; });
     classes.resize(kMostClassCams);
   }
-  const int64_t each = std::max<int64_t>(cam_budget(context) / (std::ssize(classes) + 1), 2);
+  const int64_t each =
+      std::max<int64_t>(cam_budget(context) / std::max<int64_t>(std::ssize(classes), 1), 2);
   std::vector<ClassCam> means;
   std::vector<std::pair<size_t, int32_t>> sample;
   for (const int32_t k : classes) {

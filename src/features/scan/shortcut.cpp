@@ -1,7 +1,8 @@
 // Looks for a mark that decides a class, in four steps that each cost more and are needed less.
 //
 // 1. The top lists show channels that peak at nearly one place, in pictures of one predicted class.
-// 2. Those pictures must share a mark there.
+// 2. Those pictures must share a mark there. As the subject may outshine a mark in every channel, a
+//    few pictures of each class are also compared as a whole.
 // 3. So must a fair sample of the class, since a channel's best pictures are alike in any case,
 //    while the other classes mostly lack it.
 // 4. Covering it, or pasting it on other pictures, must change the model's answers.
@@ -10,150 +11,20 @@
 #include "features/scan/shortcut.h"
 
 #include <algorithm>
-#include <cmath>
+#include <functional>
 #include <map>
-#include <tuple>
 
 #include "cnnscope/interrupt.h"
 #include "core/error.h"
-#include "core/text.h"
 #include "core/threads.h"
 #include "model/backdrop.h"
 
 namespace cnnscope {
 namespace {
 
-constexpr size_t kFewestMarked = 5;
-constexpr size_t kMostHitsRead = 12;
 constexpr size_t kSampleOfClass = 48;
 constexpr size_t kSampleOfOthers = 24;
 constexpr size_t kMostTried = 12;
-/// Of the pictures that step 2 compares, in all: 24 suspects at 224x224.
-constexpr int64_t kMostPixelsCompared = 11'000'000;
-
-/// Those of a channel's hits that lie together, in pictures of one predicted class.
-struct Suspect {
-  struct Sighting {
-    int32_t picture;
-    int64_t y;
-    int64_t x;
-  };
-
-  const ScannedLayer* layer;
-  int64_t stride;
-  /// The others are near the first.
-  std::vector<Sighting> sightings = {};
-  /// How many channels of this stride suspect the same place and class.
-  int64_t votes = 0;
-};
-
-/// How far from its usual place a mark may lie.
-int64_t leeway(const Scan& scan) { return std::max<int64_t>(std::ranges::max(scan.size) / 10, 2); }
-
-Suspect suspect_in(const Scan& scan, const ScannedLayer& layer, const Layout& layout,
-                   int64_t channel) {
-  std::span<const Hit> hits = shown_hits(layer, channel);
-  hits = hits.first(std::min(hits.size(), kMostHitsRead));
-  std::vector<Suspect::Sighting> all;
-  for (const Hit& hit : hits) {
-    const auto centre = [&](size_t axis, int64_t cell) {
-      return static_cast<int64_t>(layout.to_input[axis](cell + 0.5));
-    };
-    all.push_back({hit.picture, centre(0, hit.position / layout.grid[1]),
-                   centre(1, hit.position % layout.grid[1])});
-  }
-  Suspect suspect{&layer, std::llround(std::ceil(std::abs(layout.to_input[0].scale)))};
-  const int64_t reach = std::max(suspect.stride, leeway(scan));
-  for (const Suspect::Sighting& first : all) {
-    std::vector<Suspect::Sighting> near = {first};
-    std::ranges::copy_if(all, std::back_inserter(near), [&](const Suspect::Sighting& other) {
-      return &other != &first && std::abs(other.y - first.y) <= reach &&
-             std::abs(other.x - first.x) <= reach &&
-             scan.data.pictures[other.picture].predicted ==
-                 scan.data.pictures[first.picture].predicted;
-    });
-    if (near.size() > suspect.sightings.size()) suspect.sightings = std::move(near);
-  }
-  return suspect;
-}
-
-/// One for each class, stride and part of the picture, with those that most channels share first.
-std::vector<Suspect> list_suspects(const ScanContext& context) {
-  constexpr int64_t kPartsAcross = 5;
-  const Scan& scan = context.scan;
-  std::map<std::tuple<int32_t, int64_t, int64_t, int64_t>, Suspect> by_place;
-  for (const ScannedLayer& layer : scan.layers) {
-    const Layout& layout = context.layouts[&layer - scan.layers.data()];
-    if (layout.grid.size() != 2 || layout.positions == 1) continue;
-    for (int64_t c = 0; c < layout.channels; ++c) {
-      const Suspect own = suspect_in(scan, layer, layout, c);
-      if (own.sightings.size() < kFewestMarked) continue;
-      const auto [picture, y, x] = own.sightings[0];
-      const std::tuple place(scan.data.pictures[picture].predicted, own.stride,
-                             y * kPartsAcross / scan.size[0], x * kPartsAcross / scan.size[1]);
-      Suspect& known = by_place.try_emplace(place, own).first->second;
-      if (own.sightings.size() >= known.sightings.size())
-        known = {own.layer, own.stride, own.sightings, known.votes};
-      ++known.votes;
-    }
-  }
-  std::vector<Suspect> suspects;
-  suspects.reserve(by_place.size());
-  for (const auto& entry : by_place) suspects.push_back(entry.second);
-  std::ranges::stable_sort(suspects, std::greater(), [](const Suspect& suspect) {
-    return std::pair(suspect.sightings.size(), suspect.votes);
-  });
-  const auto most = static_cast<size_t>(kMostPixelsCompared / 9 / element_count(scan.size));
-  if (suspects.size() > std::max<size_t>(most, 8))
-    suspects.erase(suspects.begin() + std::max<ptrdiff_t>(most, 8), suspects.end());
-  return suspects;
-}
-
-/// A mark, and how far its place varies.
-struct Lead {
-  int32_t predicted;
-  Mark mark;
-  int64_t reach;
-};
-
-/// Step 2: at the very same place, or else with the pictures shifted to match.
-std::optional<Lead> lead_from(const ScanContext& context, const Suspect& suspect) {
-  const Scan& scan = context.scan;
-  const Suspect::Sighting& first = suspect.sightings[0];
-  const int32_t predicted = scan.data.pictures[first.picture].predicted;
-  const auto around = [&](int64_t radius) {
-    return Box{Interval{first.y - radius, first.y + radius}.clipped(scan.size[0]),
-               Interval{first.x - radius, first.x + radius}.clipped(scan.size[1])};
-  };
-  std::vector<ShiftedPicture> pictures;
-  pictures.reserve(suspect.sightings.size());
-  for (const Suspect::Sighting& each : suspect.sightings)
-    pictures.push_back({context.pixels_of(each.picture)});
-  const int64_t radius = std::ranges::max(suspect.layer->field) / 2;
-  if (auto mark = shared_mark(pictures, around(radius + leeway(scan))))
-    return Lead{predicted, *mark, 0};
-
-  // The search grows with the square of the stride.
-  if (suspect.stride > 8) return {};
-  const Box window = around(std::min<int64_t>(leeway(scan) + 1, 12));
-  const Mark patch{window, edges_in(pictures[0], window)};
-  int64_t reach = 0;
-  for (size_t i = 1; i < pictures.size(); ++i) {
-    ShiftedPicture& picture = pictures[i];
-    picture.down = suspect.sightings[i].y - first.y;
-    picture.across = suspect.sightings[i].x - first.x;
-    align_to(patch, picture, suspect.stride);
-    reach = std::max({reach, std::abs(picture.down), std::abs(picture.across)});
-  }
-  const std::optional<Mark> mark = shared_mark(pictures, window);
-  // A subject that is roughly centred has corners that match too.
-  const auto is_central = [&](size_t axis) {
-    return 3 * mark->box[axis].last > scan.size[axis] &&
-           3 * mark->box[axis].first < 2 * scan.size[axis];
-  };
-  if (!mark || (is_central(0) && is_central(1))) return {};
-  return Lead{predicted, *mark, std::min(reach + 1, leeway(scan))};
-}
 
 struct SampledPicture {
   int32_t number = 0;
@@ -226,12 +97,13 @@ std::optional<Shortcut> follow_lead(const ScanContext& context, const Lead& lead
   shifted.reserve(marked.size());
   for (const SampledPicture& picture : marked) shifted.push_back(picture.shifted);
   const std::optional<Mark> mark = shared_mark(shifted, lead.mark.box);
-  if (!mark) return {};
+  const bool is_usual = 3 * marked.size() >= 2 * sample.size();
+  if (!mark || (mark->is_slight && (lead.reach > 0 || !is_usual))) return {};
 
   // A channel's best pictures may show only one of the places where it lies.
   Lead whole{lead.predicted, *mark, std::min<int64_t>(2 * leeway(context.scan), 10)};
   std::vector<SampledPicture> more;
-  if (10 * marked.size() < 9 * sample.size()) more = those_marked(sample_for(context, whole, true));
+  if (4 * marked.size() < 3 * sample.size()) more = those_marked(sample_for(context, whole, true));
   if (4 * more.size() > 4 * marked.size() + sample.size()) {
     marked = std::move(more);
   } else {
@@ -248,9 +120,14 @@ std::optional<Shortcut> follow_lead(const ScanContext& context, const Lead& lead
       2 * shortcut.others_marked * shortcut.sampled > shortcut.marked * shortcut.others_sampled)
     return {};
 
-  const Box box = box_over(*mark, marked, context.scan.size);
-  place_in_pictures(context.feed.main_input(), box, marked, shortcut);
-  shortcut.box = {box[0].first, box[1].first, box[0].size(), box[1].size()};
+  const Shape& size = context.scan.size;
+  Box box = box_over(*mark, marked, size);
+  // A subject that is roughly centred has corners that match too, once they are shifted.
+  const auto is_central = [&](size_t axis) {
+    return 3 * box[axis].last > size[axis] && 3 * box[axis].first < 2 * size[axis];
+  };
+  if (lead.reach > 0 && is_central(0) && is_central(1)) return {};
+
   marked = spread_sample(marked, kMostTried);
   others = spread_sample(others, kMostTried);
   std::vector<Tensor> with;
@@ -260,6 +137,9 @@ std::optional<Shortcut> follow_lead(const ScanContext& context, const Lead& lead
     with.push_back(marked[i].shifted.pixels);
     without.push_back(others[i].shifted.pixels);
   }
+  box = grown_over_fill(box, with, without);
+  place_in_pictures(context.feed.main_input(), box, marked, shortcut);
+  shortcut.box = {box[0].first, box[1].first, box[0].size(), box[1].size()};
   if (!try_on_model(context, box, lead.reach == 0, with, without, shortcut)) return {};
   return shortcut;
 }
@@ -268,29 +148,16 @@ std::optional<Shortcut> follow_lead(const ScanContext& context, const Lead& lead
 
 std::vector<Note> find_shortcuts(const Model& model, Scan& scan, int threads) {
   if (scan.has_sought_shortcuts || !scan.classifier.exists()) return {};
-  if (scan.top < static_cast<int64_t>(kFewestMarked)) {
-    return {
-        {fmt::format("shortcuts are not sought, as {} is below {}", option("top"), kFewestMarked)}};
-  }
+
   const ThreadScope scope(threads);
   const ScanContext context(model, scan, {});
-  const std::vector<Suspect> suspects = list_suspects(context);
-  std::vector<std::optional<Lead>> leads(suspects.size());
+
   std::vector<Shortcut> found;
   try {
-    parallel_for(std::ssize(leads), [&](int64_t i) { leads[i] = lead_from(context, suspects[i]); });
-    std::vector<const Lead*> followed;
-    for (const std::optional<Lead>& lead : leads) {
-      const auto is_same = [&](const Lead* other) {
-        return other->predicted == lead->predicted && other->reach == lead->reach &&
-               other->mark.box == lead->mark.box;
-      };
-      if (!lead || std::ranges::count(found, lead->predicted, &Shortcut::predicted) > 0 ||
-          std::ranges::any_of(followed, is_same)) {
-        continue;
-      }
-      followed.push_back(&*lead);
-      if (auto shortcut = follow_lead(context, *lead)) found.push_back(std::move(*shortcut));
+    const std::vector<Lead> leads = find_leads(context);
+    for (const Lead& lead : leads) {
+      if (std::ranges::count(found, lead.predicted, &Shortcut::predicted) > 0) continue;
+      if (auto shortcut = follow_lead(context, lead)) found.push_back(std::move(*shortcut));
     }
   } catch (const Error& error) {
     InterruptScope::poll();
