@@ -261,7 +261,9 @@ def test_ctrl_c_interrupts_long_calls(tmp_path):
     try:
         for call in (
             lambda: model.explain(CAT, "gradient", smooth=10**9),
-            lambda: model.explain(CAT, "maximize", steps=10**9),
+            lambda: model.explain(CAT, "maximize", steps=10**6),
+            lambda: model.explain(CAT, "rise", steps=10**6),
+            lambda: model.explain(CAT, "integrated", steps=10**5),
             lambda: model.invert(CAT, "pool", steps=10**9),
         ):
             with pytest.raises(KeyboardInterrupt):
