@@ -7,7 +7,7 @@ BIN := $(abspath $(VENV))/bin
 export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
 
 FUZZ_SECONDS ?= 120
-BENCHMARKS ?= networks tflite pt2 jobs operators deconvolve explain methods viewer scan scaling
+BENCHMARKS ?= networks tflite pt2 jobs operators deconvolve explain methods predict viewer scan scaling
 
 # A folder compiles as one unit, which builds three times sooner. UNITY=OFF suits editing.
 UNITY ?= ON

@@ -89,6 +89,7 @@ class FieldSurvey {
   FieldSurvey(const Feed& feed, int input)
       : feed_(feed),
         graph_(*feed.graph),
+        input_(input),
         tracer_(feed, input),
         name_(graph_.inputs[input].name),
         axes_(feed.inputs[input].layout.axes),
@@ -105,10 +106,22 @@ class FieldSurvey {
       add_axis(field, along, along.driver < 0 ? 1 : graph_[layer.value].shape[along.driver],
                graph_[tracer_.input()].shape[axes_[i]]);
     }
+    if (!field.whole_input) follow_grid(layer, field);
     return field;
   }
 
  private:
+  /// Tokens step as their grid does, and not as the axis that they are stored along.
+  void follow_grid(const View& layer, ReceptiveField& field) const {
+    const Layout layout = feed_.layout(layer, feed_.inputs[input_]);
+    if (!layout.is_refolded()) return;
+    const Box first = probe(layer.value, layout.stored_box(0, -1));
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      field.stride[i] = layout.grid[i] > 1 ? layout.to_input[i].scale : 0;
+      field.padding[i] = is_finite(first[i]) ? -first[i].first : 0;
+    }
+  }
+
   /// What the positions in `frame` see along each axis of the input.
   Box probe(ValueId value, Box frame) const {
     Box seen(axes_.size());
@@ -212,6 +225,7 @@ class FieldSurvey {
 
   const Feed& feed_;
   const Graph& graph_;
+  int input_;
   FieldTracer tracer_;
   std::string name_;
   Axes axes_;

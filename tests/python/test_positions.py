@@ -32,6 +32,7 @@ def test_tokens_are_their_grid(extra, tmp_path):
     layers = loaded.summary().layers
     assert all(layers[name]["grid"] == [3, 5] for name in ("norm0", "attention1", "tokens"))
     assert "grid" not in layers["logits"]
+    assert layers["norm0"]["receptive_field"]["stride"] == [4, 4]
     want = runtime_values(model, x, ["block0"])["block0"][0, extra:, 0].reshape(3, 5)
     assert_drawn_as(first_tile(loaded.run(x), "block0", 3, 5), want)
     assert loaded.receptive_field("norm0", (1, 3)) == np.index_exp[4:8, 12:16]

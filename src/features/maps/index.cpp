@@ -52,8 +52,11 @@ std::string run_index(const Model& model, const MapsResult& result, const SheetO
       model.path().filename().string() + (input.empty() ? "" : " on " + input);
   std::string html = index_start(title) + "<nav>\n";
   for (size_t i = 0; i < result.layers.size(); ++i) {
-    html += fmt::format("<a href=#layer{}>{}</a>\n", i,
-                        html_text(result.layers[i].layer.readable_name()));
+    // A module may hold several operators.
+    const LayerInfo& layer = result.layers[i].layer;
+    html += fmt::format(
+        "<a href=#layer{}>{}{}</a>\n", i, html_text(layer.readable_name()),
+        layer.readable_name() == layer.name ? "" : " <small>" + html_text(layer.type) + "</small>");
   }
   html += fmt::format("</nav><main class=\"{}{}\"><h1>{}</h1>\n", options.layout,
                       options.bare ? " bare" : "", html_text(title));

@@ -27,6 +27,8 @@ struct ListRow {
   std::optional<Rgb> swatch = {};
 };
 
+constexpr int64_t kListMargin = 14;
+
 /// As many rows as fit beside a picture.
 Picture list_beside(const Picture& picture, std::vector<ListRow> rows) {
   const int64_t width = std::max<int64_t>(picture.width, 360);
@@ -39,8 +41,9 @@ Picture list_beside(const Picture& picture, std::vector<ListRow> rows) {
   Picture list = plain_picture(height, width, kPanelPaper);
   int64_t top = 0;
   for (const ListRow& row : rows) {
-    const int64_t left = row.swatch ? kRowHeight : 0;
-    if (row.swatch) fill_area(list, {0, top + 3, kRowHeight - 8, kRowHeight - 8}, *row.swatch);
+    const int64_t left = kListMargin + (row.swatch ? kRowHeight : 0);
+    if (row.swatch)
+      fill_area(list, {kListMargin, top + 3, kRowHeight - 8, kRowHeight - 8}, *row.swatch);
     fill_area(list, {left, top + 1, std::llround(row.share * (width - left)), kRowHeight - 4},
               {205, 222, 246});
     const TextLine figure(row.figure, Font::body, width / 2);
