@@ -121,6 +121,8 @@ FinalActivation final_activation(const Graph& graph, ValueId value) {
 }
 
 ValueId unquantized(const Graph& graph, ValueId value) {
+  // A scale that boxes and scores share is too coarse for the trial below.
+  if (const auto source = rounded_source(graph, value)) return unquantized(graph, *source);
   constexpr std::array kPoints = {0.2F, 0.5F, 0.9F};
   const auto near = [](float x, float y) { return std::abs(x - y) < 0.15F; };
   const auto rounds = [&](ValueId id) { return is_quantization_rounding(graph[id]); };

@@ -34,6 +34,7 @@ def main(name, picture, folder):
     masks = np.float32(np.kron(cells, np.ones((32, 32))))
     layer, top = network.get_submodule(LAST_MAPS[name]), int(network(x).argmax())
     found = {method: explain(network, layer, x, method, top, 8, masks) for method in METHODS}
+    found["exact"] = explain(network.double(), layer, x.double(), "integrated", top, 8)
     np.savez(Path(folder) / "references.npz", x=x.numpy(), masks=masks, **found)
 
 

@@ -236,6 +236,7 @@ Explanation attention_rollout(const ExplainRequest& request) {
     return each.queries.count == 0 && each.node != last;
   });
   std::vector<ValueId> nodes;
+  nodes.reserve(all.size());
   for (const Attention& each : all) nodes.push_back(each.node);
   const std::vector<Tensor> values = context.job.compute(nodes);
 
