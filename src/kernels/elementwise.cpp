@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/elementwise.cpp"
@@ -97,27 +98,32 @@ void run_unary(const UnaryFunction& function, const float* values, int64_t count
 }
 
 template <class Function>
-HWY_INLINE void zip_values(Operand x, Operand y, int64_t count, float* out,
+HWY_INLINE void zip_values(Operand x, Operand y, int64_t count, float* out, int64_t rows,
                            const Function& function) {
-  const Vec first_x = splat(x.values[0]);
-  const Vec first_y = splat(y.values[0]);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const int64_t left = count - i;
-    store_up_to(function(x.repeated ? first_x : load_up_to(x.values + i, left),
-                         y.repeated ? first_y : load_up_to(y.values + i, left)),
-                left, out + i);
+  for (; rows > 0; --rows, x.values += x.row_stride, y.values += y.row_stride, out += count) {
+    const Vec first_x = splat(x.values[0]);
+    const Vec first_y = splat(y.values[0]);
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const int64_t left = count - i;
+      store_up_to(function(x.repeated ? first_x : load_up_to(x.values + i, left),
+                           y.repeated ? first_y : load_up_to(y.values + i, left)),
+                  left, out + i);
+    }
   }
 }
 
 #define CNNSCOPE_ZIP(expression)      \
-  zip_values(left, right, count, out, \
+  zip_values(left, right, count, out, rows, \
              [&](Vec x, [[maybe_unused]] Vec y) HWY_ATTR { return expression; })
 
-void run_binary(BinaryOp op, Operand left, Operand right, int64_t count, float* out) {
+void run_binary(BinaryOp op, Operand left, Operand right, int64_t count, float* out, int64_t rows) {
   const Vec one = splat(1);
   const auto each = [&](auto scalar) {
-    for (int64_t i = 0; i < count; ++i) {
-      out[i] = scalar(left.values[left.repeated ? 0 : i], right.values[right.repeated ? 0 : i]);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < count; ++i) {
+        *out++ = scalar(left.values[row * left.row_stride + (left.repeated ? 0 : i)],
+                        right.values[row * right.row_stride + (right.repeated ? 0 : i)]);
+      }
     }
   };
   switch (op) {
@@ -146,6 +152,13 @@ void run_binary(BinaryOp op, Operand left, Operand right, int64_t count, float* 
     case BinaryOp::keep_unless:
       return CNNSCOPE_ZIP(hn::IfThenElseZero(y == zeros(), x));
     case BinaryOp::power:
+      // Each row's exponent may be another, and must be treated as it would be alone.
+      if (rows > 1 && right.row_stride != 0) {
+        for (; rows > 0; --rows, left.values += left.row_stride, right.values += right.row_stride) {
+          run_binary(op, left, right, count, std::exchange(out, out + count), 1);
+        }
+        return;
+      }
       if (right.repeated && right.values[0] == 2) return CNNSCOPE_ZIP(x * x);
       if (right.repeated && right.values[0] == 3) return CNNSCOPE_ZIP(x * x * x);
       return each([](float x, float y) { return std::pow(x, y); });
@@ -167,8 +180,8 @@ void apply_unary(const UnaryFunction& function, const float* x, int64_t count, f
   HWY_DYNAMIC_DISPATCH(run_unary)(function, x, count, out);
 }
 
-void apply_binary(BinaryOp op, Operand x, Operand y, int64_t count, float* out) {
-  HWY_DYNAMIC_DISPATCH(run_binary)(op, x, y, count, out);
+void apply_binary(BinaryOp op, Operand x, Operand y, int64_t count, float* out, int64_t rows) {
+  HWY_DYNAMIC_DISPATCH(run_binary)(op, x, y, count, out, rows);
 }
 
 }  // namespace cnnscope::kernels

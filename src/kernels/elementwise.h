@@ -13,8 +13,11 @@ void apply_unary(const UnaryFunction& function, const float* x, int64_t count, f
 struct Operand {
   const float* values;
   bool repeated = false;
+  /// How far apart the runs are, where there are several.
+  int64_t row_stride = 0;
 };
 
-void apply_binary(BinaryOp op, Operand x, Operand y, int64_t count, float* out);
+/// Fills `rows` runs of `count` values, one after another.
+void apply_binary(BinaryOp op, Operand x, Operand y, int64_t count, float* out, int64_t rows = 1);
 
 }  // namespace cnnscope::kernels

@@ -76,15 +76,17 @@ Kernel Binary::prepare(const Site& site, std::span<const ConstantPtr>, Usage) co
            ++matrix, row = 0) {
         const float* x = inputs[0].data() + offset_of(matrix, stack, loop.first);
         const float* y = inputs[1].data() + offset_of(matrix, stack, loop.second);
-        for (; row < rows && begin < end; ++row, column = 0) {
+        for (; row < rows && begin < end; column = 0) {
           const auto operand = [&](const float* values, const Shape& strides) {
             return kernels::Operand{values + row * strides[outer] + column * strides.back(),
-                                    strides.back() == 0};
+                                    strides.back() == 0, strides[outer]};
           };
           const int64_t count = std::min(columns - column, end - begin);
+          const int64_t runs = count < columns ? 1 : std::min(rows - row, (end - begin) / columns);
           kernels::apply_binary(op_, operand(x, loop.first), operand(y, loop.second), count,
-                                out.data() + begin);
-          begin += count;
+                                out.data() + begin, runs);
+          begin += runs * count;
+          row += runs;
         }
       }
     };
