@@ -77,17 +77,12 @@ class GridWalk {
   /// Where each row's result starts in the output.
   const int64_t* rows() const { return rows_.data(); }
 
-  /// For each tap of the outer axes, the input line that the next position reads, or null.
-  const std::vector<const float*>& lines() const { return lines_; }
-  /// The output position of the start of the next position's line.
-  int64_t line_output() const { return line_output_; }
+ private:
   /// What one tap in the padding reads.
   const float* padding() {
     if (border_.empty()) make_border();
     return border_.data();
   }
-
- private:
   void make_border();
   void enter_line();
   void advance(int count);
@@ -112,7 +107,9 @@ class GridWalk {
 
   int64_t line_ = 0;
   int64_t x_ = 0;
+  /// The output position of the start of the next position's line.
   int64_t line_output_ = 0;
+  /// For each tap of the outer axes, the input line that the next position reads, or null.
   std::vector<const float*> lines_;
 
   /// Made when the padding is first met: one joined tap of it, and then room for a tile's copies.

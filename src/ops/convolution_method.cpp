@@ -8,7 +8,6 @@
 #include "kernels/channelwise.h"
 #include "kernels/dense.h"
 #include "kernels/narrow.h"
-#include "kernels/sliding.h"
 #include "kernels/sparse.h"
 #include "kernels/winograd.h"
 
@@ -167,9 +166,7 @@ void PreparedConvolution::run(const kernels::Convolution& c, const float* input,
       }
       return kernels::convolve(c, input, packed, epilogue);
     case Method::depthwise:
-      return (kernels::sliding_applies(c)
-                  ? kernels::convolve_sliding
-                  : kernels::convolve_depthwise)(c, input, packed, epilogue);
+      return kernels::convolve_depthwise(c, input, packed, epilogue);
     case Method::narrow:
       return kernels::convolve_narrow(c, input, packed, epilogue);
     case Method::unpacked:
