@@ -112,7 +112,7 @@ HWY_INLINE void zip_values(Operand x, Operand y, int64_t count, float* out, int6
   }
 }
 
-#define CNNSCOPE_ZIP(expression)      \
+#define CNNSCOPE_ZIP(expression)            \
   zip_values(left, right, count, out, rows, \
              [&](Vec x, [[maybe_unused]] Vec y) HWY_ATTR { return expression; })
 

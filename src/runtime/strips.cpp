@@ -13,6 +13,12 @@ namespace {
 /// What one thread may keep in its cache beside the weights and the values that pass through.
 int64_t room_bytes() { return core_cache_bytes() / 2; }
 
+/// In one item. With less, setting up a strip takes as long as computing it.
+constexpr int64_t kSmallestHandedBytes = int64_t{32} << 10;
+/// Fewer rows than this do not divide evenly among threads.
+constexpr int64_t kFewestRowsEach = 3;
+constexpr double kMostOverlap = 0.3;
+
 struct Rows {
   int64_t begin = 0;
   int64_t end = 0;
@@ -58,6 +64,16 @@ int64_t strip_bytes(std::span<const StripLayer> layers, int64_t rows) {
     bytes += rows * layers[i - 1].row_size * 4;
   }
   return bytes;
+}
+
+/// How many of the first layer's rows two neighbouring strips both need.
+int64_t shared_rows(std::span<const StripLayer> layers) {
+  int64_t rows = 0;
+  for (size_t i = layers.size() - 1; i > 0; --i) {
+    rows = (rows - 1) * layers[i].window.stride + layers[i].window.span();
+    rows = std::clamp<int64_t>(rows, 0, layers[i].input_rows);
+  }
+  return rows;
 }
 
 int64_t weight_bytes(const Graph& graph, const Step& step) {
@@ -222,19 +238,25 @@ class StripRun {
 
 }  // namespace
 
-bool StripSeries::pays() const { return bytes / thread_count() > room_bytes(); }
+bool StripSeries::pays() const {
+  const int64_t threads = thread_count();
+  if (rows < kFewestRowsEach * threads) return false;
+  return bytes / threads > room_bytes() || (threads > 1 && overlap * (threads - 1) < kMostOverlap);
+}
 
 std::vector<StripSeries> find_strip_series(const Graph& graph, const Schedule& schedule,
                                            Usage usage, bool keeps_results) {
   const std::vector<Step>& steps = schedule.steps;
   std::vector<StripSeries> found;
   for (size_t first = 0; first < steps.size();) {
-    StripSeries series{first, first + 1, 0};
+    StripSeries series{.first = first, .end = first + 1};
     std::vector<StripLayer> layers;
     int64_t weights = 0;
     for (size_t i = first; i < steps.size(); ++i) {
-      const int64_t bytes = element_count(graph[steps[i > first ? i - 1 : i].head].shape) * 4;
-      if (bytes <= room_bytes()) break;
+      const Shape& handed = graph[steps[i > first ? i - 1 : i].head].shape;
+      const int64_t bytes = element_count(handed) * 4;
+      if (bytes == 0 || handed.empty() || bytes / handed[0] < kSmallestHandedBytes) break;
+      if (bytes <= room_bytes() && thread_count() == 1) break;
       if (i > first && !continues_series(graph, schedule, first, i, keeps_results)) break;
       const std::optional<StripLayer> layer = strip_layer(graph, steps[i], usage);
       if (!layer) break;
@@ -242,7 +264,10 @@ std::vector<StripSeries> find_strip_series(const Graph& graph, const Schedule& s
       // Every strip reads all the weights again.
       weights += weight_bytes(graph, steps[i]);
       if (weights > room_bytes() / 2 || strip_bytes(layers, 1) > room_bytes()) break;
-      series = {first, i + 1, std::max(series.bytes, bytes)};
+      const int64_t items = handed[0];
+      series = {
+          first, i + 1, std::max(series.bytes, bytes), items * layer->rows,
+          static_cast<double>(shared_rows(layers)) / static_cast<double>(items * layers[0].rows)};
     }
     if (series.end > first + 1) found.push_back(series);
     first = series.end;

@@ -8,7 +8,8 @@
 // Layers that are too large for a core's cache are bound by memory. Where each step of a series
 // reads only nearby rows of the one before, a few rows at a time go through them all on one thread.
 // What one step hands to the next then stays in the cache, and is written out only if it has
-// another use.
+// another use. Smaller layers gain too when threads share them: the series has one barrier, and its
+// values never pass between cores.
 namespace cnnscope {
 
 /// The steps [first, end) of a schedule.
@@ -17,8 +18,12 @@ struct StripSeries {
   size_t end;
   /// The size of the largest value that is handed on.
   int64_t bytes;
+  /// The last step's rows, in all items.
+  int64_t rows;
+  /// The share of the first step's rows that both sides of a cut between two threads compute.
+  double overlap;
 
-  /// With enough threads, each one's share of a whole layer stays in its cache anyway.
+  /// Whether strips are quicker than whole layers, on the current threads.
   bool pays() const;
 };
 

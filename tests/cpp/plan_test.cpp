@@ -97,7 +97,7 @@ std::shared_ptr<Graph> random_series(Random& random, const Shape& shape) {
   for (int i = 0; i < 6; ++i) {
     Window window(shape.size() - 2);
     const int64_t size = random.between(1, 5);
-    window[0] = {size, random.between(0, 3) == 0 ? 2 : 1, random.between(1, 2),
+    window[0] = {size, random.between(0, 3) == 0 && x.extent(1) > 40 ? 2 : 1, random.between(1, 2),
                  random.between(-1, 4), random.between(-1, 4)};
     const std::function<Expr()> operations[] = {
         [&] {
@@ -129,17 +129,17 @@ std::shared_ptr<Graph> random_series(Random& random, const Shape& shape) {
 }
 
 TEST(Plan, StripsNeverChangeAValue) {
-  const Shape shapes[] = {
-      {1, 301, 130, 16}, {2, 150, 111, 19}, {1, 40000, 16}, {1, 90, 20, 21, 16}};
+  const Shape shapes[] = {{1, 301, 130, 16},   {2, 150, 111, 19}, {1, 40000, 16},
+                          {1, 90, 20, 21, 16}, {1, 81, 15, 24},   {3, 73, 10, 17}};
   int in_strips = 0;
-  for (unsigned seed = 0; seed < 16; ++seed) {
+  for (unsigned seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const Tensor x = random.tensor(shapes[seed % 4]);
+    const Tensor x = random.tensor(shapes[seed % std::size(shapes)]);
     const auto graph = random_series(random, x.shape());
     const std::vector<Tensor> alone = one_by_one(graph, x);
     std::vector<ValueId> wanted = {graph->size() - 1};
-    for (const int threads : {1, 2, 2}) {
+    for (const int threads : {1, 2, 3}) {
       const ThreadScope scope(threads);
       const std::vector<Tensor> got = Plan(graph, {0}, wanted).run({&x, 1});
       for (size_t i = 0; i < wanted.size(); ++i) ASSERT_TRUE(close_to(got[i], alone[wanted[i]], 0));
