@@ -41,7 +41,12 @@ HWY_INLINE void accumulate(Vec (&sums)[R][V], const float* const* rows, int64_t 
     CNNSCOPE_UNROLL
     for (int v = 0; v < V; ++v) weights[v] = load(panel + v * kLanes);
     panel += V * kLanes;
-    CNNSCOPE_EACH_VECTOR sums[r][v] = add_product(sums[r][v], splat(ends[r][k]), weights[v]);
+    CNNSCOPE_EACH_VECTOR {
+      // With registers to spare the compiler may choose, and can then broadcast from memory.
+      sums[r][v] = R * V <= 3 * kTileVectors
+                       ? hn::MulAdd(splat(ends[r][k]), weights[v], sums[r][v])
+                       : add_product(sums[r][v], splat(ends[r][k]), weights[v]);
+    }
   };
   int64_t k = -depth;
   if (k % 2 != 0) step(k++);

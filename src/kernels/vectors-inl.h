@@ -34,9 +34,9 @@ HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vec v, float* to) { hn::StoreU(v, kFloats, to); }
 
 /// sum + a b, in the register that holds `sum`. Left to choose among the instruction's three forms,
-/// GCC moves a tile's sums between AVX2's few registers, and then spills some.
+/// GCC moves a tile's sums between registers, and then spills some.
 HWY_INLINE Vec add_product(Vec sum, Vec a, Vec b) {
-#if HWY_TARGET == HWY_AVX2
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   return sum;
 #else
