@@ -99,16 +99,24 @@ void StridedCopy::operator()(const float* from, float* to) const {
   const bool turns = interleaving_.ways == 0 && loop_.first.back() != 1;
   const int64_t least_rows = turns ? std::min<int64_t>(rows, 64) : 1;
   const int64_t block_columns = std::min(columns, round_up(kBlockValues / least_rows, 16));
-  const int64_t block_rows = std::max(least_rows, kBlockValues / block_columns / 16 * 16);
+  const std::span<const int64_t> stack(loop_.shape.data(), outer);
+  // Where the matrices' rows alternate in the output, a block goes through all of the matrices.
+  // Otherwise threads would write to the same cache lines.
+  const int64_t matrices = element_count(stack);
+  const bool alternate = std::all_of(loop_.second.begin(), loop_.second.begin() + outer,
+                                     [&](int64_t stride) { return stride < loop_.second[outer]; });
+  const int64_t row_values = block_columns * (alternate ? matrices : 1);
+  const int64_t block_rows = std::max({least_rows, kBlockValues / row_values / 16 * 16,
+                                       int64_t{matrices > 1 && alternate ? 16 : 1}});
   const int64_t across = ceil_div(columns, block_columns);
   const int64_t blocks = across * ceil_div(rows, block_rows);
-  const std::span<const int64_t> stack(loop_.shape.data(), outer);
   const auto copy_block = [&](int64_t index) {
-    const int64_t row = index % blocks / across * block_rows;
-    const int64_t column = index % across * block_columns;
+    const int64_t matrix = alternate ? index % matrices : index / blocks;
+    const int64_t block = alternate ? index / matrices : index % blocks;
+    const int64_t row = block / across * block_rows;
+    const int64_t column = block % across * block_columns;
     const auto offset = [&](const Shape& strides) {
-      return offset_of(index / blocks, stack, strides) + row * strides[outer] +
-             column * strides.back();
+      return offset_of(matrix, stack, strides) + row * strides[outer] + column * strides.back();
     };
     const float* source = from + offset(loop_.first);
     float* target = to + offset(loop_.second);
@@ -121,8 +129,7 @@ void StridedCopy::operator()(const float* from, float* to) const {
     kernels::copy_matrix({source, loop_.first[outer], loop_.first.back()}, height, width, target,
                          loop_.second[outer]);
   };
-  parallel_ranges(element_count(stack) * blocks,
-                  std::max(interleaving_.ways, 1) * rows * columns / blocks,
+  parallel_ranges(matrices * blocks, std::max(interleaving_.ways, 1) * rows * columns / blocks,
                   [&](int64_t begin, int64_t end) {
                     for (int64_t index = begin; index < end; ++index) copy_block(index);
                   });
