@@ -80,7 +80,10 @@ std::optional<ValueId> rectifier_input(const Graph& graph, ValueId id) {
   const Node& node = graph[id];
   const UnaryFunction* clamp = unary_function(node, UnaryOp::clamp);
   if (binary_op(node) == BinaryOp::prelu || (clamp && clamp->a == 0)) return node.inputs[0];
+  // The second half of an unsigned quantiser whose step is near 1 would pass for a ReLU.
+  const ValueId last_start = rounded_source(graph, id).value_or(id);
   for (const Pointwise& reading : pointwise_readings(graph, id)) {
+    if (reading.start > last_start) continue;
     const auto rounds = [&](ValueId step) { return is_quantization_rounding(graph[step]); };
     const bool quantises = std::ranges::any_of(reading.nodes, rounds);
     if (quantises ? is_quantised_rectifier(graph, reading) : reading.is_rectifier(graph)) {

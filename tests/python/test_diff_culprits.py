@@ -147,6 +147,7 @@ def test_one_scale_for_boxes_and_scores(form, tmp_path):
     a = detector(tmp_path / "a.onnx")
     found = cnnscope.diff(a, quantised(a, tmp_path / "b.onnx", batches, form), folder, **UNIT)
     assert found.data["task"] == "boxes" and found.agreement < 0.6
+    assert cnnscope.load(tmp_path / "b.onnx").predict(folder, **UNIT)[0].task == "boxes"
     assert found.culprits[0]["layer"] == "table"
     assert found.culprits[0]["cause"] == "one scale for boxes and scores"
     sound = quantised(a, tmp_path / "c.onnx", batches, form, op_types_to_quantize=["Conv"])
