@@ -49,7 +49,7 @@ target_link_libraries(cnnscope PUBLIC
 add_executable(cnnscope_program)
 cnnscope_add_folders(cnnscope_program src/cli)
 set_target_properties(cnnscope_program PROPERTIES OUTPUT_NAME cnnscope)
-target_link_libraries(cnnscope_program PRIVATE cnnscope hdf5_for_program PkgConfig::HTTP_SERVER)
+target_link_libraries(cnnscope_program PRIVATE cnnscope hdf5_for_program)
 
 include(cmake/Install.cmake)
 if(CNNSCOPE_PYTHON)

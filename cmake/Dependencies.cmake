@@ -12,12 +12,13 @@ set(LINKED_MODULES fmt libexif libhwy libisal libjpeg libtiff-4 libwebp libwebpd
   yaml-0.1 zlib)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET eigen3 ${LINKED_MODULES})
 find_library(GIF_LIBRARY gif REQUIRED)
-pkg_check_modules(HTTP_SERVER REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(HTTP_SERVER REQUIRED libmicrohttpd)
 pkg_check_modules(HDF5 REQUIRED hdf5)
 
 add_library(cnnscope_dependencies INTERFACE)
 target_link_libraries(cnnscope_dependencies INTERFACE
-  PkgConfig::LIBRARIES ${GIF_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+  PkgConfig::LIBRARIES ${GIF_LIBRARY} ${HTTP_SERVER_LINK_LIBRARIES} Threads::Threads
+  ${CMAKE_DL_LIBS})
 target_include_directories(cnnscope_dependencies SYSTEM INTERFACE ${HDF5_INCLUDE_DIRS})
 # SSSE3 and AVX3_DL add nothing that the kernels use, and register tiles need vectors of known size.
 target_compile_definitions(cnnscope_dependencies INTERFACE

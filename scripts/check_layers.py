@@ -7,7 +7,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ["core", "kernels", "ops", "graph", "formats", "runtime", "media", "model", "render"]
-FEATURE_HEADERS = {"diff", "maps", "ops", "predict", "scan", "sheet", "single_layer", "viewer"}
+FEATURE_HEADERS = {
+    "diff",
+    "maps",
+    "ops",
+    "predict",
+    "scan",
+    "serve",
+    "sheet",
+    "single_layer",
+    "viewer",
+}
 
 
 def may_include(folder: tuple[str, ...], header: tuple[str, ...]) -> bool:

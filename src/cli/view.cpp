@@ -11,9 +11,9 @@
 #include <thread>
 
 #include "cli/model_arguments.h"
-#include "cli/server.h"
 #include "cli/terminal.h"
 #include "cnnscope/error.h"
+#include "cnnscope/serve.h"
 #include "cnnscope/viewer.h"
 
 namespace cnnscope::cli {
@@ -41,7 +41,9 @@ void open_browser(std::string address) {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);
   }
+#if __GLIBC_PREREQ(2, 34)
   posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+#endif
   pid_t child = 0;
   const bool started =
       posix_spawnp(&child, words[0], &files, &attributes, words.data(), environ) == 0;
@@ -60,8 +62,6 @@ int run_view(const ViewArguments& arguments) {
     throw UsageError(
         fmt::format("{}: a report is a web page. End the name with .html", arguments.output));
   }
-  if (arguments.port < 0 || arguments.port > UINT16_MAX)
-    throw UsageError("--port takes a number from 0 to 65535");
   const Model model = arguments.model.load();
   const std::vector<Input> inputs = arguments.model.inputs(model);
   if (!live && inputs.empty())
@@ -74,14 +74,14 @@ int run_view(const ViewArguments& arguments) {
   report_notes(viewer.job().notes());
   const int status = report_skipped(model, viewer.job().skipped());
   if (live) {
-    serve(viewer, arguments.port, [&](const Addresses& addresses) {
-      print_line(addresses.page);
-      std::fflush(stdout);
-      note("the viewer is at that address until Ctrl-C");
-      if (!arguments.no_browser) open_browser(addresses.launch);
-      // The first answer is computed while the browser starts.
-      viewer.answer("run", {{"run", "0"}});
-    });
+    const Server server(viewer, {arguments.port});
+    print_line(server.address());
+    std::fflush(stdout);
+    note("the viewer is at that address until Ctrl-C");
+    if (!arguments.no_browser) open_browser(server.launch_address());
+    // The first answer is computed while the browser starts.
+    viewer.answer("run", {{"run", "0"}});
+    for (;;) pause();
   } else {
     const Report report = viewer.report(arguments.megabytes);
     report.save(arguments.output);

@@ -1,5 +1,3 @@
-#include "cli/server.h"
-
 #include <fmt/format.h>
 #include <microhttpd.h>
 #include <netinet/in.h>
@@ -13,7 +11,10 @@
 #include <sstream>
 #include <utility>
 
-#include "cnnscope/error.h"
+#include "cnnscope/interrupt.h"
+#include "cnnscope/serve.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace cnnscope {
 namespace {
@@ -92,14 +93,19 @@ struct Reply {
   std::string body = {};
   const char* type = "text/plain";
   const char* location = nullptr;
+  bool may_be_framed = false;
 };
 
 struct Site {
   Viewer& viewer;
+  const ServeOptions options;
   const std::string root = "/" + random_token() + "/";
   const std::string launch = "/launch/" + random_token();
+  const std::string frame = "/frame/" + random_token();
   std::atomic<int> port = 0;
   std::atomic<bool> launched = false;
+  std::atomic<bool> may_be_framed = false;
+  std::atomic<bool> closing = false;
 
   /// Judges a request by its headers, before its body is read.
   std::optional<Reply> refusal(const Request& request) const {
@@ -111,7 +117,8 @@ struct Site {
       return Reply{403, "This server answers only as 127.0.0.1 or localhost."};
     if (const auto origin = request.header("Origin"); origin && origin != "http://" + host)
       return Reply{403, "This server answers only its own page."};
-    if (!starts_with_secret(request.path, root) && !starts_with_secret(request.path, launch))
+    if (!starts_with_secret(request.path, root) && !starts_with_secret(request.path, launch) &&
+        !starts_with_secret(request.path, frame))
       return Reply{403, "Open the whole address that cnnscope printed."};
     if (request.method != "GET" && request.method != "POST")
       return Reply{405, "Only GET and POST are answered."};
@@ -125,6 +132,10 @@ struct Site {
   }
 
   Reply answer(const Request& request, std::string_view upload) {
+    const std::shared_ptr<void> guard = options.answer_guard ? options.answer_guard() : nullptr;
+    const InterruptScope until_closed([this] {
+      if (closing) fail("the viewer was closed");
+    });
     if (request.method == "POST") {
       if (request.path != root + "open") return {404};
       return {200, viewer.open(request.query(), upload), kPacketType};
@@ -135,7 +146,12 @@ struct Site {
         return {403, "This address works only once. Open the one that cnnscope printed."};
       return {.status = 303, .location = root.c_str()};
     }
-    if (request.path == root) return {200, viewer.page(), "text/html"};
+    if (request.path == frame) {
+      if (is_other_user(request.client_port(), port))
+        return {403, "This address works only for the user who started the viewer."};
+      return {.status = 303, .location = root.c_str(), .may_be_framed = true};
+    }
+    if (request.path == root) return {200, viewer.page(), "text/html", nullptr, may_be_framed};
     static const std::regex word("[a-z]{1,16}");
     const std::string question(request.path.substr(root.size()));
     if (!request.path.starts_with(root) || !std::regex_match(question, word)) return {404};
@@ -150,7 +166,7 @@ MHD_Result send_reply(MHD_Connection* connection, Reply reply) {
   const std::pair<const char*, const char*> headers[] = {
       {"Cache-Control", "no-store"},
       {"Connection", "close"},
-      {"Content-Security-Policy", "frame-ancestors 'none'"},
+      {"Content-Security-Policy", reply.may_be_framed ? nullptr : "frame-ancestors 'none'"},
       {"Content-Type", reply.type},
       {"Cross-Origin-Resource-Policy", "same-origin"},
       {"Location", reply.location},
@@ -192,29 +208,53 @@ void on_request_end(void* /*unused*/, MHD_Connection* /*connection*/, void** sta
 
 }  // namespace
 
-void serve(Viewer& viewer, int port, const std::function<void(const Addresses&)>& ready) {
-  Site site{viewer};
+struct Server::State {
+  Site site;
+  MHD_Daemon* daemon = nullptr;
+  pid_t process = getpid();
+
+  std::string address_of(const std::string& path) const {
+    return fmt::format("http://127.0.0.1:{}{}", site.port.load(), path);
+  }
+};
+
+Server::Server(Viewer& viewer, const ServeOptions& options) : state_(new State{{viewer, options}}) {
+  const int port = options.port;
+  if (port < 0 || port > UINT16_MAX)
+    fail<UsageError>("{} takes a number from 0 to 65535, not {}", option("port"), port);
   const sockaddr_in loopback{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
   // clang-format off
-  const std::unique_ptr<MHD_Daemon, decltype(&MHD_stop_daemon)> server(
+  state_->daemon =
       MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION, port,
-                       nullptr, nullptr, on_request, &site,
+                       nullptr, nullptr, on_request, &state_->site,
                        MHD_OPTION_SOCK_ADDR, &loopback,
                        MHD_OPTION_CONNECTION_LIMIT, kMostConnections,
                        MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes,
                        MHD_OPTION_CONNECTION_TIMEOUT, kStrangerIdleSeconds,
                        MHD_OPTION_NOTIFY_COMPLETED, on_request_end, nullptr,
-                       MHD_OPTION_END),
-      MHD_stop_daemon);
+                       MHD_OPTION_END);
   // clang-format on
-  if (!server) {
-    throw Error(
-        fmt::format("cannot listen on port {}. Choose another with --port, or leave it out", port));
-  }
-  site.port = MHD_get_daemon_info(server.get(), MHD_DAEMON_INFO_BIND_PORT)->port;
-  const std::string origin = fmt::format("http://127.0.0.1:{}", site.port.load());
-  ready({origin + site.root, origin + site.launch});
-  for (;;) pause();
+  if (!state_->daemon)
+    fail("cannot listen on port {}. Choose another with {}, or leave it out", port, option("port"));
+  state_->site.port = MHD_get_daemon_info(state_->daemon, MHD_DAEMON_INFO_BIND_PORT)->port;
+}
+
+Server::~Server() {
+  // A forked child has none of the threads, and shares the listening socket with its parent.
+  if (getpid() != state_->process) return;
+  state_->site.closing = true;
+  MHD_stop_daemon(state_->daemon);
+}
+
+int Server::port() const { return state_->site.port; }
+
+std::string Server::address() const { return state_->address_of(state_->site.root); }
+
+std::string Server::launch_address() const { return state_->address_of(state_->site.launch); }
+
+std::string Server::frame_address() {
+  state_->site.may_be_framed = true;
+  return state_->address_of(state_->site.frame);
 }
 
 }  // namespace cnnscope
