@@ -16,6 +16,8 @@ namespace cnnscope {
 struct ViewerOptions {
   RunOptions run = {};
   LabelSource labels = {};
+  /// A folder that a scan of this model was written to. Each channel then shows its best patches.
+  std::filesystem::path scan = {};
 };
 
 /// The viewer as one page that works offline.
@@ -44,10 +46,11 @@ class Viewer {
 
   /// The live page. It sends its questions to addresses beside its own.
   std::string page() const;
-  /// A packet, as docs/viewer.md describes them. An Error is sent in it, for the page to show.
+  /// A packet, as docs/viewer-protocol.md describes them. An Error is sent in it, to be shown.
   std::string answer(std::string_view question, const Query& query) const;
   /// Runs an uploaded picture or .npy file, or with none the earlier inputs under other
-  /// preprocessing or with another one shown. Answers as the question "run" does.
+  /// preprocessing or with another one shown. Answers as the question "run" does, or for a
+  /// frame of the camera, as "outcome" does.
   std::string open(const Query& query, std::string_view upload);
 
   /// `megabytes` is roughly what its maps may take.
