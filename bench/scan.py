@@ -1,4 +1,4 @@
-"""A scan of ResNet-50's activation layers beside PyTorch and ONNX Runtime, and its peak memory.
+"""A scan of a network's activation layers beside PyTorch and ONNX Runtime, and its peak memory.
 
 usage: scan.py [pass | memory]...
 """
@@ -83,7 +83,7 @@ def time_the_pass(scratch: Path) -> None:
         "ratio",
     )
     # Training leaves more zeros to pass over.
-    for model in exported(["resnet50", "resnet50_trained"]):
+    for model in exported(["resnet50", "resnet50_trained", "mobilenet_v2"]):
         own, *peers = times_of_pass(scratch, model).values()
         row(
             model.stem,

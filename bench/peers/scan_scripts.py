@@ -15,6 +15,7 @@ from PIL import Image
 
 SIDE = 224
 TOP = 9
+RECTIFIERS = ("Relu", "Clip")
 
 
 def listing(folder: Path) -> tuple[list[Path], Any]:
@@ -85,7 +86,7 @@ def with_torch(
         readings.append((*shares, peaks.flatten(1), places.flatten(1)))
 
     for module in network.modules():
-        if isinstance(module, torch.nn.ReLU):
+        if isinstance(module, torch.nn.ReLU | torch.nn.ReLU6):
             module.register_forward_hook(hook)
     paths, labels = listing(folder)
 
@@ -112,16 +113,16 @@ def with_torch(
 
 
 def _batched_model(path: Path, reduces: bool) -> bytes:
-    """The network up to its last Relu, for any batch. It gives each Relu, or its reductions."""
+    """The network up to its last rectifier, for any batch. It gives each, or its reductions."""
     import onnx
     from onnx.helper import make_node
 
     model = onnx.load(path)
     graph = model.graph
     graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
-    while graph.node[-1].op_type != "Relu":
+    while graph.node[-1].op_type not in RECTIFIERS:
         graph.node.pop()
-    outputs = layers = [node.output[0] for node in graph.node if node.op_type == "Relu"]
+    outputs = layers = [node.output[0] for node in graph.node if node.op_type in RECTIFIERS]
     if reduces:
         graph.initializer.append(onnx.numpy_helper.from_array(np.array([0, 0, -1]), "rows"))
         for name in layers:

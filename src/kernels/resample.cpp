@@ -53,6 +53,7 @@ void resample_narrow(const float* source, const TapTable& table, int64_t width, 
 void run_resample(const float* source, const TapTable& table, int64_t width, float* out) {
   if (width == 8 * kLanes) return resample_narrow<8>(source, table, width, out);
   if (width == 4 * kLanes) return resample_narrow<4>(source, table, width, out);
+  if (width == 3 * kLanes) return resample_narrow<3>(source, table, width, out);
   if (width == 2 * kLanes) return resample_narrow<2>(source, table, width, out);
   if (width > 1 && width <= kLanes) return resample_narrow<1, true>(source, table, width, out);
   const int64_t outputs = table.outputs();
@@ -68,6 +69,24 @@ void run_resample(const float* source, const TapTable& table, int64_t width, flo
   }
 }
 
+void run_widen(const uint8_t* bytes, int64_t count, float* out) {
+  const hn::Rebind<uint8_t, Floats> narrow;
+  const hn::RebindToSigned<Floats> wide;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    store(hn::ConvertTo(kFloats, hn::PromoteTo(wide, hn::LoadU(narrow, bytes + i))), out + i);
+  std::copy(bytes + i, bytes + count, out + i);
+}
+
+void run_round(float* values, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vec value = hn::Min(hn::Max(load_up_to(values + i, count - i), zeros()), splat(255));
+    // Adding a half first would itself round, just under a half.
+    const Vec halves = hn::Floor(value + value);
+    store_up_to(hn::Floor((halves + splat(1)) * splat(0.5F)), count - i, values + i);
+  }
+}
+
 }  // namespace cnnscope::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -76,6 +95,8 @@ namespace cnnscope::kernels {
 
 HWY_EXPORT(run_blend);
 HWY_EXPORT(run_resample);
+HWY_EXPORT(run_widen);
+HWY_EXPORT(run_round);
 
 void blend_rows(const float* source, int64_t stride, std::span<const Tap> taps, int64_t count,
                 float* out) {
@@ -84,6 +105,14 @@ void blend_rows(const float* source, int64_t stride, std::span<const Tap> taps, 
 
 void resample_row(const float* source, const TapTable& table, int64_t width, float* out) {
   HWY_DYNAMIC_DISPATCH(run_resample)(source, table, width, out);
+}
+
+void widen_bytes(const uint8_t* bytes, int64_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(run_widen)(bytes, count, out);
+}
+
+void round_to_bytes(float* values, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(run_round)(values, count);
 }
 
 }  // namespace cnnscope::kernels

@@ -37,4 +37,9 @@ void blend_rows(const float* source, int64_t stride, std::span<const Tap> taps, 
 /// Applies `table` to a row of positions that hold `width` values each.
 void resample_row(const float* source, const TapTable& table, int64_t width, float* out);
 
+void widen_bytes(const uint8_t* bytes, int64_t count, float* out);
+
+/// To whole numbers from 0 to 255, with halves rounded up.
+void round_to_bytes(float* values, int64_t count);
+
 }  // namespace cnnscope::kernels

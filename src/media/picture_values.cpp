@@ -5,8 +5,10 @@
 
 #include "cnnscope/picture.h"
 #include "core/error.h"
+#include "core/shape.h"
 #include "core/threads.h"
 #include "kernels/resample.h"
+#include "kernels/transpose.h"
 #include "ops/resize.h"
 
 namespace cnnscope {
@@ -36,6 +38,11 @@ void convert_pixels(const Picture& picture, int64_t y, std::span<const int64_t> 
   const auto* row = reinterpret_cast<const Sample*>(picture.row(y));
   const int64_t stored = picture.channels;
   const bool coloured = stored >= 3;
+  if constexpr (std::is_same_v<Sample, uint8_t>) {
+    const int64_t count = std::ssize(columns);
+    if (channels == stored && count > 0 && columns.back() - columns[0] < count)
+      return kernels::widen_bytes(row + columns[0] * stored, count * stored, out);
+  }
   if (channels == 3 && coloured) {
     for (const int64_t x : columns) {
 #pragma GCC unroll 3
@@ -65,13 +72,13 @@ struct SparseResize {
     for (int64_t i = 0; i < to; ++i) {
       for (const kernels::Tap& tap : map.table[i]) read[tap.index] = true;
     }
+    std::vector<int64_t> places(from);
     for (int64_t i = 0; i < from; ++i) {
+      places[i] = std::ssize(used);
       if (read[i]) used.push_back(i);
     }
     for (int64_t i = 0; i < to; ++i) {
-      for (const kernels::Tap& tap : map.table[i]) {
-        table.add(std::lower_bound(used.begin(), used.end(), tap.index) - used.begin(), tap.weight);
-      }
+      for (const kernels::Tap& tap : map.table[i]) table.add(places[tap.index], tap.weight);
       table.finish_output();
     }
   }
@@ -125,25 +132,29 @@ struct Resizer {
   void across_then_down(Tensor& result) const {
     const int64_t line = std::ssize(across.used) * channels;
     const int64_t row = across.table.outputs() * channels;
-    const auto to_bytes = [&](float* values) {
-      if (picture.type != SampleType::uint8) return;
-      // Rounds halves up, without the call that std::round would be.
-      for (float& value : std::span(values, row))
-        value = static_cast<float>(std::clamp((static_cast<int>(2 * value) + 1) >> 1, 0, 255));
+    const auto to_bytes = [&](float* values, int64_t count) {
+      if (picture.type == SampleType::uint8) kernels::round_to_bytes(values, count);
     };
-    Tensor narrowed({std::ssize(down.used), row});
-    parallel_ranges(std::ssize(down.used), 4 * line + row, [&](int64_t begin, int64_t end) {
-      Tensor pixels({line});
-      for (int64_t y = begin; y < end; ++y) {
-        convert(y, pixels.data());
-        kernels::resample_row(pixels.data(), across.table, channels, narrowed.data() + y * row);
-        to_bytes(narrowed.data() + y * row);
+    // A pixel fills little of a vector, so a band of rows is transposed and resized together.
+    constexpr int64_t kBand = 16;
+    const int64_t rows = std::ssize(down.used);
+    Tensor narrowed({rows, row});
+    parallel_ranges(ceil_div(rows, kBand), kBand * (line + row), [&](int64_t begin, int64_t end) {
+      Tensor band({kBand, std::max(line, row)});
+      Tensor columns({line, kBand});
+      for (int64_t y = begin * kBand; y < std::min(end * kBand, rows); y += kBand) {
+        const int64_t count = std::min(kBand, rows - y);
+        for (int64_t i = 0; i < count; ++i) convert(y + i, band.data() + i * line);
+        kernels::copy_matrix({band.data(), 1, line}, line, count, columns.data(), count);
+        kernels::resample_row(columns.data(), across.table, channels * count, band.data());
+        to_bytes(band.data(), count * row);
+        kernels::copy_matrix({band.data(), 1, count}, count, row, narrowed.data() + y * row, row);
       }
     });
     parallel_ranges(down.table.outputs(), 4 * row, [&](int64_t begin, int64_t end) {
       for (int64_t y = begin; y < end; ++y) {
         kernels::blend_rows(narrowed.data(), row, down.table[y], row, result.data() + y * row);
-        to_bytes(result.data() + y * row);
+        to_bytes(result.data() + y * row, row);
       }
     });
   }
