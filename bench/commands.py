@@ -32,7 +32,7 @@ def milliseconds(*calls: Callable[[], Any], output: Path) -> list[float]:
     """The medians, with the calls taking turns. Each starts without the output of the last."""
     times: list[list[float]] = [[] for _ in calls]
     stop = time.perf_counter() + 1.5
-    while not times[0] or time.perf_counter() < stop:
+    while len(times[0]) < 3 or time.perf_counter() < stop:
         for call, taken in zip(calls, times, strict=True):
             shutil.rmtree(output, ignore_errors=True)
             output.mkdir()

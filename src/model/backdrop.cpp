@@ -127,9 +127,12 @@ Region region_holding(const Tensor& map, double share) {
     const int64_t extent = map.shape()[axis];
     // before[i] is the sum over the positions before i.
     std::vector<double> before(extent + 1);
-    for (int64_t i = 0; i < map.size(); ++i) {
-      const double value = map.data()[i];
-      if (std::isfinite(value)) before[i / strides[axis] % extent + 1] += value * value;
+    for (int64_t i = 0, at = 0; i < map.size(); i += strides[axis]) {
+      double energy = 0;
+      for (const double value : map.values().subspan(i, strides[axis]))
+        energy += std::isfinite(value) ? value * value : 0;
+      before[++at] += energy;
+      if (at == extent) at = 0;
     }
     std::partial_sum(before.begin(), before.end(), before.begin());
     region.first.push_back(0);

@@ -11,6 +11,9 @@
 namespace cnnscope {
 namespace {
 
+/// About 100 MB in colour.
+constexpr int64_t kMostPixelsKept = 8'000'000;
+
 /// A region of a (height, width, channels) map whose corner is at `origin`.
 Tensor cut_out(const Tensor& map, const Region& region, const Shape& origin = {0, 0}) {
   const prim::Slice cut({{region.first[0] - origin[0], region.first[1] - origin[1], 0}, {1, 1, 1}},
@@ -70,7 +73,8 @@ ScanContext::ScanContext(const Model& model, const Scan& made, const ScanDrawing
       feed(scan_feed(model, made)),
       numbers(layer_numbers(feed, made)),
       tracer(feed, feed.main_input().number),
-      fields(layer_fields(feed)) {
+      fields(layer_fields(feed)),
+      recent_pictures(kMostPixelsKept / element_count(made.size)) {
   layouts.reserve(scan.layers.size());
   for (const ScannedLayer& layer : scan.layers) layouts.push_back(feed.layout(view(layer)));
   if (scan.classifier.exists())
@@ -78,13 +82,16 @@ ScanContext::ScanContext(const Model& model, const Scan& made, const ScanDrawing
 }
 
 Tensor ScanContext::pixels_of(int32_t picture, Shape* own_size) const {
-  return within(scan.data.path(picture).string(), [&] {
+  const auto read = [&] {
     ScanPicture now = scan.data.pictures[picture];
-    const Picture pixels = read_pixels(feed.main_input(), scan, now);
+    const Picture whole = read_pixels(feed.main_input(), scan, now);
     if (now.checksum != scan.data.pictures[picture].checksum) fail("it has changed since the scan");
-    if (own_size) *own_size = {pixels.height, pixels.width};
-    return feed.main_input().resized(pixels);
-  });
+    return std::pair(feed.main_input().resized(whole), Shape{whole.height, whole.width});
+  };
+  const auto [pixels, size] =
+      recent_pictures.get(picture, [&] { return within(scan.data.path(picture).string(), read); });
+  if (own_size) *own_size = size;
+  return pixels;
 }
 
 const View& ScanContext::view(const ScannedLayer& layer) const {
@@ -95,8 +102,8 @@ Region ScanContext::field(const ScannedLayer& layer, int64_t position) const {
   return tracer.behind(view(layer), layer.position({.position = position}));
 }
 
-Region ScanContext::patch(const ScannedLayer& layer, int64_t position, int64_t side) const {
-  Region box = field(layer, position);
+Region ScanContext::patch(const ScannedLayer& layer, int64_t position, Region box,
+                          int64_t side) const {
   const Layout& layout = layouts[&layer - scan.layers.data()];
   for (size_t axis = 0; axis < 2 && layout.grid.size() == 2; ++axis) {
     if (box.size[axis] <= side) continue;

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/recent.h"
 #include "features/scan/figures.h"
 #include "features/scan/projector.h"
 #include "features/scan/sources.h"
@@ -23,9 +24,9 @@ struct ScanContext {
   const View& view(const ScannedLayer& layer) const;
   /// The pixels that can change a hit's value.
   Region field(const ScannedLayer& layer, int64_t position) const;
-  /// Those within a square of this side around the position's centre, if it has one.
-  Region patch(const ScannedLayer& layer, int64_t position, int64_t side) const;
-  /// As the model was shown it. Throws if it is no longer as it was.
+  /// The part of that box within a square of this side around the position's centre, if it has one.
+  Region patch(const ScannedLayer& layer, int64_t position, Region box, int64_t side) const;
+  /// As the model was shown it, and shared with other callers. Throws if the file has changed.
   Tensor pixels_of(int32_t picture, Shape* own_size = nullptr) const;
   std::vector<Tensor> inputs_for(const Tensor& pixels) const {
     return scan_inputs(feed, Tensor(pixels.shape(), pixels.values()));
@@ -40,6 +41,8 @@ struct ScanContext {
   std::optional<Output> output;
   /// For each of the scan's layers.
   std::vector<Layout> layouts;
+  /// Pixels, with the picture's own size. Many channels have the same best pictures.
+  mutable Recent<int32_t, std::pair<Tensor, Shape>> recent_pictures;
 };
 
 /// At most so many, at even steps.

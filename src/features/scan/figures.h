@@ -83,14 +83,18 @@ struct ScanPage {
   std::string method;
   /// From the page's folder to the data set's root.
   std::string way_to_pictures;
-  /// The pixels behind one position of a layer.
-  std::function<Region(const ScannedLayer&, int64_t)> field;
-  /// The same, cut to this side around the position's centre.
-  std::function<Region(const ScannedLayer&, int64_t, int64_t)> patch;
+  /// By layer and position, the pixels behind each hit.
+  std::vector<std::map<int64_t, Region>> fields;
+  /// Cuts a position's field to this side around its centre.
+  std::function<Region(const ScannedLayer&, int64_t, Region, int64_t)> patch;
   std::vector<SheetFile> sheets = {};
   Evaluation evaluation = scan.evaluation();
   /// The files that were drawn, by what they show: mistakes, classes, or a shortcut's number.
   std::map<std::string, std::string> figures = {};
+
+  const Region& field(const ScannedLayer& layer, int64_t position) const {
+    return fields[&layer - scan.layers.data()].at(position);
+  }
 };
 
 /// A row for each channel.

@@ -7,6 +7,7 @@
 
 #include "core/shape.h"
 #include "core/text.h"
+#include "core/threads.h"
 #include "features/scan/tally.h"
 #include "model/statistics.h"
 #include "ops/convolution.h"
@@ -57,8 +58,9 @@ struct Directions {
       double fourth = 0;
       for (size_t b = 0; b < centred.size(); ++b) {
         centred[b] = layer.sketch[b * width + c] - tally.mean * layer.sketch[(b + 1) * width - 1];
-        second += std::pow(centred[b], 2);
-        fourth += std::pow(centred[b], 4);
+        const double square = centred[b] * centred[b];
+        second += square;
+        fourth += square * square;
       }
       const double buckets = second * second / fourth;
       if (!std::isfinite(buckets)) continue;
@@ -143,11 +145,9 @@ Finding::Place drift_in(const ScannedNormalization& layer) {
 
 template <class Layers, class Look>
 FindingPlaces places_in(const Layers& layers, const Look& look) {
-  FindingPlaces places;
-  for (const auto& layer : layers) {
-    Finding::Place place = look(layer);
-    if (!place.channels.empty()) places.push_back(std::move(place));
-  }
+  FindingPlaces places(layers.size());
+  parallel_for(std::ssize(layers), [&](int64_t i) { places[i] = look(layers[i]); });
+  std::erase_if(places, [](const Finding::Place& place) { return place.channels.empty(); });
   return places;
 }
 

@@ -4,6 +4,7 @@
 // pictures also agrees: the more it does, the closer to exact copies the mark must be.
 #include "features/scan/marks.h"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -31,22 +32,27 @@ class EdgeAgreement {
         total_(shared_.size()) {
     const size_t channels = pictures[0].pixels.shape()[2];
     const auto count = static_cast<float>(pictures.size());
-    std::vector<float> sums(shared_.size() * channels);
-    std::vector<float> squares(sums.size());
-    for (const ShiftedPicture& picture : pictures) {
-      const std::vector<float> edges = edges_in(picture, whole());
-      for (size_t i = 0; i < edges.size(); ++i) {
-        sums[i] += edges[i];
-        squares[i] += edges[i] * edges[i];
+    const auto row_values = static_cast<Eigen::Index>(2 * width * channels);
+    // A row at a time keeps the sums in the cache.
+    for (int64_t y = 0; y < height; ++y) {
+      Eigen::ArrayXf sums = Eigen::ArrayXf::Zero(row_values);
+      Eigen::ArrayXf squares = sums;
+      for (const ShiftedPicture& picture : pictures) {
+        const std::vector<float> edges = edges_in(picture, {{y, y}, {0, width - 1}});
+        const Eigen::Map<const Eigen::ArrayXf> row(edges.data(), row_values);
+        sums += row;
+        squares += row.square();
+      }
+      sums = (sums.square() - squares) / (count * (count - 1) * channels);
+      squares /= count * channels;
+      for (int64_t edge = 2 * y * width, i = 0; i < row_values; ++edge) {
+        for (size_t c = 0; c < channels; ++c, ++i) {
+          shared_[edge] += sums[i];
+          total_[edge] += squares[i];
+        }
       }
     }
-    for (size_t i = 0; i < sums.size(); ++i) {
-      shared_[i / channels] += (sums[i] * sums[i] - squares[i]) / (count * (count - 1) * channels);
-      total_[i / channels] += squares[i] / (count * channels);
-    }
   }
-
-  Box whole() const { return {{0, height - 1}, {0, width - 1}}; }
 
   /// The shared energy of those of a pixel's edges that agree this well.
   double steady(int64_t pixel, double least) const {

@@ -27,6 +27,20 @@ std::vector<std::string> scan_files(const Scan& scan) {
   return names;
 }
 
+std::vector<std::map<int64_t, Region>> fields_of_hits(const ScanContext& context) {
+  std::vector<std::map<int64_t, Region>> fields(context.scan.layers.size());
+  parallel_for(std::ssize(fields), [&](int64_t i) {
+    const ScannedLayer& layer = context.scan.layers[i];
+    for (int64_t c = 0; c < std::ssize(layer.channels); ++c) {
+      for (const Hit& hit : layer.hits(c)) {
+        if (!fields[i].contains(hit.position))
+          fields[i][hit.position] = context.field(layer, hit.position);
+      }
+    }
+  });
+  return fields;
+}
+
 /// By file, the figures of a classifier's answers. One that cannot be made costs only itself.
 std::map<std::string, Figure> draw_answers(const ScanContext& context, ScanPage& page,
                                            std::vector<Note>& notes) {
@@ -180,12 +194,8 @@ std::vector<Note> write_scan(const Model& model, const Scan& scan, const fs::pat
   const ScanContext context(model, scan, drawing);
   const std::vector<PlannedSheet> sheets = plan_sheets(context, drawing);
   std::error_code ignored;
-  ScanPage page{scan,
-                scan.findings(),
-                drawing.method,
-                {},
-                std::bind_front(&ScanContext::field, &context),
-                std::bind_front(&ScanContext::patch, &context)};
+  ScanPage page{scan, scan.findings(),         drawing.method,
+                {},   fields_of_hits(context), std::bind_front(&ScanContext::patch, &context)};
   std::vector<Note> notes;
   const std::map<std::string, Figure> figures = draw_answers(context, page, notes);
   std::vector<std::string> names = scan_files(scan);
@@ -196,16 +206,18 @@ std::vector<Note> write_scan(const Model& model, const Scan& scan, const fs::pat
   page.way_to_pictures = relative(scan.data.root, folder, ignored);
   std::ranges::copy(write_sheets(context, sheets, files, page, progress),
                     std::back_inserter(notes));
+  std::vector<std::pair<std::string, std::function<void(const ByteSink&)>>> writers = {
+      {kIndexFile, [&](const ByteSink& sink) { sink(scan_html(page)); }},
+      {kChannelsFile, std::bind_front(write_channels_table, std::cref(page))},
+      {kHitsFile, std::bind_front(write_hits_table, std::cref(page))},
+      {kScanFile, [&](const ByteSink& sink) { scan.encode(sink); }}};
+  if (scan.classifier.exists())
+    writers.emplace_back(kPredictionsFile,
+                         std::bind_front(write_predictions_table, std::cref(page)));
   for (const auto& figure : figures)
-    files.write(figure.first, [&](const ByteSink& sink) { figure.second.encode(sink); });
-  if (scan.classifier.exists()) {
-    files.write(kPredictionsFile,
-                [&](const ByteSink& sink) { write_predictions_table(page, sink); });
-  }
-  files.write(kChannelsFile, [&](const ByteSink& sink) { write_channels_table(page, sink); });
-  files.write(kHitsFile, [&](const ByteSink& sink) { write_hits_table(page, sink); });
-  files.write(kIndexFile, scan_html(page));
-  files.write(kScanFile, [&](const ByteSink& sink) { scan.encode(sink); });
+    writers.emplace_back(figure.first, [&](const ByteSink& sink) { figure.second.encode(sink); });
+  parallel_for(std::ssize(writers),
+               [&](int64_t i) { files.write(writers[i].first, writers[i].second); });
   files.commit();
   return notes;
 }

@@ -220,7 +220,9 @@ class ScanPageData {
         const auto [box, is_new_box] =
             box_numbers.try_emplace(is_drawn ? -1 - at : hit.position, box_numbers.size());
         if (is_new_box) {
-          const Region field = is_drawn ? *drawn[at] : page_.patch(layer, hit.position, side);
+          const Region field =
+              is_drawn ? *drawn[at]
+                       : page_.patch(layer, hit.position, page_.field(layer, hit.position), side);
           boxes.insert(boxes.end(), field.first.begin(), field.first.end());
           boxes.insert(boxes.end(), field.size.begin(), field.size.end());
         }

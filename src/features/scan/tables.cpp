@@ -91,7 +91,7 @@ void write_hits_table(const ScanPage& page, const ByteSink& sink) {
       for (const Hit& hit : layer.hits(c)) {
         std::string& place = places[hit.position];
         if (place.empty()) {
-          const Region field = page.field(layer, hit.position);
+          const Region& field = page.field(layer, hit.position);
           place = fmt::format("{},{},{}", fmt::join(layer.position(hit), " "),
                               fmt::join(field.first, ","), fmt::join(field.size, ","));
         }
