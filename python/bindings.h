@@ -22,25 +22,26 @@ nb::list list_of(const Items& items, const Convert& convert) {
   return list;
 }
 
-/// A class for a Figure, or for a result that `draw` and `save` take, with `png` and `save`.
+/// A class for a Figure, or for a result that `draw` and `save` take, with `png`, `svg` and `save`.
 template <class Result>
 nb::class_<Result> bind_drawable(nb::module_& module, const char* name) {
   constexpr bool kIsFigure = std::is_base_of_v<Figure, Result>;
-  const auto png = [](const Result& self, int threads) {
+  const auto encoded = [](const Result& self, int threads, std::string (Figure::*format)() const) {
     const Unlocked unlocked;
     const ThreadScope scope(threads);
     if constexpr (kIsFigure) {
-      return self.png();
+      return (self.*format)();
     } else {
-      return draw(self).png();
+      return (draw(self).*format)();
     }
   };
   return nb::class_<Result>(module, name)
       .def("png",
-           [png](const Result& self, int threads) {
-             const std::string file = png(self, threads);
+           [encoded](const Result& self, int threads) {
+             const std::string file = encoded(self, threads, &Figure::png);
              return nb::bytes(file.data(), file.size());
            })
+      .def("svg", [encoded](const Result& self, int threads) { return to_text(encoded(self, threads, &Figure::svg)); })
       .def("save", [](const Result& self, const std::filesystem::path& path, int threads) {
         const Unlocked unlocked;
         const ThreadScope scope(threads);

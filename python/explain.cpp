@@ -61,6 +61,11 @@ void bind_explanation(nb::module_& module) {
       .def_rw("threshold", &Options::threshold, nb::arg().none())
       .def_rw("region", &Options::region)
       .def_rw("like", &Options::like, nb::arg().none());
+  nb::class_<HeatStyle>(module, "HeatStyle")
+      .def(nb::init())
+      .def_rw("cmap", &HeatStyle::cmap)
+      .def_rw("opacity", &HeatStyle::opacity)
+      .def("check", &HeatStyle::check);
   nb::class_<Region>(module, "Region")
       .def_ro("first", &Region::first)
       .def_ro("size", &Region::size);
@@ -90,6 +95,7 @@ void bind_explanation(nb::module_& module) {
       .def_ro("units", &Explanation::units)
       .def_ro("effective_field", &Explanation::effective_field)
       .def_prop_ro("preprocessing", [](Self self) { return self.backdrop.preprocessing; })
+      .def_rw("style", &Explanation::style)
       .def_ro("all_zero", &Explanation::all_zero)
       .def_ro("notes", &Explanation::notes);
   bind_long_call(module, "explain", explain);
@@ -111,15 +117,15 @@ void bind_comparison(nb::module_& module) {
       "compare",
       [](const Model& model, const std::vector<Input>& inputs, const RunOptions& run,
          ExplainOptions options, const std::vector<std::string>& methods,
-         const decltype(CompareOptions::classes)& classes, nb::handle listener) {
+         const decltype(CompareOptions::classes)& classes, const HeatStyle& style, nb::handle listener) {
         options.progress = progress_for(listener);
         const Unlocked unlocked;
         All results;
-        compare(model, inputs, {run, options, methods, classes},
+        compare(model, inputs, {.run = run, .explain = options, .methods = methods, .classes = classes, .style = style},
                 [&](const Comparison& result, int64_t) { results.push_back(result); });
         return results;
       },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 void bind_inversion(nb::module_& module) {

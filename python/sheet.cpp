@@ -14,10 +14,10 @@ namespace {
 
 Sheet draw_sheet(const Job& job, const LayerValues& layer, const std::string& layout,
                  const std::string& normalize, const std::string& cmap, bool bare,
-                 std::optional<int64_t> slice, int64_t item) {
+                 std::optional<int64_t> slice, int64_t item, const std::vector<int64_t>& channels, std::optional<int64_t> columns) {
   const Unlocked unlocked;
   const ThreadScope threads(job.threads());
-  return Sheet(layer, {layout, normalize, cmap, bare, slice, false, job.batch(), item});
+  return Sheet(layer, {layout, normalize, cmap, bare, slice, false, job.batch(), item, channels, columns});
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ void bind_sheet(nb::module_& module) {
       .def_prop_ro("dead", [](Self self) { return self.facts().dead; })
       .def_prop_ro("constant", [](Self self) { return self.facts().constant; });
   module.def("draw_sheet", draw_sheet, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg().none(), nb::arg());
+             nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace cnnscope::python

@@ -12,7 +12,7 @@
 #include "cnnscope/model.h"
 #include "cnnscope/predictions.h"
 
-// The way back from a layer to pixels, as numbers. figure.h draws them.
+// Explanations, inversions and kernels, as numbers. figure.h draws them.
 namespace cnnscope {
 
 /// Hears of each step of a long call, on the calling thread. It may throw to stop the call.
@@ -20,6 +20,17 @@ using StepProgress = std::function<void(int64_t done, int64_t total)>;
 
 /// The names of the methods, from auto and gradcam to maximize.
 const std::vector<std::string>& explain_methods();
+
+/// How a figure draws a heat map. It changes no number.
+struct HeatStyle {
+  /// One of the colour maps that sheets have.
+  std::string cmap = "inferno";
+  /// From 0 for the picture alone to 1 for the heat map alone.
+  double opacity = 0.5;
+
+  /// Throws UsageError for an unknown colour map, or an opacity outside its range.
+  void check() const;
+};
 
 struct ExplainOptions {
   /// auto is HiResCAM for a box or a part of a map. For all else it is Grad-CAM, unless only that
@@ -128,6 +139,7 @@ struct Explanation {
   Backdrop backdrop;
   /// Lines that a user should see: what was chosen, and anything odd about the result.
   std::vector<Note> notes;
+  HeatStyle style = {};
 
   /// The method, the layer and the target, in one line of ASCII.
   std::string json(const std::filesystem::path& input = {}) const;
@@ -164,6 +176,7 @@ struct CompareOptions {
   std::filesystem::path folder = {};
   /// Several pictures are one batch, with one result, rather than each explained alone.
   bool as_batch = false;
+  HeatStyle style = {};
 };
 
 /// Explains each picture alone, and hands over the results in order, with how many there are. An

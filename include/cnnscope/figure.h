@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -11,29 +12,31 @@
 
 namespace cnnscope {
 
+class Canvas;
+
 /// A finished drawing. Drawing and encoding use the threads of the caller's ThreadScope.
 class Figure {
  public:
   /// Takes a PNG file in pieces.
   using Sink = std::function<void(std::string_view)>;
 
-  /// `encoder` hands over the file whenever it is asked to.
-  Figure(int64_t height, int64_t width, std::function<void(const Sink&)> encoder)
-      : height_(height), width_(width), encoder_(std::move(encoder)) {}
+  /// For the library, whose own type a Canvas is.
+  explicit Figure(std::shared_ptr<const Canvas> canvas) : canvas_(std::move(canvas)) {}
   /// An 8-bit RGB picture and nothing else.
   explicit Figure(const Picture& rgb);
 
-  int64_t height() const { return height_; }
-  int64_t width() const { return width_; }
+  int64_t height() const;
+  int64_t width() const;
 
-  void encode(const Sink& sink) const { encoder_(sink); }
+  void encode(const Sink& sink) const;
   std::string png() const;
+  /// The same drawing with its text kept as text. Maps and photographs are embedded in it.
+  std::string svg() const;
+  /// Writes a .png or a .svg file.
   void save(const std::filesystem::path& path) const;
 
  private:
-  int64_t height_;
-  int64_t width_;
-  std::function<void(const Sink&)> encoder_;
+  std::shared_ptr<const Canvas> canvas_;
 };
 
 /// Each is a titled page.
@@ -54,10 +57,12 @@ inline const Tensor& numbers_of(const Explanation& explanation) { return explana
 inline const Tensor& numbers_of(const Inversion& inversion) { return inversion.values; }
 inline const Tensor& numbers_of(const Filters& filters) { return filters.kernel; }
 
-/// Throws UsageError unless `path` ends in .png or .npy.
-void check_figure_path(const std::filesystem::path& path);
+/// Whether `path` ends in .png or .svg.
+bool is_figure_path(const std::filesystem::path& path);
+/// Throws UsageError unless it does, or ends in .npy where the result `has_numbers`.
+void check_figure_path(const std::filesystem::path& path, bool has_numbers = true);
 
-/// Writes the numbers to a .npy file, or the figure to a .png file.
+/// Writes the numbers to a .npy file, or the figure to a .png or .svg file.
 template <class Result>
 void save(const Result& result, const std::filesystem::path& path) {
   check_figure_path(path);

@@ -17,20 +17,26 @@ struct SheetOptions {
   std::string layout = "grid";
   /// "standard" or "minmax" for each channel alone; "layer" or "symmetric" for one scale.
   std::string normalize = "standard";
-  /// viridis, magma, inferno, gray, coolwarm or RdBu_r.
+  /// viridis, magma, inferno, gray, coolwarm, RdBu_r, turbo or jet.
   std::string cmap = "viridis";
   /// One pixel a value, whose palette index is its level, and nothing else.
   bool bare = false;
   /// Which slice of a 3-D layer to draw: by default the middle one. Negative counts from the end.
   std::optional<int64_t> slice;
-  /// Where the layer has no such slice, draw the nearest rather than throw.
+  /// Where the layer has no such slice, draw the nearest rather than throw. Likewise, leave out
+  /// the `channels` that it lacks.
   bool nearest_slice = false;
   /// The size of the input's batch, and which of its items to draw. A layer whose first axis has
   /// another extent is taken to have no batch axis.
   int64_t batch = 1;
   int64_t item = 0;
+  /// The channels to draw, in this order; none means all. A scale that channels share stays that of
+  /// the whole layer. A layer with one position is always drawn whole.
+  std::vector<int64_t> channels = {};
+  /// How many maps a grid puts side by side. By default it comes out a little wider than high.
+  std::optional<int64_t> columns = {};
 
-  /// Throws UsageError for an unknown name or an item outside the batch.
+  /// Throws UsageError for an unknown name, an item outside the batch, or options that conflict.
   void check() const;
 };
 
@@ -52,6 +58,8 @@ struct SheetFacts {
   int64_t slices = 0;
   /// How many channels stand side by side; 0 for a chart.
   int64_t columns = 0;
+  /// Those of the chosen channels that were drawn; empty where none were chosen.
+  std::vector<int64_t> channels = {};
 };
 
 /// A picture of one layer. It keeps a byte for each value drawn, and not the layer itself.

@@ -76,6 +76,7 @@ class Job:
 
 class Figure:
     def png(self, threads: int, /) -> bytes: ...
+    def svg(self, threads: int, /) -> str: ...
     def save(self, path: str | os.PathLike[str], threads: int, /) -> None: ...
 
 class Sheet(Figure):
@@ -93,6 +94,8 @@ def draw_sheet(
     bare: bool,
     slice: int | None,
     item: int,
+    channels: Sequence[int],
+    columns: int | None,
     /,
 ) -> Sheet: ...
 
@@ -267,11 +270,18 @@ def compare(
     options: ExplainOptions,
     methods: Sequence[str],
     classes: Sequence[int | str],
+    style: HeatStyle,
     progress: Callable[[int, int], object] | None,
     /,
 ) -> list[Comparison]: ...
 
+class HeatStyle:
+    cmap: str
+    opacity: float
+    def check(self) -> None: ...
+
 class Explanation(_Drawn):
+    style: HeatStyle
     module: str
     confidence: float | None
     score: Faithfulness | None

@@ -17,8 +17,12 @@ class Drawing(Generic[Core]):
         """The figure, as the contents of a PNG file."""
         return self._core.png(self._threads)
 
+    def svg(self) -> str:
+        """The figure, as the contents of an SVG file in which the text stays text."""
+        return self._core.svg(self._threads)
+
     def save(self, path: FilePath) -> None:
-        """Writes the figure to a .png file, or a result's numbers to a .npy file."""
+        """Writes the figure to a .png or .svg file, or a result's numbers to a .npy file."""
         self._core.save(path, self._threads)
 
     def _repr_png_(self) -> bytes:

@@ -1,6 +1,7 @@
 """The result of running a model."""
 
-from collections.abc import Iterator, KeysView, Mapping, Sequence
+import operator
+from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,8 @@ class Layers(Mapping[str, NDArray[Any]]):
         self,
         name: str,
         *,
+        channels: int | Iterable[int] | None = None,
+        columns: int | None = None,
         layout: str = "grid",
         normalize: str = "standard",
         cmap: str = "viridis",
@@ -86,13 +89,19 @@ class Layers(Mapping[str, NDArray[Any]]):
     ) -> Sheet:
         """Draws one layer, as `cnnscope maps` does.
 
-        `layout` is "grid", "strip", or "pca" for one colour picture of the first three components.
-        `normalize` is "standard" or "minmax" for each channel alone,
-        or "layer" or "symmetric" for one scale. `bare` gives one pixel a value and nothing else.
-        `slice` chooses within a 3-D layer, and `item` within a batch.
+        `channels` are the channels to draw, in that order, such as `[3, 7]` or `range(16)`.
+        `columns` is how many maps stand side by side. `layout` is "grid", "strip" for one row, or
+        "pca" for the first three principal components as one colour picture.
+
+        `normalize` is "standard" or "minmax" to scale each channel alone, or "layer" or
+        "symmetric" to give all channels one scale. `cmap` names the colour map. `bare` draws one
+        pixel for each value, and no text. `slice` chooses a slice of a 3-D layer, and `item` an
+        item of a batch.
         """
         layer = self._layer(name)
-        sheet = _core.draw_sheet(self._job, layer, layout, normalize, cmap, bare, slice, item)
+        sheet = _core.draw_sheet(
+            self._job, layer, layout, normalize, cmap, bare, slice, item, _chosen(channels), columns
+        )
         return Sheet(sheet, self._job.threads)
 
     def _layer(self, name: str) -> _core.LayerValues:
@@ -106,3 +115,12 @@ class Layers(Mapping[str, NDArray[Any]]):
         if name in names:
             raise KeyError(f"{name} was not computed. Add it to `layers` in the call to run")
         raise KeyError(f"there is no layer {name!r}{_core.suggestion(name, names)}")
+
+
+def _chosen(channels: int | Iterable[int] | None) -> list[int]:
+    if channels is None:
+        return []
+    listed = channels if isinstance(channels, Iterable) else [channels]
+    if chosen := [operator.index(channel) for channel in listed]:
+        return chosen
+    raise _core.UsageError("`channels` is empty. Leave it out to draw every channel")

@@ -177,6 +177,8 @@ class Model:
         rise_masks: ArrayLike | None = None,
         score: bool = False,
         seed: int = 0,
+        cmap: str = _core.HeatStyle().cmap,
+        opacity: float = _core.HeatStyle().opacity,
         progress: Callable[[int, int], object] | None = None,
         **options: Unpack[RunOptions],
     ) -> Any:
@@ -202,6 +204,9 @@ class Model:
         are for occlusion, and `rise_masks` take the place of random ones. `score` also measures
         the deletion and insertion areas. `progress(done, total)` hears of each pass.
         """
+        style = _core.HeatStyle()
+        style.cmap, style.opacity = cmap, opacity
+        style.check()
         asked = _core.ExplainOptions()
         asked.layer, asked.scores, asked.input = layer, scores, input
         asked.channels, asked.count = np.ravel(channel).tolist(), count
@@ -216,11 +221,12 @@ class Model:
         if not isinstance(method, str) or _is_list(class_index) or _is_folder(inputs):
             methods, classes = _listed(method), _listed(class_index)
             given, run = core_inputs(inputs), core_options(options)
-            results = _core.compare(self._core, given, run, asked, methods, classes, progress)
+            results = _core.compare(self._core, given, run, asked, methods, classes, style, progress)
             return Comparison(_usable(results, inputs), options.get("threads", 0))
         asked.method = method
         setattr(asked, "class_name" if isinstance(class_index, str) else "class_index", class_index)
         explanation = _core.explain(self._prepare(inputs, options), asked, progress)
+        explanation.style = style
         warn_of(explanation.notes)
         return Explanation(explanation, options.get("threads", 0))
 

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "kernels/scanlines.h"
+#include "render/raster.h"
 
 namespace cnnscope {
 
@@ -29,6 +30,7 @@ class Canvas::Painter {
     });
     for (const Item& item : canvas_.items_) {
       if (const auto* picture = std::get_if<Picture>(&item.content)) overlay(item, *picture);
+      if (const auto* label = std::get_if<Label>(&item.content)) overlay(item.area, *label);
     }
   }
 
@@ -50,21 +52,28 @@ class Canvas::Painter {
     });
   }
 
+  /// Calls visit(row, column, coverage from 0 to 15) for each pixel of each glyph.
+  template <class Visit>
+  void each_glyph_pixel(const TextLine& line, int64_t pen, int64_t baseline,
+                        const Visit& visit) const {
+    for (const Glyph* glyph : line.glyphs) {
+      const Rectangle box{pen + glyph->left, baseline + glyph->top, glyph->width, glyph->height};
+      each_row(box, [&](uint8_t* row, int64_t y, int64_t begin, int64_t end) {
+        const char* coverage = glyph->coverage + y * box.width + (begin - box.left);
+        for (int64_t x = begin; x < end; ++x) visit(row, x, *coverage++ - 'a');
+      });
+      pen += glyph->advance;
+    }
+  }
+
   void draw(const Rectangle&, const Lettering& text) const {
     uint8_t shades[16];
     for (int i = 0; i < 16; ++i)
       shades[i] = ink::kPaper + (i * (text.shade - ink::kPaper) + 7) / 15;
-    int64_t pen = text.pen;
-    for (const Glyph* glyph : text.line.glyphs) {
-      const Rectangle box{pen + glyph->left, text.baseline + glyph->top, glyph->width,
-                          glyph->height};
-      each_row(box, [&](uint8_t* row, int64_t y, int64_t begin, int64_t end) {
-        const char* coverage = glyph->coverage + y * box.width + (begin - box.left);
-        // The darker shade wins where two glyphs' boxes overlap.
-        for (int64_t x = begin; x < end; ++x) row[x] = std::max(row[x], shades[*coverage++ - 'a']);
-      });
-      pen += glyph->advance;
-    }
+    // The darker shade wins where two glyphs' boxes overlap.
+    each_glyph_pixel(text.line, text.pen, text.baseline, [&](uint8_t* row, int64_t x, int coverage) {
+      row[x] = std::max(row[x], shades[coverage]);
+    });
   }
 
   void draw(const Rectangle& area, const TileRow& tiles) {
@@ -78,8 +87,20 @@ class Canvas::Painter {
     });
   }
 
-  /// Pictures wait until the indices have become colours.
+  /// Pictures and labels wait until the indices have become colours.
   void draw(const Rectangle&, const Picture&) const {}
+  void draw(const Rectangle&, const Label&) const {}
+
+  void overlay(const Rectangle& area, const Label& label) const {
+    each_row(area, [&](uint8_t* row, int64_t, int64_t begin, int64_t end) {
+      if (label.plate) std::fill_n(reinterpret_cast<Rgb*>(row) + begin, end - begin, *label.plate);
+    });
+    each_glyph_pixel(label.line, area.left + label.pen(), area.top + label.baseline(),
+                     [&](uint8_t* row, int64_t x, int coverage) {
+                       Rgb& pixel = reinterpret_cast<Rgb*>(row)[x];
+                       pixel = mixed(pixel, label.ink, static_cast<float>(coverage) / 15);
+                     });
+  }
 
   void overlay(const Item& item, const Picture& picture) const {
     each_row(item.area, [&](uint8_t* row, int64_t y, int64_t begin, int64_t end) {
@@ -104,8 +125,7 @@ void Canvas::fill(const Rectangle& area, uint8_t colour) {
 }
 
 void Canvas::text(int64_t x, int64_t baseline, TextLine line, uint8_t shade, Align align) {
-  const int64_t pen =
-      x - (align == Align::left ? 0 : line.width / (align == Align::centre ? 2 : 1));
+  const int64_t pen = x - anchor_offset(line, align);
   int above = 0;
   int below = 0;
   for (const Glyph* glyph : line.glyphs) {
@@ -113,7 +133,7 @@ void Canvas::text(int64_t x, int64_t baseline, TextLine line, uint8_t shade, Ali
     below = std::max(below, glyph->top + glyph->height);
   }
   const Rectangle area{pen, baseline - above, line.width, above + below};
-  items_.push_back({area, 1, Lettering{std::move(line), pen, baseline, shade}});
+  items_.push_back({area, 1, Lettering{std::move(line), pen, baseline, shade, align}});
 }
 
 void Canvas::tiles(int64_t left, int64_t top, const TileRow& row) {
@@ -124,6 +144,13 @@ void Canvas::tiles(int64_t left, int64_t top, const TileRow& row) {
 void Canvas::picture(int64_t left, int64_t top, const Picture& rgb, int64_t zoom) {
   if (rgb.channels != 3 || rgb.type != SampleType::uint8) fail("a canvas takes only 8-bit RGB");
   items_.push_back({{left, top, rgb.width * zoom, rgb.height * zoom}, zoom, rgb});
+  true_colour_ = true;
+}
+
+void Canvas::label(int64_t left, int64_t top, Label label) {
+  const Rectangle area{left + label.area.left, top + label.area.top, label.area.width,
+                       label.area.height};
+  items_.push_back({area, 1, std::move(label)});
   true_colour_ = true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -36,6 +37,31 @@ struct TileRow {
 
 enum class Align { left, centre, right };
 
+/// From a line's left end to the point that it is aligned by.
+inline int64_t anchor_offset(const TextLine& line, Align align) {
+  return align == Align::left ? 0 : line.width / (align == Align::centre ? 2 : 1);
+}
+
+/// Text in any colour, for the top of a picture. It stays text in an SVG file.
+struct Label {
+  /// Between the text and the sides of its area.
+  static constexpr int64_t kPadding = 4;
+
+  Rectangle area;
+  /// Fills the area behind the text.
+  std::optional<Rgb> plate;
+  TextLine line = {"", Font::label};
+  Rgb ink = {16, 16, 20};
+  /// Left or right.
+  Align align = Align::left;
+
+  /// Where the text starts, from the area's corner.
+  int64_t pen() const {
+    return align == Align::left ? kPadding : area.width - kPadding - line.width;
+  }
+  int64_t baseline() const { return area.height / 2 + (line.font == Font::label ? 4 : 6); }
+};
+
 /// A list of things to draw, later ones on top. No pixel exists until it is encoded, and rows that
 /// equal the row above never do. Colours are palette indices; what falls outside is cut off.
 class Canvas {
@@ -51,10 +77,14 @@ class Canvas {
   void text(int64_t x, int64_t baseline, TextLine line, uint8_t shade = ink::kStrong,
             Align align = Align::left);
   void tiles(int64_t left, int64_t top, const TileRow& row);
-  /// An 8-bit RGB picture, above all else. The PNG is then RGB rather than indexed.
+  /// An 8-bit RGB picture, above all but labels. The PNG is then RGB rather than indexed.
   void picture(int64_t left, int64_t top, const Picture& rgb, int64_t zoom = 1);
+  /// Above the pictures that were added before it. Its area counts from `left` and `top`.
+  void label(int64_t left, int64_t top, Label label);
 
+  /// As a PNG file.
   void encode(const ByteSink& sink) const;
+  void encode_svg(const ByteSink& sink) const;
 
  private:
   struct Lettering {
@@ -62,12 +92,13 @@ class Canvas {
     int64_t pen;
     int64_t baseline;
     uint8_t shade;
+    Align align;
   };
   struct Item {
     Rectangle area;
     /// The rows of the item come in equal runs of this many.
     int64_t run;
-    std::variant<uint8_t, Lettering, TileRow, Picture> content;
+    std::variant<uint8_t, Lettering, TileRow, Picture, Label> content;
   };
   class Painter;
 

@@ -15,12 +15,15 @@ Canvas canvas_of(const Picture& rgb) {
 
 }  // namespace
 
-Figure figure_of(Canvas canvas) {
-  const auto shared = std::make_shared<const Canvas>(std::move(canvas));
-  return {shared->height(), shared->width(), std::bind_front(&Canvas::encode, shared)};
-}
+Figure figure_of(Canvas canvas) { return Figure(std::make_shared<const Canvas>(std::move(canvas))); }
 
 Figure::Figure(const Picture& rgb) : Figure(figure_of(canvas_of(rgb))) {}
+
+int64_t Figure::height() const { return canvas_->height(); }
+
+int64_t Figure::width() const { return canvas_->width(); }
+
+void Figure::encode(const Sink& sink) const { canvas_->encode(sink); }
 
 std::string Figure::png() const {
   std::string bytes;
@@ -28,19 +31,31 @@ std::string Figure::png() const {
   return bytes;
 }
 
+std::string Figure::svg() const {
+  std::string text;
+  canvas_->encode_svg([&](std::string_view piece) { text += piece; });
+  return text;
+}
+
 void Figure::save(const std::filesystem::path& path) const {
-  if (path.extension() != ".png") {
-    fail<UsageError>("{}: a figure is a PNG file. End the name with .png", path.string());
-  }
+  check_figure_path(path, /*has_numbers=*/false);
   OutputFile file(path);
-  encode([&](std::string_view piece) { file.write(piece); });
+  if (path.extension() == ".svg") {
+    file.write(svg());
+  } else {
+    encode([&](std::string_view piece) { file.write(piece); });
+  }
   file.commit();
 }
 
-void check_figure_path(const std::filesystem::path& path) {
-  if (path.extension() == ".png" || path.extension() == ".npy") return;
-  fail<UsageError>("{}: end the name with .png for a picture, or with .npy for the numbers",
-                   path.string());
+bool is_figure_path(const std::filesystem::path& path) {
+  return path.extension() == ".png" || path.extension() == ".svg";
+}
+
+void check_figure_path(const std::filesystem::path& path, bool has_numbers) {
+  if (is_figure_path(path) || (has_numbers && path.extension() == ".npy")) return;
+  fail<UsageError>("{}: end the name with .png or .svg for a figure{}", path.string(),
+                   has_numbers ? ", or with .npy for the numbers" : "");
 }
 
 }  // namespace cnnscope

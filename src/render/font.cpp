@@ -33,18 +33,22 @@ char32_t take_character(std::string_view& text) {
 
 }  // namespace
 
-TextLine::TextLine(std::string_view text, Font font, int64_t most_width) {
-  const std::string valid = printable(text);
-  for (std::string_view left = valid; !left.empty();) {
+TextLine::TextLine(std::string_view whole, Font size, int64_t most_width)
+    : text(printable(whole)), font(size) {
+  // Where each glyph's character starts in the text.
+  std::vector<size_t> starts;
+  for (std::string_view left = text; !left.empty();) {
+    const size_t start = text.size() - left.size();
     const char32_t code = take_character(left);
     if (const Glyph* glyph = find_glyph(font, code)) {
       glyphs.push_back(glyph);
-      continue;
+    } else {
+      for (const char letter : fmt::format("<U+{:04X}>", static_cast<uint32_t>(code)))
+        glyphs.push_back(find_glyph(font, letter));
     }
-    for (const char letter : fmt::format("<U+{:04X}>", static_cast<uint32_t>(code))) {
-      glyphs.push_back(find_glyph(font, letter));
-    }
+    starts.resize(glyphs.size(), start);
   }
+  starts.push_back(text.size());
   for (const Glyph* glyph : glyphs) width += glyph->advance;
   if (width <= most_width) return;
 
@@ -55,6 +59,7 @@ TextLine::TextLine(std::string_view text, Font font, int64_t most_width) {
   while (width > most_width && last - first < std::ssize(glyphs)) {
     width -= (first - glyphs.begin() > glyphs.end() - last ? *--first : *last++)->advance;
   }
+  text = text.substr(0, starts[first - glyphs.begin()]) + "…" + text.substr(starts[last - glyphs.begin()]);
   glyphs.insert(glyphs.erase(first, last), ellipsis);
 }
 

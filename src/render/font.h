@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,8 +25,11 @@ struct Glyph {
 /// One line of text, ready to draw. A character with no glyph is spelled out, as <U+4E2D>.
 struct TextLine {
   /// Replaces the middle with an ellipsis where the text is wider than `most_width`.
-  TextLine(std::string_view text, Font font, int64_t most_width = INT64_MAX);
+  TextLine(std::string_view whole, Font size, int64_t most_width = INT64_MAX);
 
+  /// What the glyphs say, as printable UTF-8 in which no character is spelled out.
+  std::string text;
+  Font font;
   std::vector<const Glyph*> glyphs;
   int64_t width = 0;
 };

@@ -43,12 +43,15 @@ Canvas draw_gallery(const PageText& text, const std::vector<Panel>& panels, cons
   for (int64_t i = 0; i < count; ++i) {
     const int64_t left = page.left + i % columns * (width + gap);
     const int64_t top = page.top + i / columns * (height + gap);
-    int64_t x = left;
-    for (const Picture& picture : panels[i].pictures) {
-      page.canvas.fill({x, top, picture_width, picture_height}, ink::kFaint);
-      page.canvas.picture(x + (picture_width - picture.width) / 2,
-                          top + (picture_height - picture.height) / 2, picture);
-      x += picture_width + kPairGap;
+    for (size_t p = 0; p < panels[i].pictures.size(); ++p) {
+      const Picture& picture = panels[i].pictures[p];
+      const int64_t cell = left + static_cast<int64_t>(p) * (picture_width + kPairGap);
+      const int64_t x = cell + (picture_width - picture.width) / 2;
+      const int64_t y = top + (picture_height - picture.height) / 2;
+      page.canvas.fill({cell, top, picture_width, picture_height}, ink::kFaint);
+      page.canvas.picture(x, y, picture);
+      if (!panels[i].labels.contains(p)) continue;
+      for (const Label& label : panels[i].labels.at(p)) page.canvas.label(x, y, label);
     }
     const int64_t baseline = top + picture_height + kLine - 2;
     page.canvas.text(left, baseline, {panels[i].caption, Font::label, width});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@ struct Panel {
   std::vector<Picture> pictures;
   std::string caption;
   std::string detail = {};
+  /// What is written on the pictures, by their place among them.
+  std::map<size_t, std::vector<Label>> labels = {};
 };
 
 /// Panels in rows, on a page. `colours` is for the page's scale bar. Without `columns`, it chooses

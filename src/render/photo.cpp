@@ -8,6 +8,15 @@
 #include "model/backdrop.h"
 
 namespace cnnscope {
+namespace {
+
+constexpr int64_t kRingRadius = 8;
+
+bool is_place(const Detection& where) {
+  return where.box[0] == where.box[2] && where.box[1] == where.box[3];
+}
+
+}  // namespace
 
 Photo::Photo(const Backdrop& backdrop, int64_t shortest_side, int64_t longest_side) {
   const bool has_own = backdrop.picture.samples != nullptr;
@@ -41,37 +50,37 @@ Rectangle Photo::area_of(const std::array<double, 4>& box) const {
 }
 
 Picture Photo::with_heat(const Tensor& heat, const MapPlacement& placement,
-                         const Palette& colours) const {
+                         const HeatStyle& style) const {
   const Shape size = {rgb.height, rgb.width};
   const Region seen = region_in(placement.seen, from_input, size);
-  return overlaid(rgb, spread(heat, placement, from_input, size), colours,
-                  {seen.first[1], seen.first[0], seen.size[1], seen.size[0]});
+  return overlaid(rgb, spread(heat, placement, from_input, size), colour_map(style.cmap),
+                  {seen.first[1], seen.first[0], seen.size[1], seen.size[0]}, style.opacity);
 }
 
-void Photo::mark(Picture& canvas, const Detection& where, Rgb colour,
-                 const std::string& caption) const {
-  constexpr int64_t kRadius = 8;
-  constexpr int64_t kCaptionHeight = 18;
+void Photo::mark(Picture& canvas, const Detection& where, Rgb colour) const {
   constexpr Rgb kDark = {16, 16, 20};
-  Rectangle area = area_of(where.box);
-  if (where.box[0] == where.box[2] && where.box[1] == where.box[3]) {
-    for (int64_t y = -kRadius; y <= kRadius; ++y) {
-      for (int64_t x = -kRadius; x <= kRadius; ++x) {
-        const double inside = kRadius - std::hypot(x, y);
-        if (inside < 0 || inside > 4) continue;
-        set_pixel(canvas, area.top + y, area.left + x, inside < 1 || inside > 3 ? kDark : colour);
-      }
+  const Rectangle area = area_of(where.box);
+  if (!is_place(where)) return outline(canvas, area, colour, 2);
+  for (int64_t y = -kRingRadius; y <= kRingRadius; ++y) {
+    for (int64_t x = -kRingRadius; x <= kRingRadius; ++x) {
+      const double inside = kRingRadius - std::hypot(x, y);
+      if (inside < 0 || inside > 4) continue;
+      set_pixel(canvas, area.top + y, area.left + x, inside < 1 || inside > 3 ? kDark : colour);
     }
-    area = {area.left - kRadius, area.top - kRadius};
-  } else {
-    outline(canvas, area, colour, 2);
   }
-  if (caption.empty()) return;
-  const TextLine line(caption, Font::label, canvas.width - 8);
-  const int64_t left = std::max<int64_t>(std::min(area.left, canvas.width - line.width - 8), 0);
-  const int64_t top = std::max<int64_t>(area.top - kCaptionHeight, 0);
-  fill_area(canvas, {left, top, line.width + 8, kCaptionHeight}, colour);
-  write_text(canvas, left + 4, top + 13, line, kDark);
+}
+
+Label Photo::caption(const Detection& where, Rgb colour) const {
+  constexpr int64_t kHeight = 18;
+  const TextLine line(fmt::format("{} {:.2f}", where.name(), where.score), Font::label,
+                      rgb.width - 2 * Label::kPadding);
+  const int64_t width = line.width + 2 * Label::kPadding;
+  const Rectangle area = area_of(where.box);
+  const int64_t ring = is_place(where) ? kRingRadius : 0;
+  return {{std::max<int64_t>(std::min(area.left - ring, rgb.width - width), 0),
+           std::max<int64_t>(area.top - ring - kHeight, 0), width, kHeight},
+          colour,
+          line};
 }
 
 Rgb class_colour(int64_t index) {

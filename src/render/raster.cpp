@@ -88,11 +88,11 @@ Picture heat_picture(const Tensor& heat, const Palette& colours) {
 }
 
 Picture overlaid(const Picture& rgb, const Tensor& heat, const Palette& colours,
-                 const Rectangle& seen) {
+                 const Rectangle& seen, double opacity) {
+  const auto share = static_cast<float>(opacity);
   return painted(rgb.height, rgb.width, [&](int64_t i) -> Rgb {
     const Rgb tint = colour_at(colours, heat.data()[i]);
     const uint8_t* x = rgb.row(0) + 3 * i;
-    // Mostly the picture's brightness, so that its own colours are not mistaken for heat.
     const float grey = 0.3F * x[0] + 0.59F * x[1] + 0.11F * x[2];
     const int64_t down = i / rgb.width - seen.top;
     const int64_t across = i % rgb.width - seen.left;
@@ -100,8 +100,10 @@ Picture overlaid(const Picture& rgb, const Tensor& heat, const Palette& colours,
       const uint8_t unseen = to_byte(0.2F * grey);
       return {unseen, unseen, unseen};
     }
-    const auto blend = [&](float own, uint8_t added) {
-      return to_byte(0.2F * own + 0.35F * grey + 0.55F * added);
+    // The picture fades to grey as much, so that its own colours are not mistaken for heat.
+    const auto blend = [&](float own, float added) {
+      const float faded = own + share * (grey - own);
+      return to_byte(faded + share * (added - faded));
     };
     return {blend(x[0], tint.red), blend(x[1], tint.green), blend(x[2], tint.blue)};
   });
@@ -165,19 +167,6 @@ void outline(Picture& rgb, const Rectangle& area, Rgb colour, int64_t thickness)
 
 void fill_area(Picture& rgb, const Rectangle& area, Rgb colour) {
   outline(rgb, area, colour, INT64_MAX);
-}
-
-void write_text(Picture& rgb, int64_t x, int64_t baseline, const TextLine& line, Rgb colour) {
-  for (const Glyph* glyph : line.glyphs) {
-    for (int i = 0; i < glyph->width * glyph->height; ++i) {
-      const int64_t row = baseline + glyph->top + i / glyph->width;
-      const int64_t column = x + glyph->left + i % glyph->width;
-      if (row < 0 || row >= rgb.height || column < 0 || column >= rgb.width) continue;
-      Rgb& pixel = reinterpret_cast<Rgb*>(rgb.row(row))[column];
-      pixel = mixed(pixel, colour, static_cast<float>(glyph->coverage[i] - 'a') / 15);
-    }
-    x += glyph->advance;
-  }
 }
 
 Rgb mixed(Rgb from, Rgb to, float share) {

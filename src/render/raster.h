@@ -21,7 +21,7 @@ Tensor heat_of(const Tensor& values, double ignored);
 Picture heat_picture(const Tensor& heat, const Palette& colours);
 /// Heat from 0 to 1 on an 8-bit RGB picture of the same size. What is not `seen` is darkened.
 Picture overlaid(const Picture& rgb, const Tensor& heat, const Palette& colours,
-                 const Rectangle& seen);
+                 const Rectangle& seen, double opacity = HeatStyle().opacity);
 /// A line for each of the first channels of (1, length, channels), over a stretched `background`.
 Picture line_plot(const Tensor& series, int64_t height, int64_t width,
                   const Picture& background = {});
@@ -31,7 +31,6 @@ Picture scaled_picture(const Picture& rgb, double factor);
 /// Draws just inside the area's edges.
 void outline(Picture& rgb, const Rectangle& area, Rgb colour, int64_t thickness);
 void fill_area(Picture& rgb, const Rectangle& area, Rgb colour);
-void write_text(Picture& rgb, int64_t x, int64_t baseline, const TextLine& line, Rgb colour);
 /// `share` of the way from one colour to the other.
 Rgb mixed(Rgb from, Rgb to, float share);
 Picture copy_of(const Picture& rgb);

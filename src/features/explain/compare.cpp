@@ -49,6 +49,7 @@ void explain_all(const Job& job, const CompareOptions& options, Comparison& resu
         if (const auto* index = std::get_if<int64_t>(chosen)) asked.class_index = *index;
       }
       result.explanations.push_back(explain(job, for_one_of(asked, options.methods)));
+      result.explanations.back().style = options.style;
       if (result.explanations.back().stands_in) result.skipped = job.skipped();
     }
   }
@@ -71,6 +72,7 @@ void check_folder(const Model& model, const InputSeries& series,
 void compare(const Model& model, std::span<const Input> inputs, const CompareOptions& options,
              const std::function<void(const Comparison&, int64_t)>& listener) {
   for (const std::string& method : options.methods) method_named(method);
+  options.style.check();
   const ThreadScope threads(options.run.threads);
   RunOptions run = options.run;
   run.once = run.once && options.methods.size() <= 1 && options.classes.size() <= 1;
@@ -79,7 +81,7 @@ void compare(const Model& model, std::span<const Input> inputs, const CompareOpt
                        : InputSeries::of(model, inputs, run, !options.folder.empty());
   if (!series) {
     if (!options.folder.empty())
-      fail<UsageError>("{}: a folder of figures is for pictures in files. End the name with .png",
+      fail<UsageError>("{}: a folder of figures is for pictures in files. End the name with .png or .svg",
                        options.folder.string());
     Comparison result{!inputs.empty() && path_of(inputs[0]) ? *path_of(inputs[0]) : ""};
     explain_all(model.prepare(inputs, run), options, result);
@@ -114,9 +116,11 @@ Figure draw(std::span<const Comparison> pictures) {
   std::vector<Panel> panels;
   std::set<std::string> notes;
   int64_t columns = 0;
+  HeatStyle style;
   for (const Comparison& picture : pictures) {
     const std::vector<Explanation>& all = picture.explanations;
     if (all.empty()) continue;
+    style = all[0].style;
     // The methods run fastest, so they are a row if there are several.
     const auto is_new_class = [&](const Explanation& each) {
       return each.target != all[0].target && each.method == all[0].method;
@@ -149,7 +153,7 @@ Figure draw(std::span<const Comparison> pictures) {
   const PageText text{"Explanations",
                       {notes.begin(), notes.end()},
                       ScaleLabels{{"0", "high"}, "each map on its own scale"}};
-  return figure_of(draw_gallery(text, panels, heat_colours(), columns));
+  return figure_of(draw_gallery(text, panels, colour_map(style.cmap), columns));
 }
 
 }  // namespace cnnscope

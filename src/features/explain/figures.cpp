@@ -85,15 +85,18 @@ Picture signal_picture(const Tensor& pixels, double depth, const Picture& backgr
                             : pixel_picture(plane);
 }
 
-Picture heat_over_input(const Scene& scene, double ignored) {
+Picture heat_over_input(const Scene& scene, double ignored, const HeatStyle& style) {
+  const Palette colours = colour_map(style.cmap);
   const Tensor heat = slice_at(heat_of(scene.map, ignored), scene.depth);
   if (scene.input.rank() <= 2) {
+    // The curves lie over the heat, so its opacity only says how far up the colour map it goes.
+    const auto reach = static_cast<float>(std::sqrt(style.opacity));
     Tensor dimmed(heat.shape());
-    std::ranges::transform(heat.values(), dimmed.data(), [](float value) { return 0.7F * value; });
-    return signal_picture(scene.input, scene.depth, heat_picture(dimmed, heat_colours()));
+    std::ranges::transform(heat.values(), dimmed.data(), [&](float value) { return reach * value; });
+    return signal_picture(scene.input, scene.depth, heat_picture(dimmed, colours));
   }
   const Picture input = signal_picture(scene.input, scene.depth);
-  return overlaid(input, heat, heat_colours(), {0, 0, input.width, input.height});
+  return overlaid(input, heat, colours, {0, 0, input.width, input.height}, style.opacity);
 }
 
 int64_t longest_side(const std::vector<Panel>& panels) {
@@ -172,15 +175,12 @@ std::vector<Panel> overlay_panels(const Explanation& explanation) {
   std::vector<Panel> panels = {{{copy_of(photo.rgb)}, "input"}};
   for (size_t i = 0; i < count; ++i) {
     panels.push_back(
-        {{photo.with_heat(heat_of(explanation.maps[i], 0), explanation.placement, heat_colours())},
+        {{photo.with_heat(heat_of(explanation.maps[i], 0), explanation.placement, explanation.style)},
          map_caption(explanation, i)});
   }
-  for (Panel& panel : panels) {
-    if (const std::optional<Detection>& mark = explanation.mark) {
-      const bool is_named = &panel == panels.data() && mark->score > 0;
-      photo.mark(panel.pictures[0], *mark, kMarkColour,
-                 is_named ? fmt::format("{} {:.2f}", mark->name(), mark->score) : "");
-    }
+  if (const std::optional<Detection>& mark = explanation.mark) {
+    for (Panel& panel : panels) photo.mark(panel.pictures[0], *mark, kMarkColour);
+    if (mark->score > 0) panels[0].labels[0].push_back(photo.caption(*mark, kMarkColour));
   }
   return panels;
 }
@@ -194,11 +194,17 @@ void mark_on_input(const Explanation& explanation, std::vector<Panel>& panels) {
     Picture& picture = panel.pictures[0];
     const int64_t side = std::max(picture.height, picture.width);
     if (explanation.mark)
-      Photo(input, side, side).mark(picture, *explanation.mark, kMarkColour, "");
+      Photo(input, side, side).mark(picture, *explanation.mark, kMarkColour);
   }
 }
 
 }  // namespace
+
+void HeatStyle::check() const {
+  colour_map(cmap);
+  if (std::isnan(opacity) || opacity < 0 || opacity > 1)
+    fail<UsageError>("{} takes a number from 0 to 1, not {}", option("opacity"), opacity);
+}
 
 Tensor heat_map(const Explanation& explanation) {
   const Backdrop& frame = explanation.backdrop;
@@ -215,22 +221,22 @@ Picture map_picture(const Explanation& explanation, size_t map) {
   const std::string& method = explanation.method;
   if (lies_on_photo(explanation)) {
     return Photo(explanation.backdrop, 1, INT64_MAX)
-        .with_heat(heat_of(explanation.maps.at(map), 0), explanation.placement, heat_colours());
+        .with_heat(heat_of(explanation.maps.at(map), 0), explanation.placement, explanation.style);
   }
   const Scene scene(explanation, map);
   if (is_overlay(method) && explanation.placement.grid.empty()) {
     const Picture alone =
-        heat_picture(slice_at(heat_of(scene.map, 0), scene.depth), heat_colours());
+        heat_picture(slice_at(heat_of(scene.map, 0), scene.depth), colour_map(explanation.style.cmap));
     const int64_t zoom = std::max<int64_t>(448 / std::max(alone.height, alone.width), 1);
     return pixel_picture(picture_values(alone, 3, std::max<int64_t>(zoom * alone.height, 24),
                                         zoom * alone.width, "nearest"));
   }
-  if (is_overlay(method)) return heat_over_input(scene, 0);
-  if (method == "field") return heat_over_input(scene, kOutliers / 5);
+  if (is_overlay(method)) return heat_over_input(scene, 0, explanation.style);
+  if (method == "field") return heat_over_input(scene, kOutliers / 5, explanation.style);
   if (method == "maximize" || scene.map.rank() <= 2) return signal_picture(scene.map, scene.depth);
   if (method != "gradient" && method != "integrated")
     return signed_picture(slice_at(scene.map, scene.depth));
-  return heat_picture(heat_of(slice_at(scene.map, scene.depth), kOutliers), heat_colours());
+  return heat_picture(heat_of(slice_at(scene.map, scene.depth), kOutliers), colour_map(explanation.style.cmap));
 }
 
 Picture input_picture(const Explanation& explanation, size_t map) {
@@ -258,7 +264,7 @@ Figure draw(const Explanation& explanation) {
 
   if (overlays) text.scale = {{"0", "high"}, std::string(method_named(explanation.method).heat)};
   if (lies_on_photo(explanation))
-    return figure_of(draw_gallery(text, overlay_panels(explanation), heat_colours()));
+    return figure_of(draw_gallery(text, overlay_panels(explanation), colour_map(explanation.style.cmap)));
   const bool is_beside = overlays && explanation.placement.grid.empty();
   if (is_beside) text.notes.emplace_back("its positions are not the input's");
 
@@ -296,7 +302,7 @@ Figure draw(const Explanation& explanation) {
   }
   if (input.rank() > 2 && (is_field || is_one_of(explanation.method, "gradient integrated")))
     text.scale = {{"0", "high"}, "size of the gradient"};
-  return figure_of(draw_gallery(text, panels, heat_colours()));
+  return figure_of(draw_gallery(text, panels, colour_map(explanation.style.cmap)));
 }
 
 Picture small_picture(const Explanation& explanation, bool of_input, int64_t side) {
@@ -304,8 +310,8 @@ Picture small_picture(const Explanation& explanation, bool of_input, int64_t sid
     const Photo photo(explanation.backdrop, side, side);
     if (of_input) return photo.rgb;
     Picture picture =
-        photo.with_heat(heat_of(explanation.maps.at(0), 0), explanation.placement, heat_colours());
-    if (explanation.mark) photo.mark(picture, *explanation.mark, kMarkColour, "");
+        photo.with_heat(heat_of(explanation.maps.at(0), 0), explanation.placement, explanation.style);
+    if (explanation.mark) photo.mark(picture, *explanation.mark, kMarkColour);
     return picture;
   }
   // A map of the input's own size goes where the input lies in the picture.
@@ -334,7 +340,7 @@ Figure draw(const Inversion& inversion) {
   if (input.rank() > 3) text.notes.emplace_back("the middle slice");
   if (std::string guess = guess_in_words(inversion.backdrop); !guess.empty())
     text.notes.push_back(guess);
-  return figure_of(draw_gallery(text, panels, heat_colours()));
+  return figure_of(draw_gallery(text, panels, colour_map("gray")));
 }
 
 }  // namespace cnnscope

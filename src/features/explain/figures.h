@@ -1,11 +1,8 @@
 #pragma once
 
 #include "cnnscope/explain.h"
-#include "render/palette.h"
 
 namespace cnnscope {
-
-inline Palette heat_colours() { return colour_map("inferno"); }
 
 /// An explanation's first map, or its input, in the picture's geometry and with this longer side.
 Picture small_picture(const Explanation& explanation, bool of_input, int64_t side);

@@ -16,6 +16,10 @@ struct SheetContent {
   Palette colours;
   /// Its title and notes. The figure adds the rest.
   PageText text;
+  /// The number in the layer of each channel of `values`; empty where they are all there.
+  std::vector<int64_t> chosen = {};
+
+  int64_t number_of(int64_t channel) const { return chosen.empty() ? channel : chosen[channel]; }
 };
 
 /// How many channels a grid puts side by side, to come out a little wider than it is high.

@@ -29,6 +29,7 @@ JsonRecord describe_layer(const DrawnLayer& drawn) {
                       {"infinite", facts.infinities}};
   if (!drawn.filters_file.empty()) entry["filters"] = drawn.filters_file;
   if (facts.columns > 0) entry["columns"] = facts.columns;
+  if (!facts.channels.empty()) entry["channels"] = facts.channels;
   if (facts.slices > 0) entry["slice"] = facts.slice;
   return entry;
 }

@@ -82,10 +82,10 @@ TileRow grid_row(const LevelPlanes& planes, const Shape& maps, int64_t first, in
           .row_stride = maps[1]};
 }
 
-int64_t tile_zoom(const Shape& maps) {
+int64_t tile_zoom(const Shape& maps, int64_t smallest) {
   const int64_t side = std::max(maps[0], maps[1]);
   const int64_t comfortable = std::lround(std::sqrt(kComfortablePixels / element_count(maps)));
-  return std::max(ceil_div(kSmallestTile, side),
+  return std::max(ceil_div(smallest, side),
                   std::min(comfortable, kLargestEnlargedTile / side));
 }
 
@@ -143,11 +143,13 @@ Canvas draw_grid(const SheetContent& content, int64_t columns) {
                         ceil_div(std::max(full[0], full[1]), kLongestTile));
   const ColouredMaps coloured(content, shrink, shrink);
   const Shape maps = {coloured.height, coloured.width, full[2]};
-  const int64_t zoom = tile_zoom(maps);
+  // The numbers of chosen channels do not follow from their places, so each needs its own.
+  const bool are_chosen = !content.chosen.empty();
+  const int64_t zoom = tile_zoom(maps, are_chosen ? kNarrowestLabelledTile : kSmallestTile);
   const int64_t tile_width = maps[1] * zoom;
-  const bool label_each = tile_width >= kNarrowestLabelledTile;
+  const bool label_each = are_chosen || tile_width >= kNarrowestLabelledTile;
   const int64_t gap = std::clamp<int64_t>(tile_width / 14, 3, 12);
-  const int64_t pitch_across = tile_width + gap;
+  const int64_t pitch_across = std::max(tile_width, label_each ? kNarrowestLabelledTile : 0) + gap;
   const int64_t pitch_down = maps[0] * zoom + (label_each ? kLabelHeight + gap / 2 : gap);
   const int64_t rows = ceil_div(maps[2], columns);
   const int64_t number_width =
@@ -162,11 +164,11 @@ Canvas draw_grid(const SheetContent& content, int64_t columns) {
     const int64_t top = page.top + kLabelHeight + row * pitch_down;
     TileRow tiles = grid_row(coloured.planes, maps, first, columns);
     tiles.zoom_down = tiles.zoom_across = zoom;
-    tiles.gap = gap;
+    tiles.gap = pitch_across - tile_width;
     page.canvas.tiles(left, top, tiles);
     for (int64_t i = 0; label_each && i < tiles.count; ++i) {
       page.canvas.text(left + i * pitch_across, top - 5,
-                       tile_label(content.statistics.channels[first + i], first + i, tile_width),
+                       tile_label(content.statistics.channels[first + i], content.number_of(first + i), tile_width),
                        ink::kMuted);
     }
     if (!label_each && row % ceil_div(kLabelHeight, pitch_down) == 0) {
@@ -210,7 +212,7 @@ Canvas draw_sequence(const SheetContent& content) {
   for (int64_t channel = 0; channel < channels; channel += step) {
     const int64_t y = top + channel * down + down / 2;
     page.canvas.fill({left - 4, y, 4, 1}, ink::kMuted);
-    page.canvas.text(left - 8, y + 5, {std::to_string(channel), Font::label}, ink::kMuted,
+    page.canvas.text(left - 8, y + 5, {std::to_string(content.number_of(channel)), Font::label}, ink::kMuted,
                      Align::right);
   }
   draw_position_axis(page.canvas, left, top + channels * down, coloured.width * across, length,

@@ -156,6 +156,7 @@ class MapsWriter {
 
     for (auto& entry : drawn) result.layers.push_back(std::move(entry.second));
     check_slice(result);
+    check_channels(result, sheet_options);
     if (!answering.empty()) {
       const JobState& state = JobState::of(job);
       result.answer = head->answer(state, sheet_options.item, head->complete(state, known));

@@ -8,6 +8,9 @@
 // manifest.json and index.html, for one run and for a folder of runs.
 namespace cnnscope {
 
+/// Throws UsageError for a chosen channel that no layer of the result has.
+void check_channels(const MapsResult& result, const SheetOptions& options);
+
 std::string run_manifest(const Model& model, const MapsResult& result, const SheetOptions& options);
 std::string run_index(const Model& model, const MapsResult& result, const SheetOptions& options);
 

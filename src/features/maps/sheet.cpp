@@ -2,11 +2,13 @@
 
 #include <fmt/ranges.h>
 #include <algorithm>
+#include <set>
 
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/text.h"
 #include "features/maps/figures.h"
+#include "features/maps/pages.h"
 #include "model/layout.h"
 
 namespace cnnscope {
@@ -60,6 +62,33 @@ void note_faults(const SheetFacts& facts, PageText& text) {
   text.has_infinity = facts.infinities > 0;
 }
 
+/// Leaves only the chosen channels in `content`.
+void keep_channels(const SheetOptions& options, SheetContent& content) {
+  const Tensor all = content.values;
+  const int64_t channels = all.shape()[2];
+  std::vector<ChannelStatistics> statistics;
+  for (const int64_t channel : options.channels) {
+    if (channel < channels) {
+      content.chosen.push_back(channel);
+      statistics.push_back(content.statistics.channels[channel]);
+    } else if (!options.nearest_slice) {
+      fail<UsageError>("there is no channel {}. Choose from 0 to {}", channel, channels - 1);
+    }
+  }
+  const int64_t count = std::ssize(content.chosen);
+  content.text.notes.push_back(fmt::format("{} of {}", count, counted(channels, "channel")));
+  content.statistics.channels = std::move(statistics);
+  content.values = Tensor({all.shape()[0], all.shape()[1], count});
+  float* kept = content.values.data();
+  for (int64_t first = 0; first < all.size(); first += channels) {
+    for (const int64_t channel : content.chosen) *kept++ = all.data()[first + channel];
+  }
+}
+
+Canvas draw_nothing(const SheetContent& content, bool bare) {
+  return bare ? Canvas(1, 1, content.colours, 0) : Page(content.text, content.colours, 0, 0).canvas;
+}
+
 Canvas draw_layer(const LayerValues& layer, const SheetOptions& options, SheetFacts& facts) {
   options.check();
   SheetContent content{.normalization = normalization_named(options.normalize),
@@ -76,8 +105,7 @@ Canvas draw_layer(const LayerValues& layer, const SheetOptions& options, SheetFa
     content.text.notes.push_back(counted(layout.unplaced, "other token") + " not drawn");
   if (layer.stored.size() == 0) {
     content.text.notes.emplace_back("no values");
-    return options.bare ? Canvas(1, 1, content.colours, 0)
-                        : Page(content.text, content.colours, 0, 0).canvas;
+    return draw_nothing(content, options.bare);
   }
 
   if (layout.batch > 1)
@@ -93,13 +121,19 @@ Canvas draw_layer(const LayerValues& layer, const SheetOptions& options, SheetFa
     record_statistics(measure_channels(item), false, facts);
   }
   note_faults(facts, content.text);
+  if (!options.channels.empty() && maps[0] * maps[1] > 1) {
+    keep_channels(options, content);
+    facts.channels = content.chosen;
+    if (content.chosen.empty()) return draw_nothing(content, options.bare);
+  }
 
   if (options.layout == "pca" && maps[0] * maps[1] > 1)
     return draw_components(content, options.bare);
   const bool sequence = facts.spatial_axes == 1;
   if (!options.bare && maps[0] * maps[1] == 1) return draw_bars(content);
   if (!options.bare && sequence) return draw_sequence(content);
-  facts.columns = options.layout == "strip" ? maps[2] : sequence ? 1 : grid_columns(maps);
+  const int64_t usual = options.layout == "strip" ? maps[2] : sequence ? 1 : grid_columns(maps);
+  facts.columns = std::min(options.columns.value_or(usual), maps[2]);
   return options.bare ? draw_bare(content, facts.columns) : draw_grid(content, facts.columns);
 }
 
@@ -113,6 +147,22 @@ void SheetOptions::check() const {
   colour_map(cmap);
   if (item < 0 || item >= batch) {
     fail<UsageError>("there is no item {} in a batch of {}. Items count from 0", item, batch);
+  }
+  if (!channels.empty() && std::ranges::min(channels) < 0)
+    fail<UsageError>("channels count from 0, so there is no channel {}", std::ranges::min(channels));
+  if (columns && *columns < 1)
+    fail<UsageError>("{} takes 1 or more, not {}", option("columns"), *columns);
+  if (columns && layout != "grid")
+    fail<UsageError>("only a grid has columns. Leave out {} or {}", option("columns"), option("layout"));
+}
+
+void check_channels(const MapsResult& result, const SheetOptions& options) {
+  std::set<int64_t> drawn;
+  for (const DrawnLayer& layer : result.layers)
+    drawn.insert(layer.facts.channels.begin(), layer.facts.channels.end());
+  for (const int64_t channel : options.channels) {
+    if (!drawn.contains(channel))
+      fail<UsageError>("none of the chosen layers has a feature map for channel {}. Channels count from 0", channel);
   }
 }
 

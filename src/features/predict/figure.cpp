@@ -16,7 +16,7 @@ namespace cnnscope {
 namespace {
 
 constexpr Rgb kPanelPaper = {255, 255, 255};
-constexpr Rgb kPanelInk = {28, 28, 34};
+constexpr Rgb kBarColour = {205, 222, 246};
 constexpr int64_t kRowHeight = 30;
 
 struct ListRow {
@@ -29,8 +29,9 @@ struct ListRow {
 
 constexpr int64_t kListMargin = 14;
 
-/// As many rows as fit beside a picture.
-Picture list_beside(const Picture& picture, std::vector<ListRow> rows) {
+/// Adds as many rows as fit beside the panel's picture.
+void add_list(Panel& panel, std::vector<ListRow> rows) {
+  const Picture picture = panel.pictures[0];
   const int64_t width = std::max<int64_t>(picture.width, 360);
   const int64_t height =
       std::max(picture.height, kRowHeight * std::min<int64_t>(std::ssize(rows), 10));
@@ -38,21 +39,19 @@ Picture list_beside(const Picture& picture, std::vector<ListRow> rows) {
     rows[room - 1] = {fmt::format("and {} more", std::ssize(rows) - room + 1)};
     rows.resize(room);
   }
-  Picture list = plain_picture(height, width, kPanelPaper);
+  std::vector<Label>& labels = panel.labels[panel.pictures.size()];
+  panel.pictures.push_back(plain_picture(height, width, kPanelPaper));
   int64_t top = 0;
   for (const ListRow& row : rows) {
     const int64_t left = kListMargin + (row.swatch ? kRowHeight : 0);
-    if (row.swatch)
-      fill_area(list, {kListMargin, top + 3, kRowHeight - 8, kRowHeight - 8}, *row.swatch);
-    fill_area(list, {left, top + 1, std::llround(row.share * (width - left)), kRowHeight - 4},
-              {205, 222, 246});
+    const Rectangle whole{left, top + 1, width - left, kRowHeight - 4};
     const TextLine figure(row.figure, Font::body, width / 2);
-    write_text(list, width - 6 - figure.width, top + 20, figure, kPanelInk);
-    write_text(list, left + 6, top + 20, {row.name, Font::body, width - left - figure.width - 24},
-               kPanelInk);
+    labels.push_back({{kListMargin, top + 3, kRowHeight - 8, kRowHeight - 8}, row.swatch});
+    labels.push_back({{left, whole.top, std::llround(row.share * whole.width), whole.height}, kBarColour});
+    labels.push_back({whole, {}, {row.name, Font::body, whole.width - figure.width - 24}});
+    labels.push_back({.area = whole, .line = figure, .align = Align::right});
     top += kRowHeight;
   }
-  return list;
 }
 
 std::vector<ListRow> rows_of(const Answer& answer) {
@@ -109,9 +108,10 @@ Picture with_mask(const Photo& photo, const Answer& answer) {
 }
 
 /// The input, with whatever belongs on it, and then any picture that belongs beside it.
-std::vector<Picture> pictures_of(const Answer& answer, int64_t shortest, int64_t longest) {
+Panel panel_of(const Answer& answer, int64_t shortest, int64_t longest) {
   const Backdrop& backdrop = answer.backdrop;
-  std::vector<Picture> pictures;
+  Panel panel;
+  std::vector<Picture>& pictures = panel.pictures;
   bool has_mask = false;
   if (backdrop.size.size() == 2 && (backdrop.picture.samples || backdrop.pixels)) {
     const Photo photo(backdrop, shortest, longest);
@@ -119,8 +119,8 @@ std::vector<Picture> pictures_of(const Answer& answer, int64_t shortest, int64_t
     pictures.push_back(has_mask ? with_mask(photo, answer) : photo.rgb);
     const std::vector<Detection>& found = answer.has_undecoded_boxes ? answer.places : answer.boxes;
     for (auto each = found.rbegin(); each != found.rend(); ++each) {
-      photo.mark(pictures[0], *each, class_colour(each->index),
-                 fmt::format("{} {:.2f}", each->name(), each->score));
+      photo.mark(pictures[0], *each, class_colour(each->index));
+      panel.labels[0].push_back(photo.caption(*each, class_colour(each->index)));
     }
   } else if (backdrop.pixels) {
     pictures.push_back(middle_of(backdrop.pixels, shortest));
@@ -139,7 +139,7 @@ std::vector<Picture> pictures_of(const Answer& answer, int64_t shortest, int64_t
                                                     std::max<int64_t>(width, 1), "nearest")));
   }
   if (pictures.empty()) pictures.push_back(plain_picture(1, 1, kPanelPaper));
-  return pictures;
+  return panel;
 }
 
 std::string title_of(const Predicted& result) {
@@ -155,12 +155,9 @@ Figure draw(const Predicted& result) {
   std::vector<Panel> panels;
   for (const Answer* each : {result.before ? &*result.before : nullptr, &answer}) {
     if (!each) continue;
-    std::vector<Picture> pictures = pictures_of(*each, 448, is_alone && !result.before ? 800 : 560);
-    if (!is_alone && !each->picture) pictures.push_back(list_beside(pictures[0], rows_of(*each)));
-    const char* when = !result.before    ? ""
-                       : each == &answer ? "after the change"
-                                         : "before the change";
-    panels.push_back({pictures, when});
+    Panel& panel = panels.emplace_back(panel_of(*each, 448, is_alone && !result.before ? 800 : 560));
+    if (!is_alone && !each->picture) add_list(panel, rows_of(*each));
+    if (result.before) panel.caption = each == &answer ? "after the change" : "before the change";
   }
   PageText text{
       title_of(result),
@@ -178,7 +175,9 @@ Figure draw(std::span<const Predicted> results) {
   std::vector<Panel> panels;
   for (const Predicted& result : results.first(std::min(results.size(), kMostOnSheet))) {
     if (!result.failure.empty()) continue;
-    panels.push_back({pictures_of(result.answer, 320, 320), title_of(result), result.brief()});
+    Panel& panel = panels.emplace_back(panel_of(result.answer, 320, 320));
+    panel.caption = title_of(result);
+    panel.detail = result.brief();
   }
   PageText text{"Predictions", {counted(std::ssize(results), "input")}};
   if (results.size() > kMostOnSheet)
