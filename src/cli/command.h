@@ -21,11 +21,14 @@ struct Argument {
   std::variant<bool*, int*, int64_t*, std::optional<int64_t>*, double*, std::optional<double>*,
                std::string*, std::vector<std::string>*, std::vector<int64_t>*, std::vector<float>*>
       target;
+  /// Whole sentences. The help adds the choices, a default that is text, and the last full stop.
   std::string help;
   /// What the value is called in the help, such as "FILE".
   std::string value_name = {};
   bool required = false;
   std::vector<std::string> choices = {};
+  /// The heading that an option is listed under.
+  std::string group = "Options";
 };
 
 struct Command {
@@ -35,6 +38,8 @@ struct Command {
   std::vector<Argument> arguments;
   /// Owns the arguments' targets. Returns the exit status, or throws Error.
   std::function<int()> run;
+  /// A paragraph that follows the description in the command's own help.
+  std::string details = {};
 
   void add(const std::vector<Argument>& more) {
     arguments.insert(arguments.end(), more.begin(), more.end());

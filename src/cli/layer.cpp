@@ -16,22 +16,22 @@ Command layer_command() {
     SingleLayerOptions layer;
   };
   const auto options = std::make_shared<Options>();
-  Command command{"layer", "Run one layer alone",
+  Command command{"layer", "Run a single layer on a picture or an array, without a model",
                   "cnnscope layer 'UpSampling2D(size=(3,2))' arange:1x3x3x1"};
+  command.details = "Use it to see what a convolution, a pooling layer or an up-sampling layer does. A small result is printed as matrices.";
   command.add({
       {"SPEC", &options->spec,
-       "A layer as Keras writes it, or NearestUnpooling2D, BedOfNailsUnpooling2D, MaxUnpooling2D, "
-       "PixelShuffle2D or PixelUnshuffle2D",
+       "The layer, written as in Keras. You can also use NearestUnpooling2D, BedOfNailsUnpooling2D, MaxUnpooling2D, "
+       "PixelShuffle2D and PixelUnshuffle2D",
        "", true},
-      {"INPUT", &options->inputs, "A picture, a .npy file, or 0, 1, 2... as arange:1x3x3x1", "",
-       true},
-      {"-o,--output", &options->output, "Write a .png or .npy file", "FILE"},
+      {"INPUT", &options->inputs, "A picture, a .npy array, or the numbers 0, 1, 2... in a shape, as in arange:1x3x3x1", "", true},
+      {"-o,--output", &options->output, "Write the result to this .png or .npy file instead of printing it", "FILE"},
       {"--kernel", &options->layer.kernels,
-       "A .npy file, or identity, ones, box, gaussian, sobel, sobel_y, laplacian or sharpen. "
-       "Repeat it for a layer with several kernels",
+       "Use the kernel in this .npy file, or one of identity, ones, box, gaussian, sobel, sobel_y, laplacian and sharpen. "
+       "Repeat the option for a layer with several kernels",
        "KERNEL"},
-      {"--seed", &options->layer.seed, "For kernels that are not given", "N"},
-      {"--threads", &options->layer.threads, "Default: the cores that the process may use", "N"},
+      {"--seed", &options->layer.seed, "Seed the random kernels, which are used where you give none", "N"},
+      {"--threads", &options->layer.threads, kThreadsHelp, "N"},
   });
   command.run = [options] {
     for (const auto* paths : {&options->inputs, &options->layer.kernels}) {
@@ -47,7 +47,7 @@ Command layer_command() {
     if (!options->output.empty()) return kDone;
     const std::vector<std::string> lines = run.matrices();
     for (const std::string& line : lines) print_line(line);
-    if (lines.empty()) note("that is too large to print. Write it with -o FILE.png or -o FILE.npy");
+    if (lines.empty()) note("the result is too large to print. Write it with -o FILE.png or -o FILE.npy");
     return kDone;
   };
   return command;

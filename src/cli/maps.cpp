@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <memory>
+#include <regex>
 #include <set>
 #include <utility>
 
@@ -16,17 +18,35 @@
 namespace cnnscope::cli {
 namespace {
 
+/// Lists such as "3,7,16-31" as numbers.
+std::vector<int64_t> channel_numbers(const std::vector<std::string>& lists) {
+  std::vector<int64_t> numbers;
+  for (const std::string& part : split_patterns(lists)) {
+    static const std::regex range(R"((\d{1,6})(?:-(\d{1,6}))?)");
+    std::smatch ends;
+    const bool is_range = std::regex_match(part, ends, range);
+    const int64_t first = is_range ? std::stoll(ends[1]) : 0;
+    const int64_t last = ends[2].matched ? std::stoll(ends[2]) : first;
+    if (!is_range || last < first)
+      throw UsageError(fmt::format("--channels takes numbers and rising ranges, such as 3,7,16-31, not '{}'", part));
+    for (int64_t number = first; number <= last; ++number) numbers.push_back(number);
+  }
+  return numbers;
+}
+
 struct MapsArguments {
   ModelArguments model;
   std::string output;
   std::string labels;
   SheetOptions sheet;
+  std::vector<std::string> channels;
   std::optional<int64_t> pick;
   int64_t seed = 0;
   bool filters = false;
 
   MapsOptions options() const {
     MapsOptions options{model.run_options(), sheet, model.layer_patterns(), labels};
+    options.sheet.channels = channel_numbers(channels);
     options.pick = pick;
     options.seed = seed;
     options.filters = filters;
@@ -86,13 +106,37 @@ class MapsReport {
   int status_ = kDone;
 };
 
+/// For -o FILE.png or FILE.svg.
+int write_one_sheet(const MapsArguments& arguments, const Model& model, MapsOptions options) {
+  const std::string& output = arguments.output;
+  if (options.filters || options.pick || std::ranges::any_of(arguments.model.inputs(model), is_folder))
+    throw UsageError(output + ": one file holds one sheet. For a folder of pictures, --pick or --filters, give -o the name of a folder");
+  arguments.model.protect_inputs(model, output);
+  const Job job = arguments.model.prepare(model);
+  const std::vector<int> layers = job.select(options.layers);
+  const int status = report_skipped(model, job.skipped(options.layers));
+  if (layers.empty()) return kBadInput;
+  if (layers.size() > 1) {
+    std::vector<std::string> names;
+    names.reserve(layers.size());
+    for (const int layer : layers) names.push_back("'" + job.layers()[layer].name + "'");
+    throw UsageError(fmt::format("{}: one file holds one layer's sheet. Give -o the name of a folder, or choose with --layers one of {}", output, first_few(names, 4)));
+  }
+  const ThreadScope threads(job.threads());
+  options.sheet.batch = job.batch();
+  Sheet(job.run(layers)[0], options.sheet).save(output);
+  return status;
+}
+
 int run_maps(const MapsArguments& arguments) {
   const MapsOptions options = arguments.options();
   const Model model = arguments.model.load();
   const Interruption interruption;
   const InterruptScope interrupts(Interruption::check);
-  MapsReport report(model, arguments.output);
-  write_maps(model, arguments.model.inputs(model), arguments.output, options,
+  const std::filesystem::path output = arguments.output.empty() ? arguments.model.output_name("maps") : arguments.output;
+  if (is_figure_path(output) && !is_folder({output})) return write_one_sheet(arguments, model, options);
+  MapsReport report(model, output);
+  write_maps(model, arguments.model.inputs(model), output, options,
              {Interruption::check, std::bind_front(&MapsReport::add, &report)});
   return report.finish();
 }
@@ -102,26 +146,27 @@ int run_maps(const MapsArguments& arguments) {
 Command maps_command() {
   const auto arguments = std::make_shared<MapsArguments>();
   SheetOptions& sheet = arguments->sheet;
-  Command command{"maps", "Draw every layer's feature maps",
+  Command command{"maps", "Draw the feature maps of every layer",
                   "cnnscope maps model.keras cat.jpg -o maps --labels classes.txt"};
-  Argument inputs = arguments->model.for_inputs();
-  inputs.help = "Pictures, .npy arrays or folders; NAME=FILE for one of several inputs";
+  command.details = "Each layer gets a sheet, which is a picture with a tile for each channel. The page index.html shows all the sheets with the model's prediction.";
   command.add(arguments->model.for_loading());
   command.add({
-      inputs,
-      {"-o,--output", &arguments->output, "The folder to write into", "DIR", true},
+      arguments->model.for_inputs(/*takes_folders=*/true),
+      {"-o,--output", &arguments->output, "Write into this folder, or write one layer's sheet to this .png or .svg file. The default is the folder MODEL-INPUT-maps", "DIR|FILE"},
       arguments->model.for_layers(),
-      {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
-      {"--layout", &sheet.layout, "grid, strip for one row, or pca for one colour picture", "NAME"},
+      {"--channels", &arguments->channels, "Draw only these channels, in this order, such as 3,7,16-31", "N,..."},
+      {"--columns", &sheet.columns, "Put this many tiles in each row of the grid", "N"},
+      {"--layout", &sheet.layout, "Arrange the channels as a grid, as a strip of one row, or with pca as one colour picture of their principal components", "NAME"},
       {"--normalize", &sheet.normalize,
-       "standard or minmax for each channel; layer or symmetric for one scale", "NAME"},
-      {"--cmap", &sheet.cmap, "viridis, magma, inferno, gray, coolwarm or RdBu_r", "NAME"},
-      {"--bare", &sheet.bare, "One pixel a value and nothing else; only spatial layers"},
-      {"--filters", &arguments->filters, "Also draw each layer's kernel"},
-      {"--slice", &arguments->sheet.slice, "The slice of 3-D layers. Default: the middle", "N"},
-      {"--item", &sheet.item, "The item of a batch. Default: 0", "N"},
-      {"--pick", &arguments->pick, "Draw only this many pictures, chosen at random", "N"},
-      {"--seed", &arguments->seed, "For --pick. Default: 0", "S"},
+       "Scale each channel alone with standard or minmax, or give all channels one scale with layer or symmetric", "NAME"},
+      {"--cmap", &sheet.cmap, fmt::format("Use this colour map: {}", kColourMapsHelp), "NAME"},
+      {"--bare", &sheet.bare, "Draw one pixel for each value, with no text or gaps. Layers without spatial axes are skipped"},
+      {"--filters", &arguments->filters, "Also draw each layer's kernels"},
+      {"--slice", &arguments->sheet.slice, "Draw this slice of 3-D layers. The default is the middle one", "N"},
+      {"--item", &sheet.item, "Draw this item of a batch. The default is 0", "N"},
+      {"--pick", &arguments->pick, "Draw only this many of the pictures, chosen at random", "N"},
+      {"--seed", &arguments->seed, "Seed that random choice. The default is 0", "S"},
+      for_labels(arguments->labels),
   });
   command.add(arguments->model.for_running());
   command.run = [arguments] { return run_maps(*arguments); };

@@ -11,58 +11,102 @@
 
 namespace cnnscope::cli {
 
-std::vector<Argument> ModelArguments::for_loading() {
-  return {
-      {"MODEL", &model_, "A .keras, .h5, .json, .onnx, .pt2 or .tflite file", "", true},
-      {"--weights", &weights_, "The weights for a .json architecture", "FILE"},
-      {"--replace", &replacements_, "Replace a layer that cannot run", "NAME=SPEC"},
-  };
+namespace {
+
+std::vector<Argument> in_group(const std::string& group, std::vector<Argument> arguments) {
+  for (Argument& argument : arguments) argument.group = group;
+  return arguments;
 }
 
-Argument ModelArguments::for_inputs() {
+constexpr const char* kModelGroup = "Options for the model";
+
+/// A file's name without its ending, or a folder's name, short enough to be joined to others.
+std::string short_name(const std::filesystem::path& path) {
+  constexpr size_t kLongest = 80;
+  std::error_code ignored;
+  const std::string name =
+      (is_directory(path, ignored) ? canonical(path, ignored).filename() : path.stem()).string();
+  size_t end = std::min(name.size(), kLongest);
+  // Never inside a character.
+  while (end > 0 && (name[end] & 0xc0) == 0x80) --end;
+  return name.substr(0, end);
+}
+
+}  // namespace
+
+std::vector<Argument> ModelArguments::for_loading() {
+  return in_group(kModelGroup, {
+      {"MODEL", &model_, "The model: a .keras, .h5, .json, .onnx, .pt2 or .tflite file, or a SavedModel folder", "", true},
+      {"--weights", &weights_, "Read the weights of a .json architecture from this file", "FILE"},
+      {"--replace", &replacements_, "Replace a layer that cannot run with a Keras layer, as in 'lambda_1=Rescaling(scale=0.5)'", "NAME=SPEC"},
+  });
+}
+
+Argument ModelArguments::for_inputs(bool takes_folders) {
   return {"INPUT", &inputs_,
-          "A picture or a .npy array; NAME=FILE or NAME=NUMBER for one of several", "", true};
+          fmt::format("{}. If the model has several inputs, write NAME=FILE or NAME=NUMBER for each",
+                      takes_folders ? "Pictures, .npy arrays or folders of pictures" : "A picture or a .npy array"),
+          "", true};
 }
 
 std::vector<Argument> ModelArguments::for_running() {
   PictureOptions& picture = options_.picture;
-  return {
-      {"--preprocess",
-       &picture.preprocess,
-       "The pixel range",
-       "NAME",
-       false,
-       {"auto", "unit", "raw", "signed", "caffe", "torch"}},
-      {"--mean", &picture.mean, "Subtract this from each channel", "R,G,B"},
-      {"--std", &picture.std, "Then divide each channel by this", "R,G,B"},
-      {"--rgb", &picture.rgb, "Feed red first"},
-      {"--bgr", &picture.bgr, "Feed blue first"},
-      {"--size", &size_, "The input size, where the model leaves it open", "HxW"},
-      {"--fit",
-       &picture.fit,
-       "How the picture gets that shape",
-       "NAME",
-       false,
+  std::vector<Argument> arguments = in_group(kModelGroup, {
+      {"--task", &options_.task, "Say what the outputs mean, if cnnscope cannot tell from the model", "NAME", false, task_names()},
+      {"--zero", &zeros_, "Set these channels of a layer to zero, or all of its channels. You can repeat this option", "LAYER[:N,...]"},
+      {"--threads", &options_.threads, kThreadsHelp, "N"},
+  });
+  const std::vector<Argument> preprocessing = in_group("Options for preprocessing", {
+      {"--preprocess", &picture.preprocess,
+       "Scale the pixels as the model was trained: unit is 0 to 1, raw is 0 to 255, signed is -1 to 1, and caffe and torch use ImageNet's statistics",
+       "NAME", false, {"auto", "unit", "raw", "signed", "caffe", "torch"}},
+      {"--mean", &picture.mean, "Subtract this mean from each colour channel", "R,G,B"},
+      {"--std", &picture.std, "Then divide each colour channel by this standard deviation", "R,G,B"},
+      {"--rgb", &picture.rgb, "Feed the colour channels in the order red, green, blue"},
+      {"--bgr", &picture.bgr, "Feed the colour channels in the order blue, green, red"},
+      {"--size", &size_, "Set the input's height and width, if the model does not fix them", "HxW"},
+      {"--fit", &picture.fit, "Say how the picture is fitted to the input's shape", "NAME", false,
        {"auto", "stretch", "crop", "letterbox"}},
-      {"--crop-fraction", &picture.crop_fraction, "The share of the short side that a crop keeps",
-       "X"},
-      {"--resize", &picture.resize, "A method of tf.image.resize, or of Pillow, as pillow-bicubic",
-       "METHOD"},
-      {"--window", &picture.pixels.window, "Black and white, in samples of more than 8 bits",
-       "LOW,HIGH"},
-      {"--as-stored", &picture.pixels.as_stored,
-       "Choose no depth, and drop alpha rather than blend it"},
-      {"--zero", &zeros_, "Run with these channels, or all, at zero; may be repeated",
-       "LAYER[:N,...]"},
-      {"--mask", &masks_, "Run with this part in the mean colour; may be repeated", "X0,Y0,X1,Y1"},
-      {"--task", &options_.task, "What the outputs mean, where the model does not show it", "NAME",
-       false, task_names()},
-      {"--threads", &options_.threads, "Default: the cores that the process may use", "N"},
-  };
+      {"--crop-fraction", &picture.crop_fraction, "Keep this fraction of the picture's shorter side in a centre crop", "X"},
+      {"--resize", &picture.resize, "Resize with this method of tf.image.resize, such as bilinear, or of Pillow, such as pillow-bicubic", "METHOD"},
+      {"--window", &picture.pixels.window, "Treat these values as black and white, in a picture with more than 8 bits per sample", "LOW,HIGH"},
+      {"--as-stored", &picture.pixels.as_stored, "Read the samples as they are stored: do not guess their bit depth, and drop the alpha channel instead of blending it"},
+      {"--mask", &masks_, "Paint over this rectangle of the picture with the mean colour. You can repeat this option", "X0,Y0,X1,Y1"},
+  });
+  arguments.insert(arguments.end(), preprocessing.begin(), preprocessing.end());
+  return arguments;
 }
 
 Argument ModelArguments::for_layers() {
-  return {"--layers", &layers_, "Only these layers", "GLOB,..."};
+  return {"--layers", &layers_, "Use only the layers that match these names or patterns, such as 'block1_*'", "GLOB,..."};
+}
+
+Argument for_labels(std::string& file) {
+  return {"--labels", &file, "Read the class names from this text, JSON or YAML file", "FILE"};
+}
+
+std::string ModelArguments::output_name(const std::filesystem::path& input, std::string_view command) const {
+  const std::string name = fmt::format("{}-{}-{}", short_name(model_), short_name(input), command);
+  // Not hidden, and not taken for an option.
+  return name.substr(name.find_first_not_of(".-"));
+}
+
+std::string ModelArguments::output_name(std::string_view command) const {
+  return output_name(inputs_.at(0), command);
+}
+
+std::string unused_name(const std::string& stem, std::string_view ending) {
+  std::string name = stem + std::string(ending);
+  std::error_code ignored;
+  for (int number = 2; exists(std::filesystem::symlink_status(name, ignored)); ++number)
+    name = fmt::format("{}-{}{}", stem, number, ending);
+  return name;
+}
+
+bool is_folder(const Input& input) {
+  std::error_code ignored;
+  const auto* path = std::get_if<std::filesystem::path>(&input.source);
+  return path && is_directory(*path, ignored);
 }
 
 LoadOptions ModelArguments::load_options() const {

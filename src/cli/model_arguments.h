@@ -17,8 +17,8 @@ class ModelArguments {
   /// MODEL, --weights and --replace.
   std::vector<Argument> for_loading();
   /// INPUT...
-  Argument for_inputs();
-  /// --preprocess and its kin, --size, --resize and --threads.
+  Argument for_inputs(bool takes_folders = false);
+  /// The options for preprocessing, and --task, --zero and --threads.
   std::vector<Argument> for_running();
   /// --layers
   Argument for_layers();
@@ -34,6 +34,10 @@ class ModelArguments {
   std::vector<std::string> layer_patterns() const;
   /// Prepares the inputs, and prints the job's notes.
   Job prepare(const Model& model) const;
+  /// What a command's output is called without -o: MODEL-INPUT-COMMAND, in the current folder. The
+  /// input is the first, unless one is given.
+  std::string output_name(std::string_view command) const;
+  std::string output_name(const std::filesystem::path& input, std::string_view command) const;
   /// Throws UsageError if `output` is one of the files that the command reads.
   void protect_inputs(const Model& model, const std::filesystem::path& output) const;
 
@@ -48,6 +52,17 @@ class ModelArguments {
   std::string size_;
   RunOptions options_{.once = true};
 };
+
+inline constexpr const char* kColourMapsHelp = "viridis, magma, inferno, gray, coolwarm, RdBu_r, turbo or jet";
+inline constexpr const char* kThreadsHelp = "Use this many threads. The default is one for each core that the process may use";
+
+/// --labels
+Argument for_labels(std::string& file);
+
+/// `stem` and `ending`, with a number between them if something already has that name.
+std::string unused_name(const std::string& stem, std::string_view ending);
+
+bool is_folder(const Input& input);
 
 /// Numbers between commas, or nothing for any other text.
 template <class Number>

@@ -23,9 +23,7 @@ struct PredictArguments {
 
 int run_predict(const PredictArguments& arguments) {
   const std::filesystem::path output = arguments.output;
-  if (!output.empty() && output.extension() != ".png")
-    throw UsageError(
-        fmt::format("{}: predict draws a PNG file. End the name with .png", arguments.output));
+  if (!output.empty()) check_figure_path(output, /*has_numbers=*/false);
   const Model model = arguments.model.load();
   arguments.model.protect_inputs(model, output);
   PredictOptions options{arguments.model.run_options(), arguments.labels, arguments.threshold};
@@ -70,19 +68,18 @@ int run_predict(const PredictArguments& arguments) {
 
 Command predict_command() {
   const auto arguments = std::make_shared<PredictArguments>();
-  Command command{"predict", "Print and draw what the model says: classes, boxes, a mask or values",
+  Command command{"predict", "Print the model's prediction: classes, boxes, a mask or plain values",
                   "cnnscope predict model.onnx street.jpg -o found.png"};
-  Argument inputs = arguments->model.for_inputs();
-  inputs.help = "Pictures, .npy arrays or folders; NAME=FILE for one of several inputs";
-  command.add(arguments->model.for_loading());
+  command.details = "cnnscope works out from the model what its outputs mean and how to preprocess the picture, and prints what it chose.";
   command.add({
-      inputs,
-      {"-o,--output", &arguments->output, "Also draw the result", "FILE.png"},
-      {"--json", &arguments->json, "Print a line of JSON for each input"},
+      {"-o,--output", &arguments->output, "Also draw the prediction into this .png or .svg file", "FILE"},
+      {"--json", &arguments->json, "Print one line of JSON for each input"},
       {"--threshold", &arguments->threshold,
-       "The least score of a box. Default: the detector's usual one", "X"},
-      {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
+       "Keep only the boxes with at least this score. The default is the usual threshold for that kind of detector", "X"},
+      for_labels(arguments->labels),
   });
+  command.add(arguments->model.for_loading());
+  command.add({arguments->model.for_inputs(/*takes_folders=*/true)});
   command.add(arguments->model.for_running());
   command.run = [arguments] { return run_predict(*arguments); };
   return command;

@@ -21,25 +21,31 @@ void remember_signal(int number) {
   std::signal(number, SIG_DFL);
 }
 
+std::string duration_in_words(double seconds) {
+  if (seconds < 100) return fmt::format("{:.{}f} s", seconds, seconds < 10 ? 1 : 0);
+  return fmt::format("{:.0f} min", seconds / 60);
+}
+
 }  // namespace
 
 Progress::Progress(std::string things) : things_(std::move(things)) {}
 
 void Progress::show(int64_t done, int64_t total) {
   constexpr int64_t kCells = 24;
-  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
-  const int64_t full = kCells * done / total;
-  std::string line =
-      fmt::format("[{:#<{}}{:<{}}] {}/{} {}", "", full, "", kCells - full, done, total, things_);
-  if (done > 0 && done < total && spent.count() > 1) {
-    const auto left = static_cast<int64_t>(spent.count() * (total - done) / done) + 1;
-    line += fmt::format(", {}:{:02} left", left / 60, left % 60);
-  }
+  constexpr double kLongSeconds = 10;
+  const double spent = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  const bool can_estimate = done > 0 && done < total && spent > 1;
+  const double left = can_estimate ? spent * (total - done) / done : 0;
+  std::string line = fmt::format("{}/{} {}", done, total, things_);
+  if (can_estimate) line += fmt::format(", about {} left", duration_in_words(left + 1));
   if (isatty(STDERR_FILENO) != 0) {
+    const int64_t full = kCells * done / total;
     std::fflush(stdout);
-    std::fputs(("\r" + line + "\x1b[K").c_str(), stderr);
+    std::fputs(fmt::format("\r[{:#<{}}{:<{}}] {}\x1b[K", "", full, "", kCells - full, line).c_str(), stderr);
     visible_ = true;
-  } else if (10 * done / total > std::exchange(tenths_, 10 * done / total)) {
+  } else if (done == total && !std::exchange(logged_end_, true)) {
+    note(fmt::format("{} done in {}", line, duration_in_words(spent)));
+  } else if (left > kLongSeconds && !logged_end_ && !std::exchange(logged_start_, true)) {
     note(line);
   }
 }

@@ -6,7 +6,8 @@
 
 namespace cnnscope::cli {
 
-/// A bar on standard error. Where that is not a terminal, a line for each tenth of the work.
+/// A bar on standard error. Where that is not a terminal, there is one line when the work ends,
+/// and for long work one near its start, which says how long it will take.
 class Progress {
  public:
   /// `things` is what is counted, such as "pictures".
@@ -26,7 +27,8 @@ class Progress {
   std::string things_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   bool visible_ = false;
-  int64_t tenths_ = 0;
+  bool logged_start_ = false;
+  bool logged_end_ = false;
 };
 
 /// Lets long work clean up on Ctrl-C or a request to terminate: check() then throws, and the

@@ -18,12 +18,13 @@ Command summary_command() {
     bool profile = false;
   };
   const auto options = std::make_shared<Options>();
-  Command command{"summary", "List shapes, parameters, multiply-adds and receptive fields",
+  Command command{"summary", "List each layer's shape, parameters, multiply-adds and receptive field",
                   "cnnscope summary model.keras --layers 'block5_*'"};
+  command.details = "It needs no picture, and runs the network only with --profile.";
   command.add(options->model.for_loading());
-  command.add({{"--json", &options->json, "Print JSON"},
-               {"--csv", &options->csv, "Print comma-separated values"},
-               {"--profile", &options->profile, "Run the network, and time each layer"},
+  command.add({{"--json", &options->json, "Print JSON instead of a table"},
+               {"--csv", &options->csv, "Print comma-separated values instead of a table"},
+               {"--profile", &options->profile, "Also run the network, and time each layer"},
                options->model.for_layers()});
   command.add(options->model.for_running());
   command.run = [options] {

@@ -116,8 +116,11 @@ def test_ctrl_c_ends_the_program_with_a_checkpoint(data, tmp_path):
     command = [PROGRAM, "scan", model, data.folder, "-o", tmp_path / "out", "--size", "1200x1200"]
     # A shell starts background jobs with this signal ignored.
     command = ["env", "--default-signal=INT", *command]
-    with subprocess.Popen([*command, "--threads", "1"], stderr=subprocess.PIPE, text=True) as scan:
-        assert any("/31 pictures" in line for line in scan.stderr)
+    # A terminal is told of every picture, and a log is not.
+    ours, theirs = os.openpty()
+    with open(ours) as terminal, subprocess.Popen([*command, "--threads", "1"], stderr=theirs) as scan:
+        os.close(theirs)
+        assert any("] 4/31 pictures" in line for line in terminal)
         scan.send_signal(signal.SIGINT)
         assert scan.wait() == -signal.SIGINT
     assert cnnscope.Scan.load(tmp_path / "out").scanned >= 4
