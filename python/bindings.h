@@ -60,6 +60,7 @@ void bind_predict(nb::module_& module);
 void bind_explain(nb::module_& module);
 void bind_sheet(nb::module_& module);
 void bind_viewer(nb::module_& module);
+void bind_serve(nb::module_& module);
 void bind_summary(nb::module_& module);
 void bind_diff(nb::module_& module);
 void bind_ops(nb::module_& module);

@@ -48,6 +48,7 @@ NB_MODULE(_core, module) {
   bind_explain(module);
   bind_sheet(module);
   bind_viewer(module);
+  bind_serve(module);
   bind_summary(module);
   bind_diff(module);
   bind_ops(module);

@@ -1,4 +1,4 @@
-"""See what a convolutional network does to an image."""
+"""See what a vision network does to a picture."""
 
 from . import ops
 from ._convert import convert
@@ -12,6 +12,7 @@ from ._predict import ClassScore, Detection, Prediction
 from ._report import Report
 from ._scan import Scan
 from ._scan_parts import Finding, Hit, ScannedLayer, ScanPrediction, ScanSheet
+from ._serve import Server
 from ._sheet import Sheet
 from ._summary import Summary
 
@@ -37,6 +38,7 @@ __all__ = [
     "ScanPrediction",
     "ScanSheet",
     "ScannedLayer",
+    "Server",
     "Sheet",
     "Summary",
     "Unit",

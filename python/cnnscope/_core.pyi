@@ -119,6 +119,23 @@ def report(
     /,
 ) -> Report: ...
 
+class Server:
+    notes: list[Note]
+    port: int
+    address: str
+    def __init__(
+        self,
+        model: Model,
+        inputs: Sequence[Input],
+        options: RunOptions,
+        labels: str | os.PathLike[str] | Sequence[str],
+        port: int,
+        /,
+    ) -> None: ...
+    def launch_address(self) -> str: ...
+    def frame_address(self) -> str: ...
+    def close(self) -> None: ...
+
 class Summary:
     warnings: list[Note]
     def __init__(

@@ -21,6 +21,7 @@ from ._predict import Prediction
 from ._report import Report
 from ._scan import Scan, finish_scan
 from ._scan_request import ScanRequest, data_set
+from ._serve import Server, free_port
 from ._summary import Summary
 
 if TYPE_CHECKING:
@@ -116,6 +117,33 @@ class Model:
         """
         given, chosen = core_inputs(inputs), core_options(options)
         return Report(_core.report(self._core, given, chosen, _labels(labels), megabytes))
+
+    def serve(
+        self,
+        inputs: Inputs = (),
+        *,
+        labels: FilePath | Iterable[str] | None = None,
+        port: int = 0,
+        browser: bool | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Server:
+        """Opens the live viewer on this model, as `cnnscope view` does, and returns at once.
+
+        In a notebook the viewer appears under the cell. Elsewhere its address is printed and opened
+        in a browser; `browser=True` or `False` overrides that. A script that reaches its end with
+        the viewer still open waits there until you press Ctrl-C.
+
+        Without `inputs` it starts on a blank picture, and you can drop one on the page. `labels` is
+        a list or a file of class names. `port` is any free one by default; an earlier viewer of
+        this process on the same port is closed. The other options are those of `run`.
+        """
+        given, chosen, names = core_inputs(inputs), core_options(options), _labels(labels)
+        free_port(port)
+        core = _core.Server(self._core, given, chosen, names, port)
+        warn_of(core.notes)
+        server = Server(core)
+        server._announce(browser)
+        return server
 
     def summary(
         self,
