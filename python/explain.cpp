@@ -74,11 +74,16 @@ void bind_explanation(nb::module_& module) {
       .def_ro("at", &Unit::at)
       .def_ro("activation", &Unit::activation)
       .def_ro("field", &Unit::field);
-  nb::class_<Faithfulness>(module, "Faithfulness", "A map's deletion and insertion areas.")
-      .def_ro("deletion", &Faithfulness::deletion, "Lower is better.")
-      .def_ro("insertion", &Faithfulness::insertion, "Higher is better.")
-      .def_ro("random_deletion", &Faithfulness::random_deletion, "That of random maps.")
-      .def_ro("random_insertion", &Faithfulness::random_insertion, "That of random maps.")
+  nb::class_<Faithfulness>(module, "Faithfulness",
+                           "How faithful a map is: its deletion and insertion scores.")
+      .def_ro("deletion", &Faithfulness::deletion,
+              "The area under the probability as the top pixels are removed. Lower is better.")
+      .def_ro("insertion", &Faithfulness::insertion,
+              "The area under the probability as the top pixels are added. Higher is better.")
+      .def_ro("random_deletion", &Faithfulness::random_deletion,
+              "The deletion score of random maps.")
+      .def_ro("random_insertion", &Faithfulness::random_insertion,
+              "The insertion score of random maps.")
       .def("__repr__", &Faithfulness::describe);
   using Self = const Explanation&;
   bind_result<Explanation>(module, "Explanation")
@@ -117,15 +122,22 @@ void bind_comparison(nb::module_& module) {
       "compare",
       [](const Model& model, const std::vector<Input>& inputs, const RunOptions& run,
          ExplainOptions options, const std::vector<std::string>& methods,
-         const decltype(CompareOptions::classes)& classes, const HeatStyle& style, nb::handle listener) {
+         const decltype(CompareOptions::classes)& classes, const HeatStyle& style,
+         nb::handle listener) {
         options.progress = progress_for(listener);
         const Unlocked unlocked;
         All results;
-        compare(model, inputs, {.run = run, .explain = options, .methods = methods, .classes = classes, .style = style},
+        compare(model, inputs,
+                {.run = run,
+                 .explain = options,
+                 .methods = methods,
+                 .classes = classes,
+                 .style = style},
                 [&](const Comparison& result, int64_t) { results.push_back(result); });
         return results;
       },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+      nb::arg().none());
 }
 
 void bind_inversion(nb::module_& module) {

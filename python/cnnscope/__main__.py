@@ -1,4 +1,4 @@
-"""What needs Python's libraries. The `cnnscope` program does all else."""
+"""The commands that need Python's libraries. The `cnnscope` program has all the others."""
 
 import argparse
 import sys

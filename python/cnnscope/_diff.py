@@ -40,18 +40,18 @@ class Diff(Drawing[_core.Diff]):
 
     @property
     def culprits(self) -> list[dict[str, Any]]:
-        """Worst first, each "layer" of A with its own "effect" on the output, and any "cause"."""
+        """The harmful layers of A, worst first, each with "layer", "effect" and any "cause"."""
         return list(self.data["culprits"])
 
     @property
     def first_difference(self) -> str | None:
-        """The name in A of the first pair that is beyond the tolerance."""
+        """The first layer of A that differs from its match in B by more than the tolerance."""
         name: str | None = self.data["first_difference"]
         return name
 
     @property
     def largest_jump(self) -> str | None:
-        """The name in A of the pair that adds most to the error before it."""
+        """The layer of A at which the error grows most."""
         name: str | None = self.data["largest_jump"]
         return name
 
@@ -62,7 +62,7 @@ class Diff(Drawing[_core.Diff]):
 
     @property
     def unpaired(self) -> dict[str, dict[str, str]]:
-        """For "a" and for "b", the layers that have no twin, each with the reason."""
+        """For "a" and for "b", the layers that have no match, each with the reason."""
         return {
             side: {layer["name"]: layer["reason"] for layer in layers}
             for side, layers in self.data["unpaired"].items()
@@ -113,17 +113,17 @@ def diff(
     progress: Callable[[int, int], object] | None = None,
     **options: Unpack[RunOptions],
 ) -> Diff:
-    """Runs two models on the same pixels, and finds where they diverge and which layer does harm.
+    """Runs two models on the same input, and finds where they diverge and which layer does harm.
 
-    Each of `a` and `b` is a model's path, a `Model`, a live Keras model or PyTorch module, the
-    path of a .npz of layers from another runtime, or a dictionary of such arrays. A PyTorch module
-    is traced on `example`, or else on `inputs` if that is a tensor or an array.
+    Each of `a` and `b` is a model's path, a `Model`, a live Keras model or PyTorch module, the path
+    of a .npz archive of layers from another runtime, or a dictionary of such arrays. A PyTorch
+    module is traced on `example`, or else on `inputs` if that is a tensor or an array.
 
-    A pair agrees if |a - b| / max(|a|, |b|) is within `tolerance`. `layer` chooses the pair to draw
-    in place of the worst culprit's. `pair` maps layers of A to their twins in B. `preprocess_b`
-    gives B a pixel range of its own. `inputs` and the other options are those of `Model.run`, and
-    two models may be given a folder. `progress(done, total)` hears of its pictures, and then of
-    the trials of each layer on each picture.
+    Two matched layers agree if |a - b| / max(|a|, |b|) is within `tolerance`. `layer` chooses the
+    layer to draw, instead of the one that does the most harm. `pair` maps layers of A to their
+    matches in B. `preprocess_b` gives B a pixel range of its own. `inputs` and the other options
+    are those of `Model.run`, and two models can also be given a folder. `progress(done, total)`
+    counts first the pictures, and then the trials of each layer on each picture.
     """
     if example is None and hasattr(inputs, "shape"):
         example = inputs if hasattr(inputs, "detach") else np.asarray(inputs, np.float32)

@@ -1,4 +1,4 @@
-"""What comes back from a layer to pixels."""
+"""Explanations, inversions and kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,11 +38,11 @@ def _slices(region: _core.Region) -> tuple[slice, ...]:
 
 
 class Explanation(_Result[_core.Explanation]):
-    """Made by `Model.explain`. It shows itself in a notebook.
+    """The result of `Model.explain`. It shows itself in a notebook.
 
-    `values` has the shape of the model's input, or for a CAM the layer's batch and positions.
-    Attention has its heads between those.
-    Several channels are stacked along a new first axis.
+    `values` has the shape of the model's input. For a CAM it is (batch, the layer's positions), and
+    for attention it is (batch, heads, positions). The results for several channels are stacked
+    along a new first axis.
     """
 
     @property
@@ -52,7 +52,7 @@ class Explanation(_Result[_core.Explanation]):
 
     @property
     def layer(self) -> str:
-        """The layer that was started from, or whose maps were weighed."""
+        """The layer whose channels are explained, or that the CAM was made from."""
         return self._core.layer
 
     @property
@@ -62,17 +62,17 @@ class Explanation(_Result[_core.Explanation]):
 
     @property
     def heat(self) -> NDArray[np.float32]:
-        """The map that lies over the picture, from 0 to 1 and at the picture's own size."""
+        """The heat map, from 0 to 1 and at the picture's own size."""
         return self._core.heat()
 
     @property
     def confidence(self) -> float | None:
-        """The class's probability, the box's score or the embeddings' cosine."""
+        """The class's probability, the box's score or the embeddings' cosine similarity."""
         return self._core.confidence
 
     @property
     def score(self) -> _core.Faithfulness | None:
-        """With `score=True`: the deletion and insertion areas, beside those of random maps."""
+        """With `score=True`: the deletion and insertion scores, and those of random maps."""
         return self._core.score
 
     @property
@@ -92,9 +92,10 @@ class Explanation(_Result[_core.Explanation]):
 
     @property
     def units(self) -> list[Unit]:
-        """The channels and positions that were started from.
+        """The channels and positions that are explained.
 
-        For the method "channels" they are the best, and `activation` is what the target loses.
+        For the method "channels" they are those that matter most, and `activation` is how much the
+        target drops without each.
         """
         return [
             Unit(None if u.channel < 0 else u.channel, tuple(u.at), u.activation, _slices(u.field))
@@ -128,7 +129,7 @@ class Explanation(_Result[_core.Explanation]):
 
 
 class Comparison(Drawing[_core.Figure], Sequence[Explanation]):
-    """Explanations by picture, then by class, then by method. It shows itself as one sheet."""
+    """Several explanations, ordered by picture, class and method. They are drawn as one figure."""
 
     def __init__(self, pictures: list[_core.Comparison], threads: int = 0) -> None:
         super().__init__(_core.draw_comparison(pictures, threads), threads)

@@ -39,7 +39,7 @@ class Model:
 
     @property
     def path(self) -> Path:
-        """The model's file. That of a live model was temporary, and is gone."""
+        """The model's file. For a live model it names a temporary file that no longer exists."""
         return self._core.path
 
     @property
@@ -49,7 +49,7 @@ class Model:
 
     @property
     def inputs(self) -> dict[str, tuple[int | None, ...]]:
-        """Each input's shape, with None where the model leaves an extent open."""
+        """Each input's shape, with None for a dimension that the model does not fix."""
         return {
             name: tuple(None if extent < 0 else extent for extent in shape)
             for name, shape in self._core.inputs().items()
@@ -61,19 +61,20 @@ class Model:
         layers: str | Sequence[str] | None = None,
         **options: Unpack[RunOptions],
     ) -> Layers:
-        """Runs the network once, and returns what its layers computed.
+        """Runs the network once, and returns the values of its layers.
 
         `inputs` is a path, a Pillow image or a `Picture`, which are resized and scaled, or an
         array, which is fed as it is. A list of them is a batch. For a model with several inputs,
         give a list in their order, or a dictionary of inputs or batches.
 
-        `layers` are names or globs: only what they need is computed. The options are the command
-        line's: `preprocess`, `mean`, `std`, `rgb`, `bgr`, `size`, `fit`, `crop_fraction`, `resize`,
-        `window`, `as_stored`, `task` and `threads`.
+        `layers` are names or patterns such as "block1_*", and only what they need is computed. The
+        options are those of the command line: `preprocess`, `mean`, `std`, `rgb`, `bgr`, `size`,
+        `fit`, `crop_fraction`, `resize`, `window`, `as_stored`, `task` and `threads`.
 
-        Three more ask what if. `zero={"layer4": [3, 7]}` holds those channels at zero, or with
-        None all of them. `values={"layer4": array}` gives a layer other values, such as another
-        picture's. `mask=(x0, y0, x1, y1)`, or a list of those, paints over a part of the picture.
+        Three more options change the run. `zero={"layer4": [3, 7]}` sets those channels to zero, or
+        all of them with None. `values={"layer4": array}` replaces a layer's values, for example
+        with those from another picture. `mask=(x0, y0, x1, y1)`, or a list of those, paints over a
+        rectangle of the picture.
         """
         patterns = _patterns(layers)
         job = self._prepare(inputs, options)
@@ -87,12 +88,12 @@ class Model:
         threshold: float | None = None,
         **options: Unpack[RunOptions],
     ) -> Any:
-        """What the model says: classes, boxes, a mask, a picture or plain values.
+        """Returns the model's prediction: classes, boxes, a mask, a picture or plain values.
 
-        It gives a `Prediction` for one input, and a list of them for a folder, a list or a batch.
-        `threshold` is the least score of a box. `labels` is a list or a file of class names, and
-        `task` says what the outputs mean where the model does not show it. A picture in a folder
-        that cannot be read is left out, with a warning.
+        It returns a `Prediction` for one input, and a list of them for a folder, a list or a batch.
+        Boxes that score below `threshold` are dropped. `labels` is a list or a file of class names,
+        and `task` says what the outputs mean if cnnscope cannot tell. A picture in a folder that
+        cannot be read is skipped, with a warning.
         """
         given = core_inputs(inputs)
         results = _core.predict(
@@ -110,10 +111,11 @@ class Model:
         megabytes: float = 8,
         **options: Unpack[RunOptions],
     ) -> Report:
-        """The viewer for one input, as a page that works offline.
+        """Returns the viewer for one input as a page that works offline. `serve` opens a live one.
 
-        `labels` is a list or a file of class names. `megabytes` is roughly what the maps may take:
-        past that, large ones are shrunk and weak channels left out. The options are those of `run`.
+        `labels` is a list or a file of class names. `megabytes` is roughly how much space the
+        feature maps may take. To stay within it, large maps are shrunk and weak channels are left
+        out. The other options are those of `run`.
         """
         given, chosen = core_inputs(inputs), core_options(options)
         return Report(_core.report(self._core, given, chosen, _labels(labels), megabytes))
@@ -152,10 +154,10 @@ class Model:
         profile: bool = False,
         **options: Unpack[RunOptions],
     ) -> Summary:
-        """Each layer's shape, parameters, multiply-adds, memory and receptive field.
+        """Lists each layer's shape, parameters, multiply-adds, memory and receptive field.
 
-        It needs no picture. `size` sets the input's size where the model leaves it open. The
-        network runs only with `profile`, which times each layer.
+        It needs no picture. `size` sets the input's size if the model does not fix it. The network
+        runs only with `profile`, which times each layer.
         """
         summary = _core.Summary(self._core, core_options(options), _patterns(layers), profile)
         warn_of(summary.warnings)
@@ -210,27 +212,32 @@ class Model:
         progress: Callable[[int, int], object] | None = None,
         **options: Unpack[RunOptions],
     ) -> Any:
-        """Shows which pixels made a class, a box or a channel fire.
+        """Shows which pixels led to a class, a box or a channel's activation.
 
-        It gives an `Explanation`. A list of methods or of classes, or a folder, gives a
-        `Comparison`, in which each picture is explained alone.
+        It returns an `Explanation`. For a list of methods, a list of classes or a folder, it
+        returns a `Comparison`, in which each picture is explained separately.
 
         `method` is gradcam, gradcam++, hirescam, layercam, eigencam, scorecam, ablationcam,
         channels, attention, rollout, occlusion, rise, integrated, gradient, guided, deconvnet,
-        field or maximize. The default, auto, is the CAM that suits the target.
-        The target is the predicted class, or `class_index`: a number, or a name such as "tabby".
-        `labels` is a list or a file of class names. For a CAM, `layer` holds the maps to weigh. The
-        gradients start from `layer` where one is given: from `channel`, or else its `count`
-        strongest, each `at` a position or else at its strongest.
+        field or maximize. The default, auto, chooses the class activation map (CAM) that suits the
+        target.
 
-        `box` is a detection's place in the list that `predict` gives with this `threshold`.
-        `region` is x0, y0, x1 and y1 in the picture, for a part of a mask. An embedding is
-        explained by its likeness to the picture `like`.
+        The target is the predicted class, unless `class_index` gives another by its number or by a
+        name such as "tabby". `labels` is a list or a file of class names. `box` chooses a detection
+        by its index in the list that `predict` returns with this `threshold`. `region` limits a
+        mask to the rectangle x0, y0, x1, y1 of the picture. For an embedding, the target is its
+        similarity to that of the picture `like`.
 
-        `scores` and `input` choose among several outputs and inputs. `smooth` averages over that
-        many copies with `noise`. `steps` is for integrated, rise and maximize, `patch` and `step`
-        are for occlusion, and `rise_masks` take the place of random ones. `score` also measures
-        the deletion and insertion areas. `progress(done, total)` hears of each pass.
+        For a CAM, `layer` is the layer whose feature maps are weighted. For a gradient method,
+        `layer` makes that layer's channels the target: those in `channel`, or else the `count`
+        strongest. Each is explained at the position `at`, or else where it is strongest.
+
+        `cmap` is the heat map's colour map, and `opacity`, from 0 to 1, is its opacity over the
+        picture. `scores` and `input` choose among several outputs and inputs. `smooth` averages
+        over that many copies of the input with added `noise`. `steps` is for integrated, rise and
+        maximize. `patch` and `step` are for occlusion, and `rise_masks` replaces the random masks
+        of rise. `score` also measures the deletion and insertion scores. `progress(done, total)` is
+        called after each pass.
         """
         style = _core.HeatStyle()
         style.cmap, style.opacity = cmap, opacity
@@ -249,7 +256,9 @@ class Model:
         if not isinstance(method, str) or _is_list(class_index) or _is_folder(inputs):
             methods, classes = _listed(method), _listed(class_index)
             given, run = core_inputs(inputs), core_options(options)
-            results = _core.compare(self._core, given, run, asked, methods, classes, style, progress)
+            results = _core.compare(
+                self._core, given, run, asked, methods, classes, style, progress
+            )
             return Comparison(_usable(results, inputs), options.get("threads", 0))
         asked.method = method
         setattr(asked, "class_name" if isinstance(class_index, str) else "class_index", class_index)
@@ -269,10 +278,11 @@ class Model:
         progress: Callable[[int, int], object] | None = None,
         **options: Unpack[RunOptions],
     ) -> Inversion:
-        """Rebuilds the input from a layer's values alone, or from each of several layers'.
+        """Reconstructs the input from one layer's values, or from each of several layers in turn.
 
-        A linear path is deconvolved. Otherwise the features are matched in `steps` steps, under a
-        prior that `smoothness` scales. `progress(done, total)` hears of each.
+        Where the path to the layer is linear, it is deconvolved. Otherwise an optimiser matches the
+        layer's values in `steps` steps, and `smoothness` scales its smoothness prior.
+        `progress(done, total)` is called after each step.
         """
         asked = _core.InvertOptions(_patterns(layer), input, steps, smoothness)
         job = self._prepare(inputs, options)
@@ -296,15 +306,15 @@ class Model:
     ) -> Scan:
         """Finds what each channel responds to in a data set, and where the model is wrong.
 
-        `pictures` is a folder whose subfolders are classes, or paths. A path's class is its entry
-        in `classes`, or else its folder's name. `layers` are names or globs; the default is every
-        activation layer. Each channel keeps its `top` pictures. `labels` name a classifier's
-        classes, so that the folders can be matched to them.
+        `pictures` is a folder with a subfolder for each class, or a list of paths. A path's class
+        is its entry in `classes`, or else its folder's name. `layers` are names or patterns, and
+        the default is every activation layer. Each channel keeps its `top` pictures. `labels` names
+        a classifier's classes, so that the folders can be matched to them.
 
-        `output` is a folder for the sheets, tables, page and checkpoint. `checkpoint` is a file for
-        that alone. A scan resumes from it unless `restart` is set. A Dask `client` spreads the work
-        over workers, which must see the model and the pictures under the same paths.
-        `progress(done, total)` hears of the pictures.
+        `output` is a folder for the sheets, the tables, the page and the checkpoint. `checkpoint`
+        names a file for the checkpoint alone. A scan continues from its checkpoint unless `restart`
+        is set. A Dask `client` spreads the work over its workers, which must see the model and the
+        pictures under the same paths. `progress(done, total)` is called as pictures are done.
         """
         if checkpoint is None and output is not None:
             checkpoint = Path(output, _core.SCAN_FILE)
@@ -314,7 +324,7 @@ class Model:
         return finish_scan(self._core, scanner, request, output, client, progress)
 
     def filters(self, layer: str = "") -> Filters:
-        """A layer's kernel. Without a name it is the first, which is drawn in colour."""
+        """Returns a layer's kernels. The default is the first layer, which is drawn in colour."""
         return Filters(_core.filters(self._core, layer))
 
     def _prepare(self, inputs: Inputs, options: RunOptions) -> _core.Job:
@@ -378,8 +388,8 @@ def load(
     module of another library needs an `example`: a tensor, or a tuple of them, of the size that you
     will use. Its layers go by their module names.
 
-    `weights` is for a .json architecture. `replace` gives known layers for those that cannot
-    run: `{"lambda_1": "Rescaling(scale=0.5, offset=-1)"}`.
+    `weights` is for a .json architecture. `replace` replaces layers that cannot run with Keras
+    layers: `{"lambda_1": "Rescaling(scale=0.5, offset=-1)"}`.
     """
     if not isinstance(model, str | os.PathLike) or is_checkpoint(model):
         if weights is not None:

@@ -1,4 +1,4 @@
-"""What a model says of an input."""
+"""A model's prediction for one input."""
 
 import json
 from dataclasses import dataclass
@@ -44,12 +44,12 @@ class Prediction(Drawing[_core.Predicted]):
 
     @property
     def input(self) -> Path | None:
-        """The file that it is for."""
+        """The input's file, or None for an input in memory."""
         return Path(self._record["input"]) if self._record["input"] else None
 
     @property
     def task(self) -> str:
-        """classes, boxes, mask, picture, embedding or values."""
+        """What the outputs mean: classes, boxes, mask, picture, embedding or values."""
         return str(self._record["task"])
 
     @property
@@ -69,7 +69,7 @@ class Prediction(Drawing[_core.Predicted]):
 
     @property
     def areas(self) -> list[ClassScore]:
-        """The classes of a mask."""
+        """The classes of a mask, each with the fraction of the picture that it covers."""
         return self._classes("areas", "share")
 
     @property
@@ -91,7 +91,7 @@ class Prediction(Drawing[_core.Predicted]):
 
     @property
     def before(self) -> "Prediction | None":
-        """With `zero`, `values` or `mask`: what the model says without them."""
+        """With `zero`, `values` or `mask`: the prediction without that change."""
         core = self._core.before()
         return None if core is None else Prediction(core, self._threads)
 

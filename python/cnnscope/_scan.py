@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Scan(Mapping[str, ScannedLayer]):
-    """Made by `Model.scan`: each watched layer by name. It can be saved, pickled and merged."""
+    """The result of `Model.scan`, which holds each layer by name. It can be saved and merged."""
 
     def __init__(self, core: _core.Scan, model: _core.Model | None = None) -> None:
         self._core = core
@@ -48,7 +48,7 @@ class Scan(Mapping[str, ScannedLayer]):
         return Scan(_core.Scan.merge([scan._core for scan in scans]), model)._with_shortcuts()
 
     def save(self, path: FilePath) -> None:
-        """Writes the stored form, which also serves as a checkpoint."""
+        """Saves the scan in a file, which also serves as a checkpoint."""
         self._core.save(path)
 
     def __reduce__(self) -> tuple[Callable[[bytes], Scan], tuple[bytes]]:
@@ -96,7 +96,7 @@ class Scan(Mapping[str, ScannedLayer]):
 
     @cached_property
     def scanned(self) -> int:
-        """How many pictures the results rest on."""
+        """How many pictures were scanned."""
         return sum(done for _, _, done, _ in self._core.pictures())
 
     @cached_property
@@ -107,12 +107,12 @@ class Scan(Mapping[str, ScannedLayer]):
 
     @cached_property
     def classes(self) -> list[str]:
-        """In order of name."""
+        """The names of the classes, in sorted order."""
         return self._core.classes()
 
     @property
     def size(self) -> tuple[int, ...]:
-        """The height and width that every picture was given."""
+        """The height and width that every picture was resized to."""
         return tuple(self._core.size)
 
     @property
@@ -122,7 +122,7 @@ class Scan(Mapping[str, ScannedLayer]):
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """Each shortcut, and then at most one of each other kind."""
+        """What stands out: every shortcut, and then at most one finding of each other kind."""
         return [
             Finding(
                 kind,
@@ -138,12 +138,12 @@ class Scan(Mapping[str, ScannedLayer]):
 
     @cached_property
     def predictions(self) -> list[ScanPrediction]:
-        """A classifier's answer for each scanned picture. Empty for other models."""
+        """A classifier's prediction for each scanned picture. Empty for other models."""
         return list(self._answers.values())
 
     @property
     def accuracy(self) -> float | None:
-        """The share of right answers. None where the folders are not the model's classes."""
+        """The fraction of correct predictions, or None if the folders match no classes."""
         share: float | None = self._evaluation["accuracy"]
         return share
 
@@ -167,11 +167,11 @@ class Scan(Mapping[str, ScannedLayer]):
 
     @cached_property
     def mistakes(self) -> list[ScanPrediction]:
-        """The wrong answers, the surest first."""
+        """The wrong predictions, the most confident first."""
         return [self._answers[number] for number in self._evaluation["mistakes"]]
 
     def mistakes_sheet(self, *, threads: int = 0) -> ScanSheet:
-        """The surest mistakes, each with the CAMs of the answer and of the true class."""
+        """Draws the most confident mistakes, with CAMs of the predicted and the true class."""
         return ScanSheet(_core.mistakes_sheet(self._network(), self._core, threads), threads)
 
     def class_cams(self, *, threads: int = 0) -> dict[str, NDArray[np.float32]]:
@@ -228,7 +228,7 @@ class Scan(Mapping[str, ScannedLayer]):
         """Writes the sheets, the tables, the page and the scan itself. Returns notes on them.
 
         `sheets` are the layers to draw, and `channels` how many of each one's strongest.
-        `progress(done, total)` hears of the projections.
+        `progress(done, total)` is called as projections are done.
         """
         patterns = [sheets] if isinstance(sheets, str) else sheets
         count = 2**62 if channels == "all" else channels

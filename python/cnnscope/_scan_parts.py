@@ -1,4 +1,4 @@
-"""What a scan hands out."""
+"""The parts of a scan's result."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,10 +66,10 @@ class Finding:
 
 @dataclass(frozen=True)
 class ScanPrediction:
-    """A classifier's answer for one picture of a scan.
+    """A classifier's prediction for one picture of a scan.
 
     A class goes by its folder's name, or else its label or number. `index` is the model's number
-    for the answer, and -1 where the scores are not finite. `correct` is None where the picture's
+    for that class, and -1 where the scores are not finite. `correct` is None where the picture's
     folder is matched to no class.
     """
 
@@ -87,7 +87,7 @@ class Hit:
 
     `box` crops the picture, at the scan's size, to the receptive field: in a deep layer, to the
     part that holds most of the projection. `patch` is that crop from 0 to 255, and `projection` the
-    unit's way back to it. Both are (height, width, channels).
+    unit's projection onto it. Both are (height, width, channels).
     """
 
     value: float

@@ -122,7 +122,9 @@ def _outlast_script() -> None:
     has_failed = hasattr(sys, "last_value")
     try:
         if _open and not is_interactive and not has_failed:
-            print("The viewer is still open. Press Ctrl-C to close it.", file=sys.stderr, flush=True)
+            print(
+                "The viewer is still open. Press Ctrl-C to close it.", file=sys.stderr, flush=True
+            )
             with contextlib.suppress(KeyboardInterrupt):
                 for server in list(_open.values()):
                     server._closed.wait()

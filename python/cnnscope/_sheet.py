@@ -9,22 +9,22 @@ class Sheet(Drawing[_core.Sheet]):
 
     @property
     def height(self) -> int:
-        """In pixels."""
+        """The sheet's height in pixels."""
         return self._core.height
 
     @property
     def width(self) -> int:
-        """In pixels."""
+        """The sheet's width in pixels."""
         return self._core.width
 
     @property
     def dead(self) -> list[int]:
-        """The channels that are zero everywhere, but for rounding noise."""
+        """The channels that are zero everywhere, apart from rounding noise."""
         return self._core.dead
 
     @property
     def constant(self) -> list[int]:
-        """The channels that are some other constant, but for rounding noise."""
+        """The channels that are some other constant, apart from rounding noise."""
         return self._core.constant
 
     def __repr__(self) -> str:

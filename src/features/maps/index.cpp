@@ -1,6 +1,7 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cnnscope/predict.h"
+#include "cnnscope/text.h"
 #include "features/maps/pages.h"
 #include "media/own_files.h"
 #include "render/web_page.h"
@@ -8,27 +9,49 @@
 namespace cnnscope {
 namespace {
 
-std::string index_start(const std::string& title) {
+/// Up to the end of the top bar.
+std::string index_start(const Model& model, const std::string& subject) {
   return fmt::format(
-      "{}\n<html lang=en><meta charset=utf-8><meta name=viewport "
-      "content=\"width=device-width,initial-scale=1\">\n<style>\n{}</style>\n<title>{}</title>\n",
-      kMapsIndexStart, styles_without_script("maps"), html_text(title));
+      "{0}\n<html lang=en><meta charset=utf-8><meta name=viewport "
+      "content=\"width=device-width,initial-scale=1\">\n<style>\n{1}</style>\n"
+      "<title>{2} · {3}</title>\n<header class=top-bar><span class=brand>cnnscope</span>"
+      "<h1 class=clipped>{2}</h1><span class=\"muted clipped grows\">{3} · {4}</span>"
+      "<a href={5}>{5}</a></header>\n",
+      kMapsIndexStart, styles_without_script("maps"), html_text(model.path().filename().string()),
+      html_text(subject), html_text(model.format()), kManifestFile);
 }
 
 std::string index_line(std::string_view text, bool warns = false) {
-  return fmt::format("<p{}>{}</p>\n", warns ? " class=warn" : "", html_text(text));
+  return fmt::format("<p class=\"notice{}\">{}</p>\n", warns ? " warning" : "", html_text(text));
+}
+
+std::string section_start(const std::string& id, std::string_view title, std::string_view kind) {
+  return fmt::format(
+      "<section id={} class=\"card stack\"><div class=\"line wraps\"><h2>{}</h2>"
+      "<span class=chip>{}</span>",
+      id, html_text(title), html_text(kind));
+}
+
+/// A module may hold several operators, so the type goes with the name.
+std::string layer_link(const DrawnLayer& drawn, size_t number) {
+  return fmt::format(
+      "<a href=#layer{0} title=\"{1}\"><span class=\"clipped name\"><bdi>{1}</bdi></span>"
+      "<span class=\"line muted\"><span class=\"clipped grows\">{2}</span>{3}</span></a>\n",
+      number, html_text(drawn.layer.readable_name()), html_text(drawn.layer.type),
+      fmt::join(drawn.layer.shape, "×"));
 }
 
 /// The input with what the model says of it, which the page holds itself.
 std::string answer_section(const MapsResult& result, const Answer& answer) {
   const Figure figure = draw(Predicted{.input = result.input, .answer = answer});
   std::string html = fmt::format(
-      "<section id=answer><h2>Predictions <small>{}</small></h2><img "
-      "src=\"data:image/png;base64,{}\" "
-      "width={} height={} alt=\"The input, and what the model says of it\"><pre>",
-      answer.task, base64(figure.png()), figure.width(), figure.height());
+      "{}</div><img src=\"data:image/png;base64,{}\" width={} height={} "
+      "alt=\"The input, with the model's prediction\"><details><summary class=muted>As "
+      "text</summary><pre>",
+      section_start("answer", "Prediction", answer.task), base64(figure.png()), figure.width(),
+      figure.height());
   for (const std::string& line : describe(answer)) html += html_text(line) + "\n";
-  return html + "</pre></section>\n";
+  return html + "</pre></details></section>\n";
 }
 
 /// File names hold nothing that a link would have to escape.
@@ -36,45 +59,39 @@ std::string sheet_section(const DrawnLayer& drawn, size_t number) {
   const std::string kernel =
       drawn.filters_file.empty()
           ? ""
-          : fmt::format("<p><img src=\"{}\" loading=lazy alt=filters>", drawn.filters_file);
+          : fmt::format("<img src=\"{}\" loading=lazy alt=filters>", drawn.filters_file);
+  const std::string& name = drawn.layer.readable_name();
   return fmt::format(
-      "<section id=layer{0}><h2>{1} <small>{2} {3}</small></h2><a href=\"{4}\">"
-      "<img src=\"{4}\" width={5} height={6} loading=lazy alt=\"{1}\"></a>{7}</section>\n",
-      number, html_text(drawn.layer.readable_name()), html_text(drawn.layer.type),
-      to_string(drawn.layer.shape), drawn.file, drawn.width, drawn.height, kernel);
+      "{0}<span class=muted>{1}</span></div><a href=\"{2}\">"
+      "<img src=\"{2}\" width={3} height={4} loading=lazy alt=\"{5}\"></a>{6}</section>\n",
+      section_start(fmt::format("layer{}", number), name, drawn.layer.type),
+      fmt::join(drawn.layer.shape, "×"), drawn.file, drawn.width, drawn.height, html_text(name),
+      kernel);
 }
 
 }  // namespace
 
 std::string run_index(const Model& model, const MapsResult& result, const SheetOptions& options) {
   const std::string input = result.input.filename().string();
-  const std::string title =
-      model.path().filename().string() + (input.empty() ? "" : " on " + input);
-  std::string html = index_start(title) + "<nav>\n";
-  for (size_t i = 0; i < result.layers.size(); ++i) {
-    // A module may hold several operators.
-    const LayerInfo& layer = result.layers[i].layer;
-    html += fmt::format(
-        "<a href=#layer{}>{}{}</a>\n", i, html_text(layer.readable_name()),
-        layer.readable_name() == layer.name ? "" : " <small>" + html_text(layer.type) + "</small>");
-  }
-  html += fmt::format("</nav><main class=\"{}{}\"><h1>{}</h1>\n", options.layout,
-                      options.bare ? " bare" : "", html_text(title));
-  html += index_line(model.format());
-  if (result.answer) html += answer_section(result, *result.answer);
+  std::string html =
+      index_start(model, input.empty() ? "feature maps" : input) + "<nav aria-label=Layers>\n";
+  if (result.answer) html += "<a href=#answer><span class=name>Prediction</span></a>\n";
+  for (size_t i = 0; i < result.layers.size(); ++i) html += layer_link(result.layers[i], i);
+  html += fmt::format("</nav><main class=\"stack {}{}\">\n", options.layout,
+                      options.bare ? " bare" : "");
   for (const Note& note : result.notes)
     html += index_line(note.text, note.kind != Note::Kind::info);
   for (const Skipped& layer : result.skipped) {
     html += index_line(fmt::format("'{}' was left out: {}", layer.name, layer.reason), true);
   }
-
+  if (result.answer) html += answer_section(result, *result.answer);
   for (size_t i = 0; i < result.layers.size(); ++i) html += sheet_section(result.layers[i], i);
   return html + "</main>\n";
 }
 
 std::string collection_index(const Model& model, std::span<const MapsResult> results) {
-  const std::string title = model.path().filename().string();
-  std::string html = index_start(title) + fmt::format("<main><h1>{}</h1>\n", html_text(title));
+  std::string html =
+      index_start(model, counted(std::ssize(results), "picture")) + "<main class=stack>\n";
   std::string rows;
   for (const MapsResult& result : results) {
     if (!result.failure.empty()) {
@@ -85,7 +102,7 @@ std::string collection_index(const Model& model, std::span<const MapsResult> res
                         kIndexFile, html_text(result.input.string()),
                         result.answer ? "<td>" + html_text(brief(*result.answer)) : "");
   }
-  return html + "<section><table>\n" + rows + "</table></section></main>\n";
+  return html + "<section class=card><table>\n" + rows + "</table></section></main>\n";
 }
 
 }  // namespace cnnscope
