@@ -41,7 +41,8 @@ nb::class_<Result> bind_drawable(nb::module_& module, const char* name) {
              const std::string file = encoded(self, threads, &Figure::png);
              return nb::bytes(file.data(), file.size());
            })
-      .def("svg", [encoded](const Result& self, int threads) { return to_text(encoded(self, threads, &Figure::svg)); })
+      .def("svg", [encoded](const Result& self,
+                            int threads) { return to_text(encoded(self, threads, &Figure::svg)); })
       .def("save", [](const Result& self, const std::filesystem::path& path, int threads) {
         const Unlocked unlocked;
         const ThreadScope scope(threads);

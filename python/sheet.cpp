@@ -14,10 +14,12 @@ namespace {
 
 Sheet draw_sheet(const Job& job, const LayerValues& layer, const std::string& layout,
                  const std::string& normalize, const std::string& cmap, bool bare,
-                 std::optional<int64_t> slice, int64_t item, const std::vector<int64_t>& channels, std::optional<int64_t> columns) {
+                 std::optional<int64_t> slice, int64_t item, const std::vector<int64_t>& channels,
+                 std::optional<int64_t> columns) {
   const Unlocked unlocked;
   const ThreadScope threads(job.threads());
-  return Sheet(layer, {layout, normalize, cmap, bare, slice, false, job.batch(), item, channels, columns});
+  return Sheet(layer,
+               {layout, normalize, cmap, bare, slice, false, job.batch(), item, channels, columns});
 }
 
 }  // namespace

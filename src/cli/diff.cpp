@@ -61,7 +61,8 @@ int run_diff(DiffArguments& given) {
       throw UsageError("--pair takes a layer of each model, as in conv1=Conv_0, not '" + pair +
                        "'");
     if (!given.diff.pair.emplace(pair.substr(0, equals), pair.substr(equals + 1)).second)
-      throw UsageError("--pair: A's layer '" + pair.substr(0, equals) + "' can be matched with only one layer of B");
+      throw UsageError("--pair: A's layer '" + pair.substr(0, equals) +
+                       "' can be matched with only one layer of B");
   }
   if (!given.output.empty()) check_figure_path(given.output);
   const DiffSubject a = load_diff_subject(given.a.path(), given.a.load_options());
@@ -96,7 +97,10 @@ Command diff_command() {
   const auto given = std::make_shared<DiffArguments>();
   Command command{"diff", "Find where two models diverge, and which layer does the most harm",
                   "cnnscope diff float.onnx int8.onnx pictures/ -o diff.png"};
-  command.details = "Use it when a converted or quantised model is worse than the original. Layers are matched by their weights and values, because exporters rename them. The exit status is 4 if the models differ.";
+  command.details =
+      "Use it when a converted or quantised model is worse than the original. Layers are matched "
+      "by their weights and values, because exporters rename them. The exit status is 4 if the "
+      "models differ.";
   command.add(for_side(given->a, "A"));
   command.add(for_side(given->b, "B"));
   Argument inputs = given->a.for_inputs(/*takes_folders=*/true);
@@ -104,12 +108,19 @@ Command diff_command() {
   command.add(
       {inputs,
        {"--json", &given->json, "Print JSON instead of a table"},
-       {"-o,--output", &given->output, "Also draw a .png or .svg figure, or write one layer's difference, B minus A, as .npy", "FILE"},
+       {"-o,--output", &given->output,
+        "Also draw a .png or .svg figure, or write one layer's difference, B minus A, as .npy",
+        "FILE"},
        {"--tolerance", &given->diff.tolerance,
         "Count two layers as equal up to this relative error. The default is 5e-5", "X"},
-       {"--layer", &given->diff.layer, "Show this layer's difference in the output file. The default is the layer that does the most harm", "NAME"},
-       {"--pair", &given->pairs, "Match this layer of A with this layer of B. You can repeat this option", "A=B"},
-       {"--preprocess-b", &given->diff.preprocess_b, "Scale the pixels differently for B. It takes the same names as --preprocess", "NAME"}});
+       {"--layer", &given->diff.layer,
+        "Show this layer's difference in the output file. The default is the layer that does the "
+        "most harm",
+        "NAME"},
+       {"--pair", &given->pairs,
+        "Match this layer of A with this layer of B. You can repeat this option", "A=B"},
+       {"--preprocess-b", &given->diff.preprocess_b,
+        "Scale the pixels differently for B. It takes the same names as --preprocess", "NAME"}});
   command.add(given->a.for_running());
   command.run = [given] { return run_diff(*given); };
   return command;

@@ -17,11 +17,15 @@ Command dump_command() {
   const auto options = std::make_shared<Options>();
   Command command{"dump", "Save every layer's values in a NumPy archive",
                   "cnnscope dump model.keras cat.jpg -o layers.npz --layers 'block1_*'"};
-  command.details = "The archive holds one array for each layer, under the layer's name and in the model's own axis order. Open it with numpy.load.";
+  command.details =
+      "The archive holds one array for each layer, under the layer's name and in the model's own "
+      "axis order. Open it with numpy.load.";
   command.add(options->model.for_loading());
-  command.add({options->model.for_inputs(),
-               {"-o,--output", &options->output, "Write to this file. The default is a new file named MODEL-INPUT-dump.npz", "FILE.npz"},
-               options->model.for_layers()});
+  command.add(
+      {options->model.for_inputs(),
+       {"-o,--output", &options->output,
+        "Write to this file. The default is a new file named MODEL-INPUT-dump.npz", "FILE.npz"},
+       options->model.for_layers()});
   command.add(options->model.for_running());
   command.run = [options] {
     std::string& output = options->output;

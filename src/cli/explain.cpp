@@ -118,9 +118,10 @@ int run_explain(const ExplainArguments& arguments) {
     bar.hide();
     pictures.hide();
     if (is_sheet && total > kMostCompared)
-      throw UsageError(fmt::format(
-          "{} pictures are too many for one sheet. Give -o the name of a folder to get a figure for each",
-          total));
+      throw UsageError(
+          fmt::format("{} pictures are too many for one sheet. Give -o the name of a folder to get "
+                      "a figure for each",
+                      total));
     protect_input(result.input, output);
     report.add(result, total > 1);
     if (is_sheet || has_numbers) drawn.push_back(result);
@@ -147,37 +148,72 @@ Command explain_command() {
   ExplainOptions& options = arguments->explain;
   Command command{"explain", "Show which pixels led to a class, a box or a channel's activation",
                   "cnnscope explain model.onnx cat.jpg -o why.png"};
-  command.details = "With no options, it explains the model's top prediction with a class activation map (CAM). It chooses a layer and a method that suit the model, and prints both.";
+  command.details =
+      "With no options, it explains the model's top prediction with a class activation map (CAM). "
+      "It chooses a layer and a method that suit the model, and prints both.";
   command.add(arguments->model.for_loading());
   command.add(
       {arguments->model.for_inputs(/*takes_folders=*/true),
        {"-o,--output", &arguments->output,
-        "Write a .png or .svg figure, the numbers as .npy, or a folder with a figure for each picture. Without --heat or --json, the default is a new file named MODEL-INPUT-explain.png, or a new folder if the input is one", "FILE"},
+        "Write a .png or .svg figure, the numbers as .npy, or a folder with a figure for each "
+        "picture. Without --heat or --json, the default is a new file named "
+        "MODEL-INPUT-explain.png, or a new folder if the input is one",
+        "FILE"},
        {"--method", &arguments->methods,
-        fmt::format("Use one or more of these methods: {}. The default is auto", fmt::join(explain_methods(), ", ")),
+        fmt::format("Use one or more of these methods: {}. The default is auto",
+                    fmt::join(explain_methods(), ", ")),
         "NAME,..."},
-       {"--class", &arguments->classes, "Explain this class instead of the predicted one. You can repeat this option", "N|NAME"},
-       {"--box", &options.box, "Explain this detection, as predict numbers them. The default is the best one", "N"},
-       {"--threshold", &options.threshold, "Number only the boxes with at least this score, as predict does", "X"},
-       {"--region", &options.region, "Explain only this rectangle of a mask, in the picture's pixels", "X0,Y0,X1,Y1"},
-       {"--like", &arguments->like, "Explain the similarity between the input's embedding and this picture's", "PICTURE"},
-       {"--layer", &options.layer, "Make the CAM from this layer. With a gradient method, explain this layer's channels instead of the prediction", "NAME"},
-       {"--channel", &options.channels, "Explain these channels of that layer. The default is its strongest", "N,..."},
-       {"--count", &options.count, "Show this many of the strongest channels. The default is 16, but 11 for the method channels and 4 for maximize", "N"},
-       {"--at", &arguments->at, "Explain this position in the layer. The default is the strongest", "Y,X"},
-       {"--cmap", &arguments->style.cmap, fmt::format("Draw the heat map in this colour map: {}", kColourMapsHelp), "NAME"},
-       {"--opacity", &arguments->style.opacity, "Set the heat map's opacity over the picture, from 0 to 1. The default is 0.5", "X"},
-       {"--heat", &arguments->heat, "Also save the heat map as an array of the picture's size", "FILE.npy"},
-       {"--score", &options.score, "Also measure how faithful the map is, by its deletion and insertion scores"},
+       {"--class", &arguments->classes,
+        "Explain this class instead of the predicted one. You can repeat this option", "N|NAME"},
+       {"--box", &options.box,
+        "Explain this detection, as predict numbers them. The default is the best one", "N"},
+       {"--threshold", &options.threshold,
+        "Number only the boxes with at least this score, as predict does", "X"},
+       {"--region", &options.region,
+        "Explain only this rectangle of a mask, in the picture's pixels", "X0,Y0,X1,Y1"},
+       {"--like", &arguments->like,
+        "Explain the similarity between the input's embedding and this picture's", "PICTURE"},
+       {"--layer", &options.layer,
+        "Make the CAM from this layer. With a gradient method, explain this layer's channels "
+        "instead of the prediction",
+        "NAME"},
+       {"--channel", &options.channels,
+        "Explain these channels of that layer. The default is its strongest", "N,..."},
+       {"--count", &options.count,
+        "Show this many of the strongest channels. The default is 16, but 11 for the method "
+        "channels and 4 for maximize",
+        "N"},
+       {"--at", &arguments->at, "Explain this position in the layer. The default is the strongest",
+        "Y,X"},
+       {"--cmap", &arguments->style.cmap,
+        fmt::format("Draw the heat map in this colour map: {}", kColourMapsHelp), "NAME"},
+       {"--opacity", &arguments->style.opacity,
+        "Set the heat map's opacity over the picture, from 0 to 1. The default is 0.5", "X"},
+       {"--heat", &arguments->heat, "Also save the heat map as an array of the picture's size",
+        "FILE.npy"},
+       {"--score", &options.score,
+        "Also measure how faithful the map is, by its deletion and insertion scores"},
        {"--json", &arguments->json, "Print what was explained as JSON"},
        for_labels(arguments->labels),
        {"--scores", &options.scores, "Explain this output, if the model has several", "NAME"},
-       {"--input", &options.input, "Draw the explanation on this input, if the model has several", "NAME"},
-       {"--smooth", &options.smooth, "Average over this many noisy copies of the input, as SmoothGrad does", "N"},
-       {"--noise", &options.noise, "Set the standard deviation of that noise, as a fraction of the input's range. The default is 0.15", "X"},
-       {"--patch", &options.patch, "Use a patch of this many pixels a side for occlusion. The default is a seventh of the input", "N"},
-       {"--step", &options.step, "Move that patch by this many pixels at a time. The default is half of the patch", "N"},
-       {"--steps", &options.steps, "Use this many steps or masks. The default is 50 for integrated, 2000 for rise and 160 for maximize", "N"},
+       {"--input", &options.input, "Draw the explanation on this input, if the model has several",
+        "NAME"},
+       {"--smooth", &options.smooth,
+        "Average over this many noisy copies of the input, as SmoothGrad does", "N"},
+       {"--noise", &options.noise,
+        "Set the standard deviation of that noise, as a fraction of the input's range. The default "
+        "is 0.15",
+        "X"},
+       {"--patch", &options.patch,
+        "Use a patch of this many pixels a side for occlusion. The default is a seventh of the "
+        "input",
+        "N"},
+       {"--step", &options.step,
+        "Move that patch by this many pixels at a time. The default is half of the patch", "N"},
+       {"--steps", &options.steps,
+        "Use this many steps or masks. The default is 50 for integrated, 2000 for rise and 160 for "
+        "maximize",
+        "N"},
        {"--seed", &options.seed, "Seed the random noise and masks. The default is 0", "S"}});
   command.add(arguments->model.for_running());
   command.run = [arguments] { return run_explain(*arguments); };

@@ -17,7 +17,10 @@ Command invert_command() {
   InvertOptions& options = arguments->options;
   Command command{"invert", "Reconstruct the input from one layer's values",
                   "cnnscope invert model.keras cat.jpg --layer pool1,pool3 -o kept.png"};
-  command.details = "The reconstruction shows how much of the picture the layer still holds. Where the path to the layer is linear, it is deconvolved. Otherwise an optimiser looks for a smooth picture that gives the same values.";
+  command.details =
+      "The reconstruction shows how much of the picture the layer still holds. Where the path to "
+      "the layer is linear, it is deconvolved. Otherwise an optimiser looks for a smooth picture "
+      "that gives the same values.";
   Argument layers = arguments->model.for_layers();
   layers.names = "--layer,--layers";
   layers.help = "Reconstruct the input from each of these layers in turn";
@@ -25,11 +28,16 @@ Command invert_command() {
   command.add(arguments->model.for_loading());
   command.add(
       {arguments->model.for_inputs(),
-       {"-o,--output", &arguments->output, "Write a .png or .svg figure, or the numbers as .npy. The default is a new file named MODEL-INPUT-invert.png", "FILE"},
+       {"-o,--output", &arguments->output,
+        "Write a .png or .svg figure, or the numbers as .npy. The default is a new file named "
+        "MODEL-INPUT-invert.png",
+        "FILE"},
        layers,
        {"--input", &options.input, "Reconstruct this input, if the model has several", "NAME"},
-       {"--steps", &options.steps, "Take at most this many steps for each layer. The default is 300", "N"},
-       {"--smoothness", &options.smoothness, "Multiply the weight of the smoothness prior by this. The default is 1", "X"}});
+       {"--steps", &options.steps,
+        "Take at most this many steps for each layer. The default is 300", "N"},
+       {"--smoothness", &options.smoothness,
+        "Multiply the weight of the smoothness prior by this. The default is 1", "X"}});
   command.add(arguments->model.for_running());
   command.run = [arguments] {
     std::string& output = arguments->output;

@@ -53,6 +53,14 @@ class PlainHelp final : public CLI::Formatter {
     return name.empty() ? "" : " " + name;
   }
 
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    std::string help = Formatter::make_help(app, std::move(name), mode);
+    // The parser leaves two empty lines between groups.
+    for (size_t at = 0; (at = help.find("\n\n\n", at)) != help.npos;) help.erase(at, 1);
+    return help;
+  }
+
   std::string make_subcommand(const CLI::App* command) const override {
     const std::string description = command->get_description();
     return fmt::format("  {:<10}{}\n", command->get_name(),
@@ -123,7 +131,8 @@ void check_command(const std::string& typed, const std::vector<Command>& command
 
 /// The parser's complaint, or for a mistyped option, the nearest one.
 std::string complaint_about(const CLI::App& parser, const CLI::ParseError& error) {
-  const std::string help = fmt::format("See 'cnnscope {}--help'", parser.get_parent() ? parser.get_name() + " " : "");
+  const std::string help =
+      fmt::format("See 'cnnscope {}--help'", parser.get_parent() ? parser.get_name() + " " : "");
   for (const std::string& word : parser.remaining()) {
     if (!word.starts_with("--") || word == "--") continue;
     std::vector<std::string> names;
@@ -153,7 +162,8 @@ int run_program(int argc, char** argv) {
     for (const Argument& argument : command.arguments) add_argument(*parser, argument);
   }
   // The parser takes the words last first.
-  std::vector<std::string> words(std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 1));
+  std::vector<std::string> words(std::reverse_iterator(argv + argc),
+                                 std::reverse_iterator(argv + 1));
   if (!words.empty() && words.back() == "help") {
     words.pop_back();
     words.insert(words.begin(), "--help");

@@ -28,7 +28,8 @@ std::vector<int64_t> channel_numbers(const std::vector<std::string>& lists) {
     const int64_t first = is_range ? std::stoll(ends[1]) : 0;
     const int64_t last = ends[2].matched ? std::stoll(ends[2]) : first;
     if (!is_range || last < first)
-      throw UsageError(fmt::format("--channels takes numbers and rising ranges, such as 3,7,16-31, not '{}'", part));
+      throw UsageError(fmt::format(
+          "--channels takes numbers and rising ranges, such as 3,7,16-31, not '{}'", part));
     for (int64_t number = first; number <= last; ++number) numbers.push_back(number);
   }
   return numbers;
@@ -109,8 +110,11 @@ class MapsReport {
 /// For -o FILE.png or FILE.svg.
 int write_one_sheet(const MapsArguments& arguments, const Model& model, MapsOptions options) {
   const std::string& output = arguments.output;
-  if (options.filters || options.pick || std::ranges::any_of(arguments.model.inputs(model), is_folder))
-    throw UsageError(output + ": one file holds one sheet. For a folder of pictures, --pick or --filters, give -o the name of a folder");
+  if (options.filters || options.pick ||
+      std::ranges::any_of(arguments.model.inputs(model), is_folder))
+    throw UsageError(output +
+                     ": one file holds one sheet. For a folder of pictures, --pick or --filters, "
+                     "give -o the name of a folder");
   arguments.model.protect_inputs(model, output);
   const Job job = arguments.model.prepare(model);
   const std::vector<int> layers = job.select(options.layers);
@@ -120,7 +124,10 @@ int write_one_sheet(const MapsArguments& arguments, const Model& model, MapsOpti
     std::vector<std::string> names;
     names.reserve(layers.size());
     for (const int layer : layers) names.push_back("'" + job.layers()[layer].name + "'");
-    throw UsageError(fmt::format("{}: one file holds one layer's sheet. Give -o the name of a folder, or choose with --layers one of {}", output, first_few(names, 4)));
+    throw UsageError(
+        fmt::format("{}: one file holds one layer's sheet. Give -o the name of a folder, or choose "
+                    "with --layers one of {}",
+                    output, first_few(names, 4)));
   }
   const ThreadScope threads(job.threads());
   options.sheet.batch = job.batch();
@@ -133,8 +140,10 @@ int run_maps(const MapsArguments& arguments) {
   const Model model = arguments.model.load();
   const Interruption interruption;
   const InterruptScope interrupts(Interruption::check);
-  const std::filesystem::path output = arguments.output.empty() ? arguments.model.output_name("maps") : arguments.output;
-  if (is_figure_path(output) && !is_folder({output})) return write_one_sheet(arguments, model, options);
+  const std::filesystem::path output =
+      arguments.output.empty() ? arguments.model.output_name("maps") : arguments.output;
+  if (is_figure_path(output) && !is_folder({output}))
+    return write_one_sheet(arguments, model, options);
   MapsReport report(model, output);
   write_maps(model, arguments.model.inputs(model), output, options,
              {Interruption::check, std::bind_front(&MapsReport::add, &report)});
@@ -148,21 +157,35 @@ Command maps_command() {
   SheetOptions& sheet = arguments->sheet;
   Command command{"maps", "Draw the feature maps of every layer",
                   "cnnscope maps model.keras cat.jpg -o maps --labels classes.txt"};
-  command.details = "Each layer gets a sheet, which is a picture with a tile for each channel. The page index.html shows all the sheets with the model's prediction.";
+  command.details =
+      "Each layer gets a sheet, which is a picture with a tile for each channel. The page "
+      "index.html shows all the sheets with the model's prediction.";
   command.add(arguments->model.for_loading());
   command.add({
       arguments->model.for_inputs(/*takes_folders=*/true),
-      {"-o,--output", &arguments->output, "Write into this folder, or write one layer's sheet to this .png or .svg file. The default is the folder MODEL-INPUT-maps", "DIR|FILE"},
+      {"-o,--output", &arguments->output,
+       "Write into this folder, or write one layer's sheet to this .png or .svg file. The default "
+       "is the folder MODEL-INPUT-maps",
+       "DIR|FILE"},
       arguments->model.for_layers(),
-      {"--channels", &arguments->channels, "Draw only these channels, in this order, such as 3,7,16-31", "N,..."},
+      {"--channels", &arguments->channels,
+       "Draw only these channels, in this order, such as 3,7,16-31", "N,..."},
       {"--columns", &sheet.columns, "Put this many tiles in each row of the grid", "N"},
-      {"--layout", &sheet.layout, "Arrange the channels as a grid, as a strip of one row, or with pca as one colour picture of their principal components", "NAME"},
+      {"--layout", &sheet.layout,
+       "Arrange the channels as a grid, as a strip of one row, or with pca as one colour picture "
+       "of their principal components",
+       "NAME"},
       {"--normalize", &sheet.normalize,
-       "Scale each channel alone with standard or minmax, or give all channels one scale with layer or symmetric", "NAME"},
+       "Scale each channel alone with standard or minmax, or give all channels one scale with "
+       "layer or symmetric",
+       "NAME"},
       {"--cmap", &sheet.cmap, fmt::format("Use this colour map: {}", kColourMapsHelp), "NAME"},
-      {"--bare", &sheet.bare, "Draw one pixel for each value, with no text or gaps. Layers without spatial axes are skipped"},
+      {"--bare", &sheet.bare,
+       "Draw one pixel for each value, with no text or gaps. Layers without spatial axes are "
+       "skipped"},
       {"--filters", &arguments->filters, "Also draw each layer's kernels"},
-      {"--slice", &arguments->sheet.slice, "Draw this slice of 3-D layers. The default is the middle one", "N"},
+      {"--slice", &arguments->sheet.slice,
+       "Draw this slice of 3-D layers. The default is the middle one", "N"},
       {"--item", &sheet.item, "Draw this item of a batch. The default is 0", "N"},
       {"--pick", &arguments->pick, "Draw only this many of the pictures, chosen at random", "N"},
       {"--seed", &arguments->seed, "Seed that random choice. The default is 0", "S"},

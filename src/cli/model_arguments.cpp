@@ -35,57 +35,98 @@ std::string short_name(const std::filesystem::path& path) {
 }  // namespace
 
 std::vector<Argument> ModelArguments::for_loading() {
-  return in_group(kModelGroup, {
-      {"MODEL", &model_, "The model: a .keras, .h5, .json, .onnx, .pt2 or .tflite file, or a SavedModel folder", "", true},
-      {"--weights", &weights_, "Read the weights of a .json architecture from this file", "FILE"},
-      {"--replace", &replacements_, "Replace a layer that cannot run with a Keras layer, as in 'lambda_1=Rescaling(scale=0.5)'", "NAME=SPEC"},
-  });
+  return in_group(
+      kModelGroup,
+      {
+          {"MODEL", &model_,
+           "The model: a .keras, .h5, .json, .onnx, .pt2 or .tflite file, or a SavedModel folder",
+           "", true},
+          {"--weights", &weights_, "Read the weights of a .json architecture from this file",
+           "FILE"},
+          {"--replace", &replacements_,
+           "Replace a layer that cannot run with a Keras layer, as in "
+           "'lambda_1=Rescaling(scale=0.5)'",
+           "NAME=SPEC"},
+      });
 }
 
 Argument ModelArguments::for_inputs(bool takes_folders) {
-  return {"INPUT", &inputs_,
-          fmt::format("{}. If the model has several inputs, write NAME=FILE or NAME=NUMBER for each",
-                      takes_folders ? "Pictures, .npy arrays or folders of pictures" : "A picture or a .npy array"),
-          "", true};
+  return {
+      "INPUT", &inputs_,
+      fmt::format("{}. If the model has several inputs, write NAME=FILE or NAME=NUMBER for each",
+                  takes_folders ? "Pictures, .npy arrays or folders of pictures"
+                                : "A picture or a .npy array"),
+      "", true};
 }
 
 std::vector<Argument> ModelArguments::for_running() {
   PictureOptions& picture = options_.picture;
-  std::vector<Argument> arguments = in_group(kModelGroup, {
-      {"--task", &options_.task, "Say what the outputs mean, if cnnscope cannot tell from the model", "NAME", false, task_names()},
-      {"--zero", &zeros_, "Set these channels of a layer to zero, or all of its channels. You can repeat this option", "LAYER[:N,...]"},
-      {"--threads", &options_.threads, kThreadsHelp, "N"},
-  });
-  const std::vector<Argument> preprocessing = in_group("Options for preprocessing", {
-      {"--preprocess", &picture.preprocess,
-       "Scale the pixels as the model was trained: unit is 0 to 1, raw is 0 to 255, signed is -1 to 1, and caffe and torch use ImageNet's statistics",
-       "NAME", false, {"auto", "unit", "raw", "signed", "caffe", "torch"}},
-      {"--mean", &picture.mean, "Subtract this mean from each colour channel", "R,G,B"},
-      {"--std", &picture.std, "Then divide each colour channel by this standard deviation", "R,G,B"},
-      {"--rgb", &picture.rgb, "Feed the colour channels in the order red, green, blue"},
-      {"--bgr", &picture.bgr, "Feed the colour channels in the order blue, green, red"},
-      {"--size", &size_, "Set the input's height and width, if the model does not fix them", "HxW"},
-      {"--fit", &picture.fit, "Say how the picture is fitted to the input's shape", "NAME", false,
-       {"auto", "stretch", "crop", "letterbox"}},
-      {"--crop-fraction", &picture.crop_fraction, "Keep this fraction of the picture's shorter side in a centre crop", "X"},
-      {"--resize", &picture.resize, "Resize with this method of tf.image.resize, such as bilinear, or of Pillow, such as pillow-bicubic", "METHOD"},
-      {"--window", &picture.pixels.window, "Treat these values as black and white, in a picture with more than 8 bits per sample", "LOW,HIGH"},
-      {"--as-stored", &picture.pixels.as_stored, "Read the samples as they are stored: do not guess their bit depth, and drop the alpha channel instead of blending it"},
-      {"--mask", &masks_, "Paint over this rectangle of the picture with the mean colour. You can repeat this option", "X0,Y0,X1,Y1"},
-  });
+  std::vector<Argument> arguments = in_group(
+      kModelGroup, {
+                       {"--task", &options_.task,
+                        "Say what the outputs mean, if cnnscope cannot tell from the model", "NAME",
+                        false, task_names()},
+                       {"--zero", &zeros_,
+                        "Set these channels of a layer to zero, or all of its channels. You can "
+                        "repeat this option",
+                        "LAYER[:N,...]"},
+                       {"--threads", &options_.threads, kThreadsHelp, "N"},
+                   });
+  const std::vector<Argument> preprocessing = in_group(
+      "Options for preprocessing",
+      {
+          {"--preprocess",
+           &picture.preprocess,
+           "Scale the pixels as the model was trained: unit is 0 to 1, raw is 0 to 255, signed is "
+           "-1 to 1, and caffe and torch use ImageNet's statistics",
+           "NAME",
+           false,
+           {"auto", "unit", "raw", "signed", "caffe", "torch"}},
+          {"--mean", &picture.mean, "Subtract this mean from each colour channel", "R,G,B"},
+          {"--std", &picture.std, "Then divide each colour channel by this standard deviation",
+           "R,G,B"},
+          {"--rgb", &picture.rgb, "Feed the colour channels in the order red, green, blue"},
+          {"--bgr", &picture.bgr, "Feed the colour channels in the order blue, green, red"},
+          {"--size", &size_, "Set the input's height and width, if the model does not fix them",
+           "HxW"},
+          {"--fit",
+           &picture.fit,
+           "Say how the picture is fitted to the input's shape",
+           "NAME",
+           false,
+           {"auto", "stretch", "crop", "letterbox"}},
+          {"--crop-fraction", &picture.crop_fraction,
+           "Keep this fraction of the picture's shorter side in a centre crop", "X"},
+          {"--resize", &picture.resize,
+           "Resize with this method of tf.image.resize, such as bilinear, or of Pillow, such as "
+           "pillow-bicubic",
+           "METHOD"},
+          {"--window", &picture.pixels.window,
+           "Treat these values as black and white, in a picture with more than 8 bits per sample",
+           "LOW,HIGH"},
+          {"--as-stored", &picture.pixels.as_stored,
+           "Read the samples as they are stored: do not guess their bit depth, and drop the alpha "
+           "channel instead of blending it"},
+          {"--mask", &masks_,
+           "Paint over this rectangle of the picture with the mean colour. You can repeat this "
+           "option",
+           "X0,Y0,X1,Y1"},
+      });
   arguments.insert(arguments.end(), preprocessing.begin(), preprocessing.end());
   return arguments;
 }
 
 Argument ModelArguments::for_layers() {
-  return {"--layers", &layers_, "Use only the layers that match these names or patterns, such as 'block1_*'", "GLOB,..."};
+  return {"--layers", &layers_,
+          "Use only the layers that match these names or patterns, such as 'block1_*'", "GLOB,..."};
 }
 
 Argument for_labels(std::string& file) {
   return {"--labels", &file, "Read the class names from this text, JSON or YAML file", "FILE"};
 }
 
-std::string ModelArguments::output_name(const std::filesystem::path& input, std::string_view command) const {
+std::string ModelArguments::output_name(const std::filesystem::path& input,
+                                        std::string_view command) const {
   const std::string name = fmt::format("{}-{}-{}", short_name(model_), short_name(input), command);
   // Not hidden, and not taken for an option.
   return name.substr(name.find_first_not_of(".-"));

@@ -53,8 +53,10 @@ class ModelArguments {
   RunOptions options_{.once = true};
 };
 
-inline constexpr const char* kColourMapsHelp = "viridis, magma, inferno, gray, coolwarm, RdBu_r, turbo or jet";
-inline constexpr const char* kThreadsHelp = "Use this many threads. The default is one for each core that the process may use";
+inline constexpr const char* kColourMapsHelp =
+    "viridis, magma, inferno, gray, coolwarm, RdBu_r, turbo or jet";
+inline constexpr const char* kThreadsHelp =
+    "Use this many threads. The default is one for each core that the process may use";
 
 /// --labels
 Argument for_labels(std::string& file);

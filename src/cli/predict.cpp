@@ -70,12 +70,17 @@ Command predict_command() {
   const auto arguments = std::make_shared<PredictArguments>();
   Command command{"predict", "Print the model's prediction: classes, boxes, a mask or plain values",
                   "cnnscope predict model.onnx street.jpg -o found.png"};
-  command.details = "cnnscope works out from the model what its outputs mean and how to preprocess the picture, and prints what it chose.";
+  command.details =
+      "cnnscope works out from the model what its outputs mean and how to preprocess the picture, "
+      "and prints what it chose.";
   command.add({
-      {"-o,--output", &arguments->output, "Also draw the prediction into this .png or .svg file", "FILE"},
+      {"-o,--output", &arguments->output, "Also draw the prediction into this .png or .svg file",
+       "FILE"},
       {"--json", &arguments->json, "Print one line of JSON for each input"},
       {"--threshold", &arguments->threshold,
-       "Keep only the boxes with at least this score. The default is the usual threshold for that kind of detector", "X"},
+       "Keep only the boxes with at least this score. The default is the usual threshold for that "
+       "kind of detector",
+       "X"},
       for_labels(arguments->labels),
   });
   command.add(arguments->model.for_loading());

@@ -33,7 +33,8 @@ Progress::Progress(std::string things) : things_(std::move(things)) {}
 void Progress::show(int64_t done, int64_t total) {
   constexpr int64_t kCells = 24;
   constexpr double kLongSeconds = 10;
-  const double spent = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  const double spent =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   const bool can_estimate = done > 0 && done < total && spent > 1;
   const double left = can_estimate ? spent * (total - done) / done : 0;
   std::string line = fmt::format("{}/{} {}", done, total, things_);
@@ -41,7 +42,8 @@ void Progress::show(int64_t done, int64_t total) {
   if (isatty(STDERR_FILENO) != 0) {
     const int64_t full = kCells * done / total;
     std::fflush(stdout);
-    std::fputs(fmt::format("\r[{:#<{}}{:<{}}] {}\x1b[K", "", full, "", kCells - full, line).c_str(), stderr);
+    std::fputs(fmt::format("\r[{:#<{}}{:<{}}] {}\x1b[K", "", full, "", kCells - full, line).c_str(),
+               stderr);
     visible_ = true;
   } else if (done == total && !std::exchange(logged_end_, true)) {
     note(fmt::format("{} done in {}", line, duration_in_words(spent)));

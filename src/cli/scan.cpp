@@ -99,7 +99,8 @@ bool report_unreadable(const DataSet& data) {
 std::string output_folder(const ScanArguments& arguments) {
   if (!arguments.output.empty()) return arguments.output;
   std::string command = arguments.part.empty() ? "scan" : "scan-" + arguments.part;
-  if (const size_t slash = command.find('/'); slash != command.npos) command.replace(slash, 1, "of");
+  if (const size_t slash = command.find('/'); slash != command.npos)
+    command.replace(slash, 1, "of");
   return arguments.model.output_name(arguments.folder, command);
 }
 
@@ -162,23 +163,42 @@ Command scan_command() {
   Command command{"scan",
                   "Find what each channel responds to in a data set, and where the model is wrong",
                   "cnnscope scan model.keras horse-or-human/ -o scan"};
-  command.details = "It runs the model on every picture, looks for dead channels, duplicate channels and shortcuts, and writes a web page. If you stop it, the same command continues from its checkpoint.";
+  command.details =
+      "It runs the model on every picture, looks for dead channels, duplicate channels and "
+      "shortcuts, and writes a web page. If you stop it, the same command continues from its "
+      "checkpoint.";
   Argument layers = arguments->model.for_layers();
   layers.help += ". The default is every activation layer";
   command.add(arguments->model.for_loading());
   command.add({
       {"FOLDER", &arguments->folder, "The pictures, with a subfolder for each class", "", true},
-      {"-o,--output", &arguments->output, "Write into this folder, and continue from the checkpoint in it. The default is MODEL-FOLDER-scan", "DIR"},
+      {"-o,--output", &arguments->output,
+       "Write into this folder, and continue from the checkpoint in it. The default is "
+       "MODEL-FOLDER-scan",
+       "DIR"},
       layers,
       for_labels(arguments->labels),
-      {"--top", &options.top, "Keep this many top pictures for each channel. The default is 9", "N"},
-      {"--sheets", &arguments->sheets, "Draw sheets for these layers. The default is one layer for each size of feature map", "GLOB,..."},
-      {"--channels", &arguments->channels, "Draw this many of each layer's strongest channels, or all. The default is from 16 to 64", "N"},
-      {"--method", &arguments->method, "Project the activations back to pixels with deconvnet, guided or gradient, or skip that with none", "NAME"},
+      {"--top", &options.top, "Keep this many top pictures for each channel. The default is 9",
+       "N"},
+      {"--sheets", &arguments->sheets,
+       "Draw sheets for these layers. The default is one layer for each size of feature map",
+       "GLOB,..."},
+      {"--channels", &arguments->channels,
+       "Draw this many of each layer's strongest channels, or all. The default is from 16 to 64",
+       "N"},
+      {"--method", &arguments->method,
+       "Project the activations back to pixels with deconvnet, guided or gradient, or skip that "
+       "with none",
+       "NAME"},
       {"--restart", &options.restart, "Start again, and ignore the checkpoint"},
-      {"--checkpoint-every", &options.checkpoint_seconds, "Save a checkpoint this often. The default is 10", "SECONDS"},
-      {"--part", &arguments->part, "Scan only part I of N equal parts, and draw nothing. Use it to share a scan between machines", "I/N"},
-      {"--merge", &arguments->merged, "Add a part that was scanned elsewhere. You can repeat this option", "DIR"},
+      {"--checkpoint-every", &options.checkpoint_seconds,
+       "Save a checkpoint this often. The default is 10", "SECONDS"},
+      {"--part", &arguments->part,
+       "Scan only part I of N equal parts, and draw nothing. Use it to share a scan between "
+       "machines",
+       "I/N"},
+      {"--merge", &arguments->merged,
+       "Add a part that was scanned elsewhere. You can repeat this option", "DIR"},
   });
   command.add(arguments->model.for_running());
   command.run = [arguments] { return run_scan(*arguments); };

@@ -18,7 +18,8 @@ Command summary_command() {
     bool profile = false;
   };
   const auto options = std::make_shared<Options>();
-  Command command{"summary", "List each layer's shape, parameters, multiply-adds and receptive field",
+  Command command{"summary",
+                  "List each layer's shape, parameters, multiply-adds and receptive field",
                   "cnnscope summary model.keras --layers 'block5_*'"};
   command.details = "It needs no picture, and runs the network only with --profile.";
   command.add(options->model.for_loading());

@@ -48,7 +48,8 @@ int report_skipped(const Model& model, std::span<const Skipped> skipped) {
     if (layer.is_cause) report_error(fmt::format("{}: {}", model.path().string(), layer.reason));
     if (!layer.is_cause) blocked.push_back("'" + layer.name + "'");
   }
-  if (!blocked.empty()) note("these layers depend on that one, and are also left out: " + first_few(blocked, 8));
+  if (!blocked.empty())
+    note("these layers depend on that one, and are also left out: " + first_few(blocked, 8));
   return skipped.empty() ? kDone : kDoneInPart;
 }
 

@@ -71,9 +71,10 @@ class Canvas::Painter {
     for (int i = 0; i < 16; ++i)
       shades[i] = ink::kPaper + (i * (text.shade - ink::kPaper) + 7) / 15;
     // The darker shade wins where two glyphs' boxes overlap.
-    each_glyph_pixel(text.line, text.pen, text.baseline, [&](uint8_t* row, int64_t x, int coverage) {
-      row[x] = std::max(row[x], shades[coverage]);
-    });
+    each_glyph_pixel(text.line, text.pen, text.baseline,
+                     [&](uint8_t* row, int64_t x, int coverage) {
+                       row[x] = std::max(row[x], shades[coverage]);
+                     });
   }
 
   void draw(const Rectangle& area, const TileRow& tiles) {

@@ -15,7 +15,9 @@ Canvas canvas_of(const Picture& rgb) {
 
 }  // namespace
 
-Figure figure_of(Canvas canvas) { return Figure(std::make_shared<const Canvas>(std::move(canvas))); }
+Figure figure_of(Canvas canvas) {
+  return Figure(std::make_shared<const Canvas>(std::move(canvas)));
+}
 
 Figure::Figure(const Picture& rgb) : Figure(figure_of(canvas_of(rgb))) {}
 

@@ -59,7 +59,8 @@ TextLine::TextLine(std::string_view whole, Font size, int64_t most_width)
   while (width > most_width && last - first < std::ssize(glyphs)) {
     width -= (first - glyphs.begin() > glyphs.end() - last ? *--first : *last++)->advance;
   }
-  text = text.substr(0, starts[first - glyphs.begin()]) + "…" + text.substr(starts[last - glyphs.begin()]);
+  text = text.substr(0, starts[first - glyphs.begin()]) + "…" +
+         text.substr(starts[last - glyphs.begin()]);
   glyphs.insert(glyphs.erase(first, last), ellipsis);
 }
 

@@ -14,7 +14,8 @@ struct Photo {
   Photo(const Backdrop& backdrop, int64_t shortest_side, int64_t longest_side);
 
   /// A copy with heat from 0 to 1 laid over it.
-  Picture with_heat(const Tensor& heat, const MapPlacement& placement, const HeatStyle& style) const;
+  Picture with_heat(const Tensor& heat, const MapPlacement& placement,
+                    const HeatStyle& style) const;
   /// Draws a box, or a ring around a place, on `canvas`, which has this photo's size.
   void mark(Picture& canvas, const Detection& where, Rgb colour) const;
   /// Its class and score, above that mark.

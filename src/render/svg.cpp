@@ -38,11 +38,10 @@ std::string svg_text(const TextLine& line, int64_t pen, int64_t baseline, Align 
   constexpr std::string_view kAnchors[] = {"", R"( text-anchor="middle")", R"( text-anchor="end")"};
   // U+FFFE and U+FFFF are valid UTF-8, but XML forbids them.
   static const std::regex forbidden("\uFFFE|\uFFFF");
-  return fmt::format("<text x=\"{}\" y=\"{}\" {}{} fill=\"{}\">{}</text>\n",
-                     pen + anchor_offset(line, align), baseline,
-                     kFonts[static_cast<int>(line.font)], kAnchors[static_cast<int>(align)],
-                     svg_colour(colour),
-                     std::regex_replace(html_text(line.text), forbidden, "\uFFFD"));
+  return fmt::format(
+      "<text x=\"{}\" y=\"{}\" {}{} fill=\"{}\">{}</text>\n", pen + anchor_offset(line, align),
+      baseline, kFonts[static_cast<int>(line.font)], kAnchors[static_cast<int>(align)],
+      svg_colour(colour), std::regex_replace(html_text(line.text), forbidden, "\uFFFD"));
 }
 
 }  // namespace

@@ -118,7 +118,10 @@ def test_ctrl_c_ends_the_program_with_a_checkpoint(data, tmp_path):
     command = ["env", "--default-signal=INT", *command]
     # A terminal is told of every picture, and a log is not.
     ours, theirs = os.openpty()
-    with open(ours) as terminal, subprocess.Popen([*command, "--threads", "1"], stderr=theirs) as scan:
+    with (
+        open(ours) as terminal,
+        subprocess.Popen([*command, "--threads", "1"], stderr=theirs) as scan,
+    ):
         os.close(theirs)
         assert any("] 4/31 pictures" in line for line in terminal)
         scan.send_signal(signal.SIGINT)

@@ -57,7 +57,9 @@ def test_other_normalisations(tmp_path, normalize):
     assert_levels(opened(sheet), side_by_side(want))
 
 
-@pytest.mark.parametrize("cmap", ["viridis", "magma", "inferno", "gray", "coolwarm", "RdBu_r"])
+@pytest.mark.parametrize(
+    "cmap", ["viridis", "magma", "inferno", "gray", "coolwarm", "RdBu_r", "turbo", "jet"]
+)
 def test_palettes_are_matplotlibs(tmp_path, cmap):
     picture = opened(layers_holding(tmp_path, noise(4, 4, 2)).sheet("same", bare=True, cmap=cmap))
     want = matplotlib.colormaps[cmap](np.arange(256))[:, :3] * 255
@@ -136,7 +138,7 @@ def test_slices_items_and_sequences(tmp_path):
     ]:
         picture = opened(layers.sheet("same", **options, **BARE_STRIP))
         assert_levels(picture, side_by_side(standardised(values[index])))
-    for wrong in [{"slice": 5}, {"item": 2}, {"cmap": "jet"}, {"layout": "x"}, {"normalize": "x"}]:
+    for wrong in [{"slice": 5}, {"item": 2}, {"cmap": "rainbow"}, {"layout": "x"}, {"normalize": "x"}]:
         with pytest.raises(cnnscope.UsageError, match="there is no"):
             layers.sheet("same", **wrong)
     sequence = noise(50, 6)

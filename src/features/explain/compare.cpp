@@ -81,8 +81,9 @@ void compare(const Model& model, std::span<const Input> inputs, const CompareOpt
                        : InputSeries::of(model, inputs, run, !options.folder.empty());
   if (!series) {
     if (!options.folder.empty())
-      fail<UsageError>("{}: a folder of figures is for pictures in files. End the name with .png or .svg",
-                       options.folder.string());
+      fail<UsageError>(
+          "{}: a folder of figures is for pictures in files. End the name with .png or .svg",
+          options.folder.string());
     Comparison result{!inputs.empty() && path_of(inputs[0]) ? *path_of(inputs[0]) : ""};
     explain_all(model.prepare(inputs, run), options, result);
     return listener(result, 1);

@@ -92,7 +92,8 @@ Picture heat_over_input(const Scene& scene, double ignored, const HeatStyle& sty
     // The curves lie over the heat, so its opacity only says how far up the colour map it goes.
     const auto reach = static_cast<float>(std::sqrt(style.opacity));
     Tensor dimmed(heat.shape());
-    std::ranges::transform(heat.values(), dimmed.data(), [&](float value) { return reach * value; });
+    std::ranges::transform(heat.values(), dimmed.data(),
+                           [&](float value) { return reach * value; });
     return signal_picture(scene.input, scene.depth, heat_picture(dimmed, colours));
   }
   const Picture input = signal_picture(scene.input, scene.depth);
@@ -174,9 +175,9 @@ std::vector<Panel> overlay_panels(const Explanation& explanation) {
   const Photo photo(explanation.backdrop, count > 1 ? 280 : 448, count > 1 ? 280 : 640);
   std::vector<Panel> panels = {{{copy_of(photo.rgb)}, "input"}};
   for (size_t i = 0; i < count; ++i) {
-    panels.push_back(
-        {{photo.with_heat(heat_of(explanation.maps[i], 0), explanation.placement, explanation.style)},
-         map_caption(explanation, i)});
+    panels.push_back({{photo.with_heat(heat_of(explanation.maps[i], 0), explanation.placement,
+                                       explanation.style)},
+                      map_caption(explanation, i)});
   }
   if (const std::optional<Detection>& mark = explanation.mark) {
     for (Panel& panel : panels) photo.mark(panel.pictures[0], *mark, kMarkColour);
@@ -193,8 +194,7 @@ void mark_on_input(const Explanation& explanation, std::vector<Panel>& panels) {
   for (Panel& panel : panels) {
     Picture& picture = panel.pictures[0];
     const int64_t side = std::max(picture.height, picture.width);
-    if (explanation.mark)
-      Photo(input, side, side).mark(picture, *explanation.mark, kMarkColour);
+    if (explanation.mark) Photo(input, side, side).mark(picture, *explanation.mark, kMarkColour);
   }
 }
 
@@ -225,8 +225,8 @@ Picture map_picture(const Explanation& explanation, size_t map) {
   }
   const Scene scene(explanation, map);
   if (is_overlay(method) && explanation.placement.grid.empty()) {
-    const Picture alone =
-        heat_picture(slice_at(heat_of(scene.map, 0), scene.depth), colour_map(explanation.style.cmap));
+    const Picture alone = heat_picture(slice_at(heat_of(scene.map, 0), scene.depth),
+                                       colour_map(explanation.style.cmap));
     const int64_t zoom = std::max<int64_t>(448 / std::max(alone.height, alone.width), 1);
     return pixel_picture(picture_values(alone, 3, std::max<int64_t>(zoom * alone.height, 24),
                                         zoom * alone.width, "nearest"));
@@ -236,7 +236,8 @@ Picture map_picture(const Explanation& explanation, size_t map) {
   if (method == "maximize" || scene.map.rank() <= 2) return signal_picture(scene.map, scene.depth);
   if (method != "gradient" && method != "integrated")
     return signed_picture(slice_at(scene.map, scene.depth));
-  return heat_picture(heat_of(slice_at(scene.map, scene.depth), kOutliers), colour_map(explanation.style.cmap));
+  return heat_picture(heat_of(slice_at(scene.map, scene.depth), kOutliers),
+                      colour_map(explanation.style.cmap));
 }
 
 Picture input_picture(const Explanation& explanation, size_t map) {
@@ -264,7 +265,8 @@ Figure draw(const Explanation& explanation) {
 
   if (overlays) text.scale = {{"0", "high"}, std::string(method_named(explanation.method).heat)};
   if (lies_on_photo(explanation))
-    return figure_of(draw_gallery(text, overlay_panels(explanation), colour_map(explanation.style.cmap)));
+    return figure_of(
+        draw_gallery(text, overlay_panels(explanation), colour_map(explanation.style.cmap)));
   const bool is_beside = overlays && explanation.placement.grid.empty();
   if (is_beside) text.notes.emplace_back("its positions are not the input's");
 
@@ -309,8 +311,8 @@ Picture small_picture(const Explanation& explanation, bool of_input, int64_t sid
   if (explanation.backdrop.size.size() == 2 && (of_input || lies_on_photo(explanation))) {
     const Photo photo(explanation.backdrop, side, side);
     if (of_input) return photo.rgb;
-    Picture picture =
-        photo.with_heat(heat_of(explanation.maps.at(0), 0), explanation.placement, explanation.style);
+    Picture picture = photo.with_heat(heat_of(explanation.maps.at(0), 0), explanation.placement,
+                                      explanation.style);
     if (explanation.mark) photo.mark(picture, *explanation.mark, kMarkColour);
     return picture;
   }

@@ -85,8 +85,7 @@ TileRow grid_row(const LevelPlanes& planes, const Shape& maps, int64_t first, in
 int64_t tile_zoom(const Shape& maps, int64_t smallest) {
   const int64_t side = std::max(maps[0], maps[1]);
   const int64_t comfortable = std::lround(std::sqrt(kComfortablePixels / element_count(maps)));
-  return std::max(ceil_div(smallest, side),
-                  std::min(comfortable, kLargestEnlargedTile / side));
+  return std::max(ceil_div(smallest, side), std::min(comfortable, kLargestEnlargedTile / side));
 }
 
 TextLine tile_label(const ChannelStatistics& channel, int64_t number, int64_t room) {
@@ -168,7 +167,8 @@ Canvas draw_grid(const SheetContent& content, int64_t columns) {
     page.canvas.tiles(left, top, tiles);
     for (int64_t i = 0; label_each && i < tiles.count; ++i) {
       page.canvas.text(left + i * pitch_across, top - 5,
-                       tile_label(content.statistics.channels[first + i], content.number_of(first + i), tile_width),
+                       tile_label(content.statistics.channels[first + i],
+                                  content.number_of(first + i), tile_width),
                        ink::kMuted);
     }
     if (!label_each && row % ceil_div(kLabelHeight, pitch_down) == 0) {
@@ -212,8 +212,8 @@ Canvas draw_sequence(const SheetContent& content) {
   for (int64_t channel = 0; channel < channels; channel += step) {
     const int64_t y = top + channel * down + down / 2;
     page.canvas.fill({left - 4, y, 4, 1}, ink::kMuted);
-    page.canvas.text(left - 8, y + 5, {std::to_string(content.number_of(channel)), Font::label}, ink::kMuted,
-                     Align::right);
+    page.canvas.text(left - 8, y + 5, {std::to_string(content.number_of(channel)), Font::label},
+                     ink::kMuted, Align::right);
   }
   draw_position_axis(page.canvas, left, top + channels * down, coloured.width * across, length,
                      "position");

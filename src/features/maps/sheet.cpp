@@ -149,11 +149,13 @@ void SheetOptions::check() const {
     fail<UsageError>("there is no item {} in a batch of {}. Items count from 0", item, batch);
   }
   if (!channels.empty() && std::ranges::min(channels) < 0)
-    fail<UsageError>("channels count from 0, so there is no channel {}", std::ranges::min(channels));
+    fail<UsageError>("channels count from 0, so there is no channel {}",
+                     std::ranges::min(channels));
   if (columns && *columns < 1)
     fail<UsageError>("{} takes 1 or more, not {}", option("columns"), *columns);
   if (columns && layout != "grid")
-    fail<UsageError>("only a grid has columns. Leave out {} or {}", option("columns"), option("layout"));
+    fail<UsageError>("only a grid has columns. Leave out {} or {}", option("columns"),
+                     option("layout"));
 }
 
 void check_channels(const MapsResult& result, const SheetOptions& options) {
@@ -162,7 +164,9 @@ void check_channels(const MapsResult& result, const SheetOptions& options) {
     drawn.insert(layer.facts.channels.begin(), layer.facts.channels.end());
   for (const int64_t channel : options.channels) {
     if (!drawn.contains(channel))
-      fail<UsageError>("none of the chosen layers has a feature map for channel {}. Channels count from 0", channel);
+      fail<UsageError>(
+          "none of the chosen layers has a feature map for channel {}. Channels count from 0",
+          channel);
   }
 }
 

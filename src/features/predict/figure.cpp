@@ -47,7 +47,8 @@ void add_list(Panel& panel, std::vector<ListRow> rows) {
     const Rectangle whole{left, top + 1, width - left, kRowHeight - 4};
     const TextLine figure(row.figure, Font::body, width / 2);
     labels.push_back({{kListMargin, top + 3, kRowHeight - 8, kRowHeight - 8}, row.swatch});
-    labels.push_back({{left, whole.top, std::llround(row.share * whole.width), whole.height}, kBarColour});
+    labels.push_back(
+        {{left, whole.top, std::llround(row.share * whole.width), whole.height}, kBarColour});
     labels.push_back({whole, {}, {row.name, Font::body, whole.width - figure.width - 24}});
     labels.push_back({.area = whole, .line = figure, .align = Align::right});
     top += kRowHeight;
@@ -155,7 +156,8 @@ Figure draw(const Predicted& result) {
   std::vector<Panel> panels;
   for (const Answer* each : {result.before ? &*result.before : nullptr, &answer}) {
     if (!each) continue;
-    Panel& panel = panels.emplace_back(panel_of(*each, 448, is_alone && !result.before ? 800 : 560));
+    Panel& panel =
+        panels.emplace_back(panel_of(*each, 448, is_alone && !result.before ? 800 : 560));
     if (!is_alone && !each->picture) add_list(panel, rows_of(*each));
     if (result.before) panel.caption = each == &answer ? "after the change" : "before the change";
   }
