@@ -34,9 +34,10 @@ struct ServedViewer {
 class Serving {
  public:
   Serving(const Model& model, const std::vector<Input>& inputs, const RunOptions& options,
-          const LabelSource& labels, int port) {
+          const LabelSource& labels, const std::filesystem::path& scan, int port) {
     const Unlocked unlocked;
-    served_ = std::make_unique<ServedViewer>(model, inputs, ViewerOptions{options, labels}, port);
+    served_ =
+        std::make_unique<ServedViewer>(model, inputs, ViewerOptions{options, labels, scan}, port);
   }
   ~Serving() { close(); }
   Serving(const Serving&) = delete;
@@ -65,7 +66,7 @@ void bind_serve(nb::module_& module) {
   using Self = const Serving&;
   nb::class_<Serving>(module, "Server")
       .def(nb::init<const Model&, const std::vector<Input>&, const RunOptions&, const LabelSource&,
-                    int>())
+                    const std::filesystem::path&, int>())
       .def_prop_ro("notes", [](Self self) { return self.served().viewer.job().notes(); })
       .def_prop_ro("port", [](Self self) { return self.served().server.port(); })
       .def_prop_ro("address", [](Self self) { return self.served().server.address(); })

@@ -129,6 +129,7 @@ class Server:
         inputs: Sequence[Input],
         options: RunOptions,
         labels: str | os.PathLike[str] | Sequence[str],
+        scan: str | os.PathLike[str],
         port: int,
         /,
     ) -> None: ...

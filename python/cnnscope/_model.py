@@ -125,6 +125,7 @@ class Model:
         inputs: Inputs = (),
         *,
         labels: FilePath | Iterable[str] | None = None,
+        scan: FilePath | None = None,
         port: int = 0,
         browser: bool | None = None,
         **options: Unpack[RunOptions],
@@ -136,12 +137,13 @@ class Model:
         the viewer still open waits there until you press Ctrl-C.
 
         Without `inputs` it starts on a blank picture, and you can drop one on the page. `labels` is
-        a list or a file of class names. `port` is any free one by default; an earlier viewer of
-        this process on the same port is closed. The other options are those of `run`.
+        a list or a file of class names. `scan` is the output folder of a scan of this model, from
+        which each channel shows its top patches. `port` is any free one by default; an earlier
+        viewer of this process on the same port is closed. The other options are those of `run`.
         """
         given, chosen, names = core_inputs(inputs), core_options(options), _labels(labels)
         free_port(port)
-        core = _core.Server(self._core, given, chosen, names, port)
+        core = _core.Server(self._core, given, chosen, names, scan or "", port)
         warn_of(core.notes)
         server = Server(core)
         server._announce(browser)

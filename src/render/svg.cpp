@@ -12,7 +12,7 @@ namespace {
 /// The layout is measured in Inter. The fallbacks are narrower, so their text fits too.
 constexpr std::string_view kSvgStart =
     R"(<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" )"
-    R"(width="{0}" height="{1}" viewBox="0 0 {0} {1}" xml:space="preserve" )"
+    R"(width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
     R"(font-family="Inter, Helvetica, Arial, 'Liberation Sans', sans-serif">)"
     "\n";
 

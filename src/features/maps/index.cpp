@@ -1,5 +1,7 @@
 #include <fmt/ranges.h>
 
+#include <set>
+
 #include "cnnscope/predict.h"
 #include "cnnscope/text.h"
 #include "features/maps/pages.h"
@@ -93,7 +95,12 @@ std::string collection_index(const Model& model, std::span<const MapsResult> res
   std::string html =
       index_start(model, counted(std::ssize(results), "picture")) + "<main class=stack>\n";
   std::string rows;
+  std::set<std::string> guesses;
   for (const MapsResult& result : results) {
+    for (const Note& note : result.notes) {
+      if (note.kind == Note::Kind::guess && guesses.insert(note.text).second)
+        html += index_line(note.text, true);
+    }
     if (!result.failure.empty()) {
       html += index_line(result.failure, true);
       continue;

@@ -108,6 +108,25 @@ Picture with_mask(const Photo& photo, const Answer& answer) {
   return tinted;
 }
 
+/// The best is last, so that it lies on top. One that a better one would cover moves down a line.
+std::vector<Label> captions_of(const Photo& photo, std::span<const Detection> found) {
+  std::vector<Label> captions;
+  for (const Detection& each : found) {
+    Label caption = photo.caption(each, class_colour(each.index));
+    Rectangle& own = caption.area;
+    const auto better = std::ranges::find_if(captions, [&](const Label& other) {
+      const Rectangle& area = other.area;
+      return own.left < area.left + area.width && area.left < own.left + own.width &&
+             std::abs(own.top - area.top) < own.height;
+    });
+    if (better != captions.end())
+      own.top = std::min(better->area.top + own.height, photo.rgb.height - own.height);
+    captions.push_back(std::move(caption));
+  }
+  std::ranges::reverse(captions);
+  return captions;
+}
+
 /// The input, with whatever belongs on it, and then any picture that belongs beside it.
 Panel panel_of(const Answer& answer, int64_t shortest, int64_t longest) {
   const Backdrop& backdrop = answer.backdrop;
@@ -121,8 +140,8 @@ Panel panel_of(const Answer& answer, int64_t shortest, int64_t longest) {
     const std::vector<Detection>& found = answer.has_undecoded_boxes ? answer.places : answer.boxes;
     for (auto each = found.rbegin(); each != found.rend(); ++each) {
       photo.mark(pictures[0], *each, class_colour(each->index));
-      panel.labels[0].push_back(photo.caption(*each, class_colour(each->index)));
     }
+    panel.labels[0] = captions_of(photo, found);
   } else if (backdrop.pixels) {
     pictures.push_back(middle_of(backdrop.pixels, shortest));
   }
