@@ -96,7 +96,7 @@ class Layers(Mapping[str, NDArray[Any]]):
         `normalize` is "standard" or "minmax" to scale each channel alone, or "layer" or
         "symmetric" to give all channels one scale. `cmap` names the colour map. `bare` draws one
         pixel for each value, and no text. `slice` chooses a slice of a 3-D layer, and `item` an
-        item of a batch.
+        item of a batch. A layer with no spatial extent is always drawn whole, as a bar chart.
         """
         layer = self._layer(name)
         sheet = _core.draw_sheet(

@@ -138,7 +138,7 @@ def test_slices_items_and_sequences(tmp_path):
     ]:
         picture = opened(layers.sheet("same", **options, **BARE_STRIP))
         assert_levels(picture, side_by_side(standardised(values[index])))
-    for wrong in [{"slice": 5}, {"item": 2}, {"cmap": "rainbow"}, {"layout": "x"}, {"normalize": "x"}]:
+    for wrong in [{"slice": 5}, {"item": 2}, {"cmap": "x"}, {"layout": "x"}, {"normalize": "x"}]:
         with pytest.raises(cnnscope.UsageError, match="there is no"):
             layers.sheet("same", **wrong)
     sequence = noise(50, 6)
