@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import CACHE, PROGRAM, ROOT, heading, row
-from networks import exported
+from networks import exported, random_input
 from PIL import Image
 from scan import save_pictures
 
@@ -115,7 +115,7 @@ def convert(folder: Path) -> None:
     model = tf_keras.applications.DenseNet121(weights=None)
     model.save(folder / "densenet121.h5")
     model.save(folder / "densenet121_saved_model")
-    (folder / "densenet121.tflite").write_bytes(converted(model, [], "float"))
+    (folder / "densenet121.tflite").write_bytes(converted(model, [random_input((1, 224, 224, 3))]))
 
 
 def time_formats(scratch: Path) -> None:

@@ -3,7 +3,7 @@
 `of peak` is the arithmetic of direct convolution as a share of the machine's peak, which the
 methods that multiply less can pass.
 
-usage: networks.py [main | avx2 | loops | wide | published | NAME | FILE]...
+usage: networks.py [main | avx2 | quantised | loops | wide | published | NAME | FILE]...
 """
 
 import platform
@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,22 @@ def converted(paths: Sequence[Path]) -> list[Path]:
 
 def random_input(shape: Sequence[int]) -> Any:
     return np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
+
+
+def quantised(name: str) -> str:
+    """The network in 8 bits, as ONNX Runtime's own tool writes it."""
+    from onnxruntime import InferenceSession, quantization
+
+    (source,), path = exported([name]), CACHE / f"{name}_qdq.onnx"
+    if not path.exists():
+        (fed,) = InferenceSession(source).get_inputs()
+        feeds = iter([{fed.name: random_input(fed.shape)}])
+        reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            source, path, reader, per_channel=True, activation_type=unsigned
+        )
+    return str(path)
 
 
 def with_outputs(path: Path, names: Sequence[str]) -> bytes:
@@ -204,7 +221,7 @@ def main(arguments: Sequence[str]) -> None:
     published = [
         str(shared / "models" / path.stem) for path in sorted(shared.glob("expected/*.npz"))
     ]
-    for argument in arguments or ("main", "avx2", "loops", "wide", "published"):
+    for argument in arguments or ("main", "avx2", "quantised", "loops", "wide", "published"):
         if argument == "main":
             compare([*LARGE, *NARROW], every_layer=True)
             compare(["convnext_tiny", *TRANSFORMERS], every_layer=True)
@@ -214,6 +231,8 @@ def main(arguments: Sequence[str]) -> None:
         elif argument == "avx2":
             if platform.machine() == "x86_64":
                 compare([*TEN, "yolov8n"], every_layer=False, avx2=True)
+        elif argument == "quantised":
+            compare([quantised("resnet18"), quantised("mobilenet_v2")], every_layer=False)
         elif argument == "loops":
             count_loops(exported([*TEN, "yolov8n"]))
         elif argument in ("wide", "published"):
