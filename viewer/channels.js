@@ -1,10 +1,14 @@
 // A layer's channels in a grid, and what pointing at them does.
-import { decimal, hideTooltip, showError, showTooltip } from "./dom.js";
+import { hideCard, showCard } from "./card.js";
+import { isOff, toggled } from "./changes.js";
+import { decimal, hideTooltip, showTooltip } from "./dom.js";
 import { Grid } from "./grid.js";
 import { colourMap, joinedRange, tileImage, tileRange, tileValue } from "./paint.js";
 import { outlineField } from "./pictures.js";
-import { ask, live } from "./protocol.js";
+import { ask, live, oneAtATime } from "./protocol.js";
+import { steady } from "./steady.js";
 import { isVector } from "./structure.js";
+import { termsCard } from "./terms.js";
 import { update, view } from "./view.js";
 
 /**
@@ -17,14 +21,39 @@ import { update, view } from "./view.js";
 /** By a channel's kind. */
 const WARNINGS = [undefined, "silent", "constant", "not finite"];
 
+/** @param {number} index @param {Maps[]} maps */
+export function layerRange(index, maps) {
+  return steady(
+    `layer ${index}`,
+    joinedRange(maps.map(({ lowest, highest }) => [lowest, highest])),
+  );
+}
+
 /**
  * The range that all channels share; none where each has its own.
- * @param {Layer} layer @param {Maps[]} maps @returns {Range | undefined}
+ * @param {Run} run @param {number} index @param {Maps[]} maps @returns {Range | undefined}
  */
-export function sharedScale(layer, maps) {
-  const [low, high] = joinedRange(maps.map(({ lowest, highest }) => [lowest, highest]));
+export function sharedScale(run, index, maps) {
+  const [low, high] = layerRange(index, maps);
   if (view.scale === "symmetric") return [-Math.max(-low, high), Math.max(-low, high)];
-  return view.scale === "layer" || isVector(layer) ? [low, high] : undefined;
+  return view.scale === "layer" || isVector(run.layers[index]) ? [low, high] : undefined;
+}
+
+/** @param {number} index @param {Maps[]} maps @param {number} tile */
+export function channelScale(index, maps, tile) {
+  const range = joinedRange(maps.map(({ tiles }) => tileRange(tiles, tile)));
+  return steady(`${index}:${maps[0].tiles.channels[tile]}`, range);
+}
+
+/**
+ * The orders that suit a layer, and the one in use. Classes start with the likeliest.
+ * @param {Run} run @param {number} index
+ */
+export function sorting({ layers, classes }, index) {
+  const hasMaps = !isVector(layers[index]);
+  const choices = hasMaps ? ["index", "strength", "sparsity"] : ["index", "value"];
+  const usual = !hasMaps && classes.layers.includes(index) ? "value" : "index";
+  return { choices, chosen: choices.includes(view.sort) ? view.sort : usual };
 }
 
 /**
@@ -98,12 +127,18 @@ export class Channels {
     this.maps = maps;
     this.layer = runs[0].layers[index];
     const { tiles, strength, sparsity } = maps[0];
-    const keys = { strength, sparsity }[view.sort];
+    const { labels, layers } = runs[0].classes;
+    /** Empty unless the channels are classes. */
+    this.labels = layers.includes(index) ? labels : [];
+    this.sort = sorting(runs[0], index).chosen;
     /** The tiles, as they are shown. */
     this.order = Array.from(tiles.channels.keys());
-    if (keys) this.order.sort((a, b) => keys[b] - keys[a]);
-    const size = Math.max(32, Math.min(512, view.size)) * (isVector(this.layer) ? 0.75 : 1);
-    const aspect = isVector(this.layer) ? 2 : tiles.width / tiles.height;
+    this.sortBy({ strength, sparsity }[this.sort]);
+    this.follow(runs, maps);
+    const isList = isVector(this.layer) && this.labels.length > 0;
+    const shrink = isList ? 0.6 : isVector(this.layer) ? 0.75 : 1;
+    const size = Math.max(32, Math.min(512, view.size)) * shrink;
+    const aspect = isList ? 16 : isVector(this.layer) ? 2 : tiles.width / tiles.height;
     this.grid = new Grid(
       {
         count: this.order.length,
@@ -115,37 +150,65 @@ export class Channels {
       room,
       canvases,
     );
-    /**
-     * Set while a probe is under way: the one to send after it.
-     * @type {(() => Promise<void>) | null | undefined}
-     */
-    this.nextProbe = undefined;
+    this.inTurn = oneAtATime();
     this.hovers = 0;
     this.grid.element.addEventListener("pointermove", (event) => this.hover(event));
     this.grid.element.addEventListener("pointerleave", () => this.leave());
     this.grid.element.addEventListener("click", (event) => this.click(event));
   }
 
+  /** @param {ArrayLike<number> | undefined} keys By tile. The highest comes first. */
+  sortBy(keys) {
+    if (keys) this.order.sort((a, b) => keys[b] - keys[a] || a - b);
+  }
+
+  /**
+   * Takes new values. Maps keep their places, so that none moves from under the pointer.
+   * @param {Run[]} runs @param {Maps[]} maps
+   */
+  follow(runs, maps) {
+    [this.runs, this.maps] = [runs, maps];
+    if (this.sort === "value") this.sortBy(maps[0].tiles.ranges.filter((_, i) => i % 2));
+  }
+
+  /** @param {number} cell */
+  channelAt(cell) {
+    return this.maps[0].tiles.channels[this.order[cell]];
+  }
+
+  /** @param {number} tile @param {Range} [own] Its scale, unless that is the layer's. */
+  note(tile, own) {
+    const { tiles, strength, sparsity } = this.maps[0];
+    if (isVector(this.layer)) return decimal(tileValue(tiles, tile, 0));
+    if (this.sort === "strength") return decimal(strength[tile]);
+    if (this.sort === "sparsity") return `${Math.round(100 * sparsity[tile])}% zero`;
+    return own?.map((end) => decimal(end, Math.abs(end) < 100 ? 2 : 3)).join(" to ");
+  }
+
   /** @param {number} tile @returns {import("./grid.js").Cell} */
   cell(tile) {
-    const { maps } = this;
-    const { tiles, kinds, strength, sparsity } = maps[0];
+    const { maps, index } = this;
+    const { tiles, kinds } = maps[0];
     const own = maps.filter((each) => tile < each.tiles.channels.length);
-    const scale =
-      sharedScale(this.layer, maps) ?? joinedRange(own.map((each) => tileRange(each.tiles, tile)));
-    const images = own.map((each) => tileImage(each.tiles, tile, colourMap(view.colours), scale));
-    const label = String(tiles.channels[tile]);
-    if (isVector(this.layer)) return { images, label, note: decimal(tileValue(tiles, tile, 0)) };
-    const note = {
-      strength: decimal(strength[tile]),
-      sparsity: `${Math.round(100 * sparsity[tile])}% zero`,
-    }[view.sort];
-    return { images, label, note, warning: WARNINGS[kinds[tile]] };
+    const shared = sharedScale(this.runs[0], index, maps);
+    const scale = shared ?? channelScale(index, own, tile);
+    const channel = tiles.channels[tile];
+    const off = isOff(index, channel);
+    return {
+      images: own.map((each) => tileImage(each.tiles, tile, colourMap(view.colours), scale)),
+      label: [channel, this.labels[channel]].join(" ").trim(),
+      note: this.note(tile, shared ? undefined : scale),
+      warning: isVector(this.layer) || off || this.runs[0].query.frame
+        ? undefined
+        : WARNINGS[kinds[tile]],
+      isOff: off,
+    };
   }
 
   leave() {
     ++this.hovers;
     hideTooltip();
+    hideCard();
     outlineField();
   }
 
@@ -163,8 +226,11 @@ export class Channels {
     const position = positionAt(layer, maps, spot);
     const at = coordinates(layer.extents, position);
     const channel = tiles.channels[tile];
-    const warning = !isVector(layer) && WARNINGS[maps.kinds[tile]];
-    const place = `channel ${channel}${warning ? ` (${warning})` : ""}${at.length ? ` at ${at.join(", ")}` : ""}`;
+    const off = isOff(this.index, channel);
+    const remark = off
+      ? "off"
+      : this.labels[channel] || (!isVector(layer) && WARNINGS[maps.kinds[tile]]);
+    const place = `channel ${channel}${remark ? ` (${remark})` : ""}${at.length ? ` at ${at.join(", ")}` : ""}`;
     const rough = tileValue(
       tiles,
       tile,
@@ -172,10 +238,11 @@ export class Channels {
     );
     showTooltip(event, `≈ ${decimal(rough)}\n${place}`);
     outlineField(spot.part, nominalField(run, layer, at));
-    if (!live) return undefined;
-    return this.probe(async () => {
-      const { value, field } = await ask("probe", {
-        run: run.id,
+    // A frame of the camera is gone before its exact value would be read.
+    if (!live || run.query.frame) return undefined;
+    return this.inTurn(async () => {
+      const { value, field, terms } = await ask("probe", {
+        ...run.query,
         layer: this.index,
         channel,
         position,
@@ -183,34 +250,20 @@ export class Channels {
       if (hover !== this.hovers || !this.grid.element.isConnected) return;
       showTooltip(event, `${value}\n${place}`);
       outlineField(spot.part, field);
+      if (!terms) hideCard();
+      else
+        showCard(event.clientY > 0.5 * innerHeight, ...termsCard(terms, Number(value), place, off));
     });
-  }
-
-  /**
-   * One at a time, and of those that wait only the last.
-   * @param {() => Promise<void>} task
-   */
-  async probe(task) {
-    const idle = this.nextProbe === undefined;
-    this.nextProbe = task;
-    while (idle && this.nextProbe) {
-      const next = this.nextProbe;
-      this.nextProbe = null;
-      await next().catch(showError);
-    }
-    if (idle) this.nextProbe = undefined;
   }
 
   /** @param {MouseEvent} event */
   click(event) {
     const spot = this.grid.spotAt(event);
     if (!spot) return;
-    const channel = this.maps[0].tiles.channels[this.order[spot.cell]];
-    update({
-      channel,
-      gradcam: "",
-      ...(live ? { at: positionAt(this.layer, this.maps[0], spot) } : { overlay: 1 }),
-    });
+    const channel = this.channelAt(spot.cell);
+    if (!live) update({ channel, overlay: 1 });
+    else if (event.shiftKey) update({ changes: toggled(this.index, channel) });
+    else update({ channel, at: positionAt(this.layer, this.maps[0], spot) });
   }
 
   chosenCell() {
@@ -231,7 +284,7 @@ export class Channels {
       from < 0
         ? 0
         : Math.max(0, Math.min(this.order.length - 1, from + across + down * this.grid.columns));
-    update({ channel: this.maps[0].tiles.channels[this.order[cell]], at: -1 });
+    update({ channel: this.channelAt(cell), at: -1 });
     this.showChoice();
     this.grid.frame.scrollIntoView({ block: "nearest" });
   }
@@ -246,7 +299,6 @@ export class Channels {
       if (tileValue(tiles, tile, i) > tileValue(tiles, tile, peak)) peak = i;
     const [y, x] = coordinates([tiles.height, tiles.width], peak);
     update({
-      gradcam: "",
       at: positionAt(this.layer, this.maps[0], {
         x: (x + 0.5) / tiles.width,
         y: (y + 0.5) / tiles.height,

@@ -94,11 +94,14 @@ export function segments(choices, chosen, choose) {
 }
 
 /**
- * @param {string} label @param {string[]} choices @param {string} chosen
- * @param {(choice: string) => void} choose
+ * @param {string} label @param {(string | string[])[]} choices Each may be a value and its text.
+ * @param {string} chosen @param {(choice: string) => void} choose
  */
 export function menu(label, choices, chosen, choose) {
-  const options = choices.map((choice) => html("option", { selected: choice === chosen }, choice));
+  const options = choices.map((choice) => {
+    const [value, text] = typeof choice === "string" ? [choice, choice] : choice;
+    return html("option", { value, selected: value === chosen }, text);
+  });
   const select = html("select", { "aria-label": label }, ...options);
   select.addEventListener("change", () => choose(select.value));
   return html("label", { class: "field" }, label, select);

@@ -3,7 +3,8 @@ import { html, themeValue } from "./dom.js";
 import { drawSprites } from "./paint.js";
 
 /**
- * @typedef {{images: ImageData[], label: string, note?: string, warning?: string}} Cell
+ * @typedef {{images: ImageData[], label: string, note?: string, warning?: string,
+ *   isOff?: boolean}} Cell
  * @typedef {{cell: number, part: number, x: number, y: number}} Spot `x` and `y` run from 0 to 1.
  * @typedef {{count: number, parts: number, aspect: number, size: number,
  *   cell: (index: number) => Cell}} Contents
@@ -12,6 +13,13 @@ import { drawSprites } from "./paint.js";
 const GAP = 8;
 const PART_GAP = 2;
 const LABEL = 20;
+
+/** @param {CanvasRenderingContext2D} context @param {string} text @param {number} room */
+function shortened(context, text, room) {
+  let kept = text;
+  while (kept.length > 1 && context.measureText(kept).width > room) kept = `${kept.slice(0, -2)}…`;
+  return kept;
+}
 
 export class Grid {
   /**
@@ -39,6 +47,7 @@ export class Grid {
       ink: themeValue("ink"),
       muted: themeValue("muted"),
       warning: themeValue("warning"),
+      well: themeValue("warning-soft"),
     };
     for (let first = 0; first < count; first += this.columns) {
       this.element.append(
@@ -70,13 +79,27 @@ export class Grid {
       ),
     );
     context.font = style.font;
-    cells.forEach(({ label, note, warning }, i) => {
+    cells.forEach(({ label, note, warning, isOff }, i) => {
+      const room = pitch - GAP;
+      const free = room - context.measureText(label.split(" ")[0]).width - 4;
+      const wanted = warning ?? note ?? "";
+      const noteWidth = wanted ? context.measureText(wanted).width : 0;
+      const fits = noteWidth <= free;
       context.textAlign = "left";
-      context.fillStyle = warning ? style.warning : style.ink;
-      context.fillText(label, i * pitch, height + 13);
+      context.fillStyle = warning || isOff ? style.warning : style.ink;
+      const name = label.includes(" ")
+        ? shortened(context, label, room - (fits ? noteWidth + 4 : 0))
+        : label;
+      context.fillText(name, i * pitch, height + 13);
       context.textAlign = "right";
       context.fillStyle = warning ? style.warning : style.muted;
-      if (pitch >= 64) context.fillText(warning ?? note ?? "", (i + 1) * pitch - GAP, height + 13);
+      if (fits) context.fillText(wanted, i * pitch + room, height + 13);
+      if (!isOff) return;
+      context.fillStyle = style.well;
+      context.fillRect(i * pitch, 0, room, height);
+      context.textAlign = "center";
+      context.fillStyle = style.warning;
+      context.fillText("off", i * pitch + room / 2, height / 2 + 4);
     });
   }
 

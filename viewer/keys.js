@@ -25,8 +25,9 @@ export function listenToKeys(shortcuts) {
     const taken = target.matches("input, select")
       ? event.key !== "Escape"
       : event.key === "Enter" && target.matches("button:focus-visible");
-    const shortcut = shortcuts.find(({ keys }) => keys.includes(event.key));
-    if (!shortcut || taken || dialog.open || event.ctrlKey || event.metaKey || event.altKey) return;
+    const pressed = event.ctrlKey || event.metaKey ? `Ctrl+${event.key}` : event.key;
+    const shortcut = shortcuts.find(({ keys }) => keys.includes(pressed));
+    if (!shortcut || taken || dialog.open || event.altKey) return;
     event.preventDefault();
     shortcut.act(event.key);
   });

@@ -1,11 +1,11 @@
 // One layer's page: its facts, its histogram, and its channels or kernels.
-import { Channels, sharedScale } from "./channels.js";
+import { Channels, layerRange, sharedScale, sorting } from "./channels.js";
 import { button, compact, decimal, facts, html, menu, segments, setChildren, svg } from "./dom.js";
 import { Grid } from "./grid.js";
 import { describeKernels, kernelContents } from "./kernels.js";
-import { colourMap, colourMaps, cssColour } from "./paint.js";
+import { colourBar, colourMap, colourMaps } from "./paint.js";
 import { live } from "./protocol.js";
-import { isVector, nameWithin, shapeText, shortName } from "./structure.js";
+import { isVector, labelBeside, shapeText, shortName } from "./structure.js";
 import { changeDetector, update, view } from "./view.js";
 
 /**
@@ -16,6 +16,9 @@ import { changeDetector, update, view } from "./view.js";
 
 const MARGIN = 20;
 const head = html("div", { class: "page-head layer-head" });
+const distribution = html("figure", { class: "histogram", "aria-label": "Histogram" });
+const silent = html("span");
+const legend = html("p", { class: "line muted legend" });
 const tools = html("div", { class: "line wraps tools" });
 const body = html("div", { class: "stack layer-body" });
 /** Rebuilding the tools would end the drag of a slider. */
@@ -23,41 +26,92 @@ const toolsChanged = changeDetector();
 
 /**
  * On a square-root scale, or the zeros after a ReLU would flatten the rest.
- * @param {Layer} layer @param {Maps[]} maps
+ * @param {number} index @param {Maps} maps
  */
-function histogram(layer, maps) {
-  const { histogram: counts, lowest, highest } = maps[0];
-  const [low, high] = sharedScale(layer, maps) ?? [lowest, highest];
+function showHistogram(index, maps) {
+  const { histogram: counts, lowest, highest } = maps;
+  const [low, high] = layerRange(index, [maps]);
   const most = Math.max(1, ...counts);
+  const width = (highest - lowest) / (high - low) || 1;
+  const left = (counts.length * (lowest - low)) / (high - low) || 0;
   const bars = counts.map((count, i) => {
-    const height = count ? Math.max(1.5, 44 * Math.sqrt(count / most)) : 0;
+    const height = count ? Math.max(1.5, 48 * Math.sqrt(count / most)) : 0;
     const value = lowest + ((i + 0.5) / counts.length) * (highest - lowest);
-    const fill = cssColour(colourMap(view.colours), (value - low) / (high - low || 1));
     return svg(
-      "g",
-      { fill },
+      "rect",
+      { class: "bin", x: left + i * width, y: 50 - height, width: 0.8 * width, height },
       svg("title", {}, `${count} near ${decimal(value)}`),
-      svg("rect", { class: "bin", x: i, y: 44 - height, width: 0.8, height }),
-      svg("rect", { x: i, y: 46, width: 1.1, height: 4 }),
     );
   });
-  return html(
-    "figure",
-    { class: "histogram", "aria-label": "Histogram" },
+  setChildren(
+    distribution,
     svg("svg", { viewBox: `0 0 ${counts.length} 50`, preserveAspectRatio: "none" }, ...bars),
     html(
       "figcaption",
       { class: "muted" },
-      html("span", {}, decimal(lowest)),
-      html("span", {}, decimal(highest)),
+      html("span", {}, decimal(low)),
+      html("span", {}, "all of the layer's values"),
+      html("span", {}, decimal(high)),
     ),
   );
+}
+
+/**
+ * What the page says of the layer's values, which changes more often than the rest.
+ * @param {Run} run @param {number} index @param {Maps[]} maps
+ */
+export function showValues(run, index, maps) {
+  const scale = sharedScale(run, index, maps);
+  const [low, high] = scale?.map((end) => decimal(end)) ?? ["lowest", "highest"];
+  const whose = scale ? "One scale for all channels:" : "Each map has its own scale:";
+  setChildren(legend, `${whose} ${low}`, colourBar(colourMap(view.colours)), high);
+  silent.textContent = `${maps[0].faults.dead} of ${run.layers[index].channels}`;
+  showHistogram(index, maps[0]);
+}
+
+/**
+ * One number where all axes agree.
+ * @param {(number | string)[]} numbers
+ */
+function perAxis(numbers) {
+  return new Set(numbers).size === 1 ? String(numbers[0]) : numbers.join("×");
+}
+
+/**
+ * A separable convolution has two windows.
+ * @param {Layer} layer
+ */
+function windowFacts({ windows }) {
+  const each = (/** @type {(window: import("./protocol.js").Window) => string} */ text) =>
+    windows.map(text).join(" then ");
+  const convolves = windows.some(({ groups }) => groups > 0);
+  const sides = (/** @type {number[]} */ [begin, end]) =>
+    (begin === end ? begin : `(${begin}, ${end})`);
+  return {
+    [convolves ? "Kernel" : "Window"]: each(
+      ({ size, transposed }) => size.join("×") + (transposed ? ", transposed" : ""),
+    ),
+    Stride: each(({ stride }) => perAxis(stride)),
+    Padding: each(({ padding }) => perAxis(padding.map(sides))),
+    Dilation: each(({ dilation }) => perAxis(dilation)),
+    Groups: convolves && each(({ groups }) => String(groups)),
+  };
+}
+
+/**
+ * Positions that all see the same have no stride.
+ * @param {Layer} layer
+ */
+function fieldText({ field }) {
+  if (!field) return undefined;
+  const strides = field.stride.filter(Boolean).map((stride) => decimal(stride));
+  return `${field.size.join("×")}${strides.length ? `, stride ${perAxis(strides)}` : ""}`;
 }
 
 /** @param {Run} run @param {number} index @param {Maps[]} maps */
 function showHead({ layers, macs }, index, maps) {
   const layer = layers[index];
-  const { dead, nonFinite } = maps[0]?.faults ?? { dead: 0, nonFinite: 0 };
+  const nonFinite = maps[0]?.faults.nonFinite ?? 0;
   const step = (
     /** @type {string} */ label,
     /** @type {string} */ name,
@@ -68,12 +122,12 @@ function showHead({ layers, macs }, index, maps) {
       title: target?.name,
       disabled: !target,
     });
-  const read = layer.sources.filter((source) => source >= 0).map((source) => layers[source].name);
-  const sources = read.slice(-3).map((name) =>
+  const read = layer.sources.filter((source) => source >= 0).map((source) => layers[source]);
+  const sources = read.slice(-3).map((source) =>
     html(
       "button",
-      { class: "chip clipped", click: () => update({ layer: name }) },
-      nameWithin(name, layer.name.split("/")),
+      { class: "chip clipped", click: () => update({ layer: source.name }) },
+      labelBeside(source, layer),
     ),
   );
   setChildren(
@@ -87,25 +141,24 @@ function showHead({ layers, macs }, index, maps) {
       html(
         "h2",
         { class: "clipped", title: layer.name },
-        html("bdi", {}, layer.module || shortName(layer.name)),
+        html("bdi", {}, layer.label),
       ),
     ),
     facts({
       Type: layer.type,
-      Name: layer.module && layer.module !== layer.name && shortName(layer.name),
+      Name: !layer.label.endsWith(shortName(layer.name)) && !layer.name.includes("/") && layer.name,
       Maps: html("span", { title: `(${layer.shape.join(", ")})` }, shapeText(layer)),
+      ...windowFacts(layer),
       Weights: layer.params > 0 && compact(layer.params),
       "Multiply-adds":
         layer.macs > 0 && `${compact(layer.macs)} · ${decimal((100 * layer.macs) / macs, 2)}%`,
-      "Receptive field":
-        layer.field &&
-        `${layer.field.size.join("×")}, stride ${[...new Set(layer.field.stride.map((each) => decimal(each)))].join("×")}`,
-      Silent: !isVector(layer) && `${dead} of ${layer.channels}`,
+      "Receptive field": fieldText(layer),
+      Silent: !isVector(layer) && maps.length > 0 && silent,
       [read.length > sources.length ? `Reads ${read.length}, lastly` : "Reads"]:
         read.length > 0 && html("span", { class: "line sources" }, ...sources),
       "Not finite": nonFinite > 0 && String(nonFinite),
     }),
-    maps.length > 0 && histogram(layer, maps),
+    maps.length > 0 && distribution,
   );
 }
 
@@ -122,8 +175,10 @@ function slider(label, value, min, max, slide) {
   return html("label", { class: "field" }, label, input);
 }
 
-/** @param {Layer} layer @param {Maps | undefined} maps Missing where kernels are shown. */
-function showTools(layer, maps) {
+/** @param {Run} run @param {number} index @param {Maps | undefined} maps Missing for kernels. */
+function showTools(run, index, maps) {
+  const layer = run.layers[index];
+  const { choices, chosen } = sorting(run, index);
   const focused = [...tools.querySelectorAll("button, select")].indexOf(
     /** @type {Element} */ (document.activeElement),
   );
@@ -133,7 +188,7 @@ function showTools(layer, maps) {
       segments(["maps", "kernels"], maps ? "maps" : "kernels", (show) => update({ show })),
     ...(maps
       ? [
-          menu("Sort", ["index", "strength", "sparsity"], view.sort, (sort) => update({ sort })),
+          menu("Sort", choices, chosen, (sort) => update({ sort })),
           menu("Scale", ["channel", "layer", "symmetric"], view.scale, (scale) =>
             update({ scale }),
           ),
@@ -173,7 +228,8 @@ export function showLayer(scroller, runs, index, maps, kernels, canvases) {
   if (!head.isConnected) scroller.replaceChildren(head, tools, body);
   showHead(runs[0], index, maps);
   if (toolsChanged(maps[0]?.slices, index, view.show, view.sort, view.scale, view.colours))
-    showTools(layer, kernels ? undefined : maps[0]);
+    showTools(runs[0], index, kernels ? undefined : maps[0]);
+  if (maps.length) showValues(runs[0], index, maps);
   const room = scroller.clientWidth - 2 * MARGIN;
   const channels =
     !kernels && maps.length ? new Channels(runs, index, maps, room, canvases) : undefined;
@@ -185,6 +241,11 @@ export function showLayer(scroller, runs, index, maps, kernels, canvases) {
     : maps.length
       ? describeMaps(layer, maps[0])
       : "This layer has no values.";
-  setChildren(body, caption && html("p", { class: "muted caption" }, caption), grid?.element);
+  setChildren(
+    body,
+    caption && html("p", { class: "muted caption" }, caption),
+    channels && legend,
+    grid?.element,
+  );
   return channels;
 }

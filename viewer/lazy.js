@@ -56,6 +56,11 @@ export class LazyCanvases {
     for (const canvas of visible) this.paint(canvas);
   }
 
+  /** For when what they show has changed, but not their layout. */
+  repaint() {
+    for (const canvas of this.painted) this.painters.get(canvas)?.();
+  }
+
   /** @param {HTMLCanvasElement} canvas */
   paint(canvas) {
     if (!this.painted.has(canvas)) this.painters.get(canvas)?.();

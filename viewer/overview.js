@@ -1,17 +1,19 @@
 // Every layer in order, with its strongest channels and the paths between layers.
 import { button, compact, counted, decimal, html, themeValue } from "./dom.js";
-import { colourMap, drawBars, drawSprites, tileImage } from "./paint.js";
+import { colourMap, drawBars, drawSprites, tileImage, tileRange } from "./paint.js";
 import { page } from "./protocol.js";
+import { steady } from "./steady.js";
 import {
   findBlocks,
   halvings,
   isVector,
+  labelWithin,
   matches,
-  nameWithin,
-  pathOf,
   shapeText,
+  shortName,
   sideOf,
 } from "./structure.js";
+import { className } from "./targets.js";
 import { update, view } from "./view.js";
 import { wiring } from "./wiring.js";
 
@@ -32,16 +34,17 @@ const NARROW = 640;
  * @param {Layer[]} layers
  * @param {(Block | number)[]} parts
  * @param {(block: Block, depth: number) => boolean} isOpen
- * @param {string[]} around The names of the blocks that they lie in.
+ * @param {string[]} around The prefixes of the blocks that they lie in.
  * @returns {Row[]}
  */
 function listRows(layers, parts, isOpen, around = []) {
   return parts.flatMap((part) => {
-    if (typeof part === "number") return layers[part].isMinor ? [] : [{ first: part, last: part, around }];
+    if (typeof part === "number")
+      return layers[part].isMinor ? [] : [{ first: part, last: part, around }];
     const open = isOpen(part, around.length);
     return [
       { first: part.first, last: part.last, around, block: part, open },
-      ...(open ? listRows(layers, part.parts, isOpen, [...around, part.name]) : []),
+      ...(open ? listRows(layers, part.parts, isOpen, [...around, part.prefix]) : []),
     ];
   });
 }
@@ -62,6 +65,14 @@ function visibleRows(layers) {
   const levels = { open: Infinity, shut: 0 }[view.blocks] ?? [Infinity, 3, 2, 1].find(fits) ?? 0;
   const flipped = flippedBlocks();
   return listRows(layers, blocks, (block, depth) => depth < levels !== flipped.includes(block.id));
+}
+
+/**
+ * The layers whose thumbnails the overview shows.
+ * @param {Run} run
+ */
+export function thumbnailLayers({ layers }) {
+  return visibleRows(layers).flatMap(({ open, last }) => (open ? [] : [last]));
 }
 
 /** @param {Block} block */
@@ -96,18 +107,27 @@ function thumbnails(runs, index, room, canvases) {
       if (!tiles) return;
       if (isVector(run.layers[index])) {
         context.fillStyle = themeValue(part ? "second" : "accent");
-        drawBars(context, tiles, channels, {
-          x: left,
-          width: Math.min(share, 420, channels * 24),
-          height,
-        });
+        const bars = { x: left, width: Math.min(share, 420, channels * 24), height };
+        drawBars(context, tiles, channels, bars, `${index}`);
+        if (run.classes.layers.includes(index) && run.name) {
+          const values = Array.from(tiles.channels, (_, i) => tileRange(tiles, i)[0]);
+          const highest = tiles.channels[values.indexOf(Math.max(...values))];
+          context.font = `12px ${themeValue("sans")}`;
+          if (runs.length === 1)
+            context.fillText(className(run, highest), bars.width + 10, height / 2 + 4);
+        }
         return;
       }
       const length = Math.min(tiles.channels.length, Math.floor((share + GAP) / (width + GAP)));
       drawSprites(
         context,
         Array.from({ length }, (_, i) => ({
-          image: tileImage(tiles, i, colourMap(view.colours)),
+          image: tileImage(
+            tiles,
+            i,
+            colourMap(view.colours),
+            steady(`thumbnail ${part} ${index}:${tiles.channels[i]}`, tileRange(tiles, i)),
+          ),
           x: left + i * (width + GAP),
           y: 0,
           width,
@@ -135,7 +155,7 @@ function rowChips(run, { first, last }) {
         { class: "chip" },
         ratio < 1 ? `↓ ${decimal(1 / ratio, 2)}×` : `↑ ${decimal(ratio, 2)}×`,
       ),
-    Boolean(layer.dead && run.name) &&
+    Boolean(layer.dead && run.name && !run.query.frame) &&
       html("span", { class: "chip warning" }, `${layer.dead} silent`),
     Boolean(layer.nonFinite) &&
       html("span", { class: "chip warning" }, `${layer.nonFinite} not finite`),
@@ -147,13 +167,14 @@ function rowElement(runs, row, room, canvases) {
   const { block, open, first, last, around } = row;
   const layer = runs[0].layers[last];
   const style = `--depth: ${Math.min(around.length, 4)}`;
+  const outer = around[around.length - 1] ?? "";
   const size = counted(last - first + 1, "layer");
   const fold =
     block &&
     html(
       "button",
       { class: "name clipped fold", "aria-expanded": String(open), click: () => flip(block) },
-      block.name,
+      labelWithin(block.prefix, outer),
     );
   if (open)
     return html(
@@ -181,7 +202,7 @@ function rowElement(runs, row, room, canvases) {
           html(
             "button",
             { class: "name clipped", title: layer.name, click },
-            nameWithin(pathOf(layer), around),
+            labelWithin(layer.label, outer),
           ),
         ...rowChips(runs[0], row),
       ),
@@ -213,15 +234,19 @@ function skippedRow({ name, type, reason, isCause }) {
     html(
       "div",
       { class: "about" },
-      html("div", { class: "clipped", title: name }, nameWithin(name, [])),
+      html("div", { class: "clipped", title: name }, shortName(name)),
       html("div", { class: "clipped details" }, type),
     ),
     html("span", { class: "clipped" }, isCause ? "cannot run" : `left out: ${reason}`),
   );
 }
 
-/** @param {HTMLElement} scroller @param {Run[]} runs @param {LazyCanvases} canvases */
-export function showOverview(scroller, runs, canvases) {
+/**
+ * Returns a function that takes new values for the same rows, to be painted next.
+ * @param {HTMLElement} scroller @param {Run[]} first @param {LazyCanvases} canvases
+ */
+export function showOverview(scroller, first, canvases) {
+  const runs = [...first];
   const [run] = runs;
   const rows = visibleRows(run.layers);
   const skipped = run.skipped.filter((layer) => matches(layer, view.search));
@@ -269,4 +294,5 @@ export function showOverview(scroller, runs, canvases) {
       gutter,
     ),
   );
+  return (/** @type {Run[]} */ later) => runs.splice(0, runs.length, ...later);
 }

@@ -1,6 +1,7 @@
 // From bytes to coloured pixels.
 import { html } from "./dom.js";
 import { fromBase64, page } from "./protocol.js";
+import { steady } from "./steady.js";
 
 /**
  * @typedef {import("./protocol.js").Tiles} Tiles
@@ -38,6 +39,17 @@ export const colourMaps = new Map(
 /** @param {string} name */
 export function colourMap(name) {
   return colourMaps.get(name) ?? [...colourMaps.values()][0];
+}
+
+/** Where a map is low, the picture shows through. */
+export const HEAT = colourMap("inferno").map(
+  (colour, level) => (colour & 0xffffff) | (Math.round(150 + 0.2 * level) << 24),
+);
+
+/** @param {Uint32Array} colours */
+export function colourBar(colours) {
+  const stops = Array.from({ length: 9 }, (_, i) => cssColour(colours, i / 8));
+  return html("i", { class: "colour-bar", style: `background: linear-gradient(90deg, ${stops})` });
 }
 
 /** @param {Uint32Array} colours @param {number} share From 0 to 1. */
@@ -199,13 +211,10 @@ export function drawSprites(context, sprites) {
 /**
  * A bar for each channel of a layer with one position.
  * @param {CanvasRenderingContext2D} context @param {Tiles} tiles @param {number} channels
- * @param {{x: number, width: number, height: number}} area
+ * @param {{x: number, width: number, height: number}} area @param {string} key Names its scale.
  */
-export function drawBars(context, tiles, channels, { x, width, height }) {
-  const [low, high] = tiles.ranges.reduce(
-    ([a, b], value) => [Math.min(a, value), Math.max(b, value)],
-    [0, 0],
-  );
+export function drawBars(context, tiles, channels, { x, width, height }, key) {
+  const [low, high] = steady(key, [Math.min(0, ...tiles.ranges), Math.max(0, ...tiles.ranges)]);
   const gain = high > low ? height / (high - low) : 0;
   const pitch = width / channels;
   context.fillRect(x, Math.min(height - 0.5, gain ? high * gain : height), width, 0.5);

@@ -1,6 +1,6 @@
 // The whole network in one strip: a bar for each layer, as high as its maps, under its skips.
 import { hideTooltip, html, setChildren, showTooltip, svg } from "./dom.js";
-import { isVector, matches, resolutionColour, shapeText, shortName, sideOf } from "./structure.js";
+import { isVector, matches, resolutionColour, shapeText, sideOf } from "./structure.js";
 import { changeDetector, update, view } from "./view.js";
 
 /** @typedef {import("./protocol.js").Run} Run */
@@ -96,7 +96,7 @@ function drawing(run) {
       pointermove: (event) =>
         showTooltip(
           event,
-          `${shortName(under(event).name)}\n${under(event).type} · ${shapeText(under(event))}`,
+          `${under(event).label}\n${under(event).type} · ${shapeText(under(event))}`,
         ),
     },
     svg("path", { d: arcs.join("") }),

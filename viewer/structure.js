@@ -2,27 +2,62 @@
 
 /**
  * @typedef {import("./protocol.js").Layer} Layer
- * @typedef {{id: number, name: string, first: number, last: number, parts: (Block | number)[]}} Block
+ * @typedef {{id: number, prefix: string, first: number, last: number, parts: (Block | number)[]}} Block
  * @typedef {{from: number, to: number[], lane: number}} Skip
  */
 
 /**
- * The blocks that a name puts its layer in, outermost first.
- * @param {string} name
+ * Gives each layer the name that people know: its module's path, with its operator where that
+ * alone would name several.
+ * @param {Layer[]} layers
  */
-function blockPath(name) {
-  const folders = name.split("/").filter(Boolean);
-  const stem = /^(.*?(?:block|stage)_?\d+[a-z]?)_/i.exec(folders.pop() ?? "");
-  return stem ? [...folders, stem[1]] : folders;
+export function labelLayers(layers) {
+  /** @type {Map<string, number>} */
+  const members = new Map();
+  for (const { module, isMinor } of layers) {
+    for (const path of isMinor ? [] : [...prefixesOf(module), `${module}.`])
+      members.set(path, (members.get(path) ?? 0) + 1);
+  }
+  for (const layer of layers) {
+    const { name, module, isMinor } = layer;
+    const isAlone = !isMinor && members.get(`${module}.`) === 1;
+    // A .pt2 file's names are module paths already.
+    const isPath = name.startsWith(module) || module.startsWith(`${name}.`);
+    if (isPath) layer.label = shortName(name);
+    else layer.label = isAlone ? module : `${module}/${shortName(name).split("/").pop()}`;
+  }
 }
 
 /**
- * A layer's name with its module's path as folders, unless it has folders of its own.
- * @param {Layer} layer
+ * The starts of a name that end in a slash or a dot.
+ * @param {string} name
  */
-export function pathOf({ name, module }) {
-  if (!module || name.includes("/")) return name;
-  return module.replace(/\.(?!\d)/g, "/");
+function prefixesOf(name) {
+  return [...name.matchAll(/[^/.][/.]/g)].map(({ index = 0 }) => name.slice(0, index + 2));
+}
+
+/**
+ * The blocks that a label puts its layer in, outermost first, each as the start of that label. A
+ * numbered module stays with its container's name.
+ * @param {Layer} layer @param {string} label
+ */
+function blockPath({ module }, label) {
+  const folders = prefixesOf(label).filter(
+    (prefix) => prefix.endsWith("/") || (module && !/\d/.test(label[prefix.length] ?? "")),
+  );
+  const stem = /^.*?(?:block|stage)_?\d+[a-z]?_(?=[^/]*$)/i.exec(label);
+  // A module's own operators follow a slash, and its children a dot.
+  return [...folders, ...(stem ?? [])].map((prefix) => prefix.slice(0, -1));
+}
+
+/**
+ * A label without the start that an enclosing block shows.
+ * @param {string} label @param {string} prefix
+ */
+export function labelWithin(label, prefix) {
+  return prefix && label.startsWith(prefix) && /^[/.]./.test(label.slice(prefix.length))
+    ? label.slice(prefix.length + 1)
+    : label;
 }
 
 /**
@@ -63,21 +98,22 @@ export function findBlocks(layers) {
   function split(paths, first, last, depth) {
     const parts = [];
     for (let begin = first, end = first; begin <= last; begin = ++end) {
-      const name = paths[begin][depth];
-      while (name && end < last && paths[end + 1][depth] === name) ++end;
+      const prefix = paths[begin][depth];
+      while (prefix && end < last && paths[end + 1][depth] === prefix) ++end;
       const inside = end > begin ? split(paths, begin, end, depth + 1) : [begin];
       parts.push(
         inside.length === 1
           ? inside[0]
-          : { id: id++, name, first: begin, last: end, parts: inside },
+          : { id: id++, prefix, first: begin, last: end, parts: inside },
       );
     }
     return parts;
   }
-  const paths = layers.map((layer) => blockPath(pathOf(layer)));
-  // The result of an ONNX function follows its layers, and belongs with them.
-  layers.forEach(({ name }, i) => {
-    if (layers[i - 1]?.name.startsWith(`${name}/`)) paths[i] = name.split("/").filter(Boolean);
+  const paths = layers.map((layer) => blockPath(layer, layer.label));
+  // The result of a module or an ONNX function follows its layers, and belongs with them.
+  layers.forEach(({ label }, i) => {
+    const depth = paths[i - 1]?.indexOf(label) ?? -1;
+    if (depth >= 0) paths[i] = paths[i - 1].slice(0, depth + 1);
   });
   const named = split(paths, 0, layers.length - 1, 0);
   return id ? named : split(pathsFromSkips(layers), 0, layers.length - 1, 0);
@@ -154,13 +190,14 @@ export function shortName(name) {
 }
 
 /**
- * The short name, without the folders up to the last of these.
- * @param {string} name @param {string[]} folders
+ * A label without the blocks that it shares with another layer's.
+ * @param {Layer} layer @param {Layer} other
  */
-export function nameWithin(name, folders) {
-  const parts = shortName(name).split("/");
-  const known = parts.slice(0, -1).map((part) => folders.includes(part));
-  return parts.slice(known.lastIndexOf(true) + 1).join("/") || name;
+export function labelBeside(layer, other) {
+  const shared = blockPath(other, other.label).filter(
+    (prefix) => labelWithin(layer.label, prefix) !== layer.label,
+  );
+  return labelWithin(layer.label, shared.pop() ?? "");
 }
 
 /** @param {{name: string, type: string, module?: string}} layer @param {string} search */

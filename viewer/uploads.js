@@ -1,6 +1,8 @@
 // New inputs: chosen, dropped or pasted, or the same ones under other preprocessing.
+import { switchesAlone } from "./changes.js";
 import { hideError, html, showError } from "./dom.js";
 import { live, openRun } from "./protocol.js";
+import { withoutBox } from "./targets.js";
 import { update, view } from "./view.js";
 
 /** @typedef {"run" | "beside"} Place */
@@ -14,27 +16,38 @@ async function newRun(query, file) {
   return (await openRun(layer < 0 ? query : { ...query, layer }, file)).id;
 }
 
-/** @param {() => Promise<Partial<import("./view.js").View>>} work */
+/**
+ * Returns whether it succeeded.
+ * @param {() => Promise<Partial<import("./view.js").View>>} work
+ */
 async function whileBusy(work) {
   hideError();
   document.body.classList.add("busy");
-  await work().then(update, showError);
+  const change = await work().catch(showError);
+  if (change) update(change);
   document.body.classList.remove("busy");
+  return Boolean(change);
 }
 
 /**
- * Two files at once are compared.
- * @param {File[]} files @param {Place} place
+ * Two files at once are compared. Paint and a chosen box belong to the first picture, and go with it.
+ * @param {File[]} files @param {Place} place @param {boolean} [isSameScene] Keeps them.
  */
-function openFiles(files, place) {
+export async function openFiles(files, place, isSameScene = false) {
   const open = (/** @type {File} */ file) =>
     newRun({ run: view.run, beside: view.beside, name: file.name }, file);
-  if (!files.length) return;
-  whileBusy(async () =>
-    files.length > 1
-      ? { run: await open(files[0]), beside: await open(files[1]), gradcam: "", at: -1 }
-      : { [place]: await open(files[0]), gradcam: "", at: -1 },
-  );
+  if (!files.length) return false;
+  return whileBusy(async () => {
+    const opened =
+      files.length > 1
+        ? { run: await open(files[0]), beside: await open(files[1]) }
+        : { [place]: await open(files[0]) };
+    const keeps = isSameScene || !("run" in opened);
+    return {
+      ...opened,
+      ...(keeps ? {} : { at: -1, changes: switchesAlone(), explain: withoutBox(view.explain) }),
+    };
+  });
 }
 
 /** @param {{preprocess: string} | {input: string}} change */

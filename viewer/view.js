@@ -11,14 +11,21 @@ const DEFAULTS = {
   /** The position that is projected, row-major over the whole layer. */
   at: -1,
   slice: -1,
-  sort: "index",
+  /** Empty for the order that suits the layer. */
+  sort: "",
   scale: "channel",
   colours: "viridis",
   size: 96,
   overlay: 0,
+  /** Whether the model's answer is drawn on the picture. */
+  answer: 1,
+  /** Of projections. */
   method: "guided",
-  /** The prediction whose Grad-CAM is shown, as "layer:class". */
-  gradcam: "",
+  /** What is explained, as targets.js names it, and by which method. `layer` is then its layer. */
+  explain: "",
+  by: "auto",
+  /** As changes.js writes them. */
+  changes: "",
   search: "",
   /** "open" or "shut" for all blocks; empty folds as many as keep the overview short. */
   blocks: "",
@@ -55,18 +62,21 @@ function address() {
   const unusual = Object.entries(view).filter(
     ([key, value]) => value !== DEFAULTS[/** @type {keyof View} */ (key)],
   );
-  return `#${new URLSearchParams(unusual.map(([key, value]) => [key, String(value)]))}`;
+  const search = new URLSearchParams(unusual.map(([key, value]) => [key, String(value)]));
+  return `#${String(search).replace(/%(2C|3A|3B)/g, decodeURIComponent)}`;
 }
 
 /** @param {Partial<View>} change */
 export function update(change) {
-  const leaves = change.layer !== undefined && change.layer !== view.layer;
+  const differs = (/** @type {keyof View} */ key) => key in change && change[key] !== view[key];
+  const leaves = differs("layer") || differs("explain");
+  const isStep = leaves || differs("changes");
   Object.assign(view, leaves ? { channel: -1, at: -1, slice: -1 } : {}, change);
   if (hasAddress) {
     // Browsers limit how often the address may change, and a slider would pass that. Waiting also
     // keeps the browser from competing with the model for the processor.
     clearTimeout(addressTimer);
-    if (leaves) history.pushState(null, "", address());
+    if (isStep) history.pushState(null, "", address());
     else addressTimer = setTimeout(() => history.replaceState(null, "", address()), 200);
   }
   changed();

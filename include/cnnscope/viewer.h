@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -47,7 +48,8 @@ class Viewer {
   /// The live page. It sends its questions to addresses beside its own.
   std::string page() const;
   /// A packet, as docs/viewer-protocol.md describes them. An Error is sent in it, to be shown.
-  std::string answer(std::string_view question, const Query& query) const;
+  /// A slow question has an InterruptScope of its own, which calls `interrupt` for the caller's.
+  std::string answer(std::string_view question, const Query& query, const std::function<void()>& interrupt = {}) const;
   /// Runs an uploaded picture or .npy file, or with none the earlier inputs under other
   /// preprocessing or with another one shown. Answers as the question "run" does, or for a
   /// frame of the camera, as "outcome" does.

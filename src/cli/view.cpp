@@ -23,6 +23,7 @@ struct ViewArguments {
   ModelArguments model;
   std::string output;
   std::string labels;
+  std::string scan;
   double megabytes = 8;
   int port = 0;
   bool no_browser = false;
@@ -68,7 +69,7 @@ int run_view(const ViewArguments& arguments) {
     throw UsageError("a report needs an input. Name a picture after the model");
   if (!live) arguments.model.protect_inputs(model, arguments.output);
   protect_input(arguments.labels, arguments.output);
-  ViewerOptions options{arguments.model.run_options(), arguments.labels};
+  ViewerOptions options{arguments.model.run_options(), arguments.labels, arguments.scan};
   options.run.once = !live;
   Viewer viewer(model, inputs, options);
   report_notes(viewer.job().notes());
@@ -108,6 +109,10 @@ Command view_command() {
                {"--megabytes", &arguments->megabytes,
                 "Roughly what that page's maps may take. Default: 8", "N"},
                {"--labels", &arguments->labels, "Class names, as text, JSON or YAML", "FILE"},
+               {"--scan", &arguments->scan,
+                "A folder that `cnnscope scan` wrote for this model. Each channel then shows its "
+                "best patches",
+                "DIR"},
                {"--port", &arguments->port, "Default: any free one", "N"},
                {"--no-browser", &arguments->no_browser, "Only print the address"}});
   command.add(arguments->model.for_running());

@@ -1,5 +1,7 @@
 """The viewer on models that are not plain classifiers of one picture."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -109,3 +111,26 @@ def test_a_convolution_reads_its_padding_and_a_shortcut_does_not(blank, tmp_path
         for layer, source in [("main", "padded"), ("shortcut", "start")]:
             page = blank.open(f"{printed}#layer={layer}").page
             expect(page.locator(".sources .chip")).to_have_text([source])
+
+
+def test_blocks_keep_the_names_that_tell_them_apart(blank, tmp_path):
+    names = [
+        f"/features/features.{block}/conv/conv.{step}/Relu_output_0"
+        for block in (1, 2)
+        for step in (0, 1)
+    ]
+    nodes = [node("Relu", *pair) for pair in zip(["x", *names], names, strict=False)]
+    model = net.save_model(tmp_path / "m.onnx", nodes, {}, [1, 3, 8, 8])
+    with serving(model, "--no-browser") as printed:
+        page = blank.open(printed).page
+        expect(page.locator(".row .name")).to_have_text(
+            ["features.1", "conv.0", "conv.1", "features.2", "conv.0", "conv.1"]
+        )
+
+
+def test_modules_of_a_pt2_file_keep_their_dots(blank):
+    with serving(Path(__file__).with_name("pt2") / "segmenter.pt2", "--no-browser") as printed:
+        page = blank.open(printed + "#search=.").page
+        rows = page.locator(".row .name")
+        names = [row.get_attribute("title") for row in rows.all()]
+        assert rows.all_inner_texts() == names and any("." in name for name in names)

@@ -145,10 +145,35 @@ def test_predictions_and_their_grad_cam(viewer, files):
     chance = 100 / np.exp(scores - scores.max()).sum()
     expect(best).to_have_text(f"{net.CLASSES[scores.argmax()]}{chance:.1f}%")
     best.click()
-    expect(viewer.page.locator(".overlay-caption")).to_have_text(f"Grad-CAM at {net.WIDE}")
+    expect(viewer.page.locator(".method")).to_have_text(f"Grad-CAM at {net.WIDE}")
     weights = net.dense_weights(files.model)[:, scores.argmax()]
     want = np.maximum(np.tensordot(weights, files.values[0][net.WIDE], 1), 0)
-    assert np.corrcoef(viewer.pixels(".overlay")[..., 3].ravel(), want.ravel())[0, 1] > 0.99
+    # Every fourth pixel of the input is the centre of one of the layer's positions.
+    drawn = viewer.pixels(".large .overlay")[:-4:4, :-4:4, 3]
+    assert np.corrcoef(drawn.ravel(), want[:-1, :-1].ravel())[0, 1] > 0.9
+
+
+def test_the_colour_bar_has_numbers_only_for_a_shared_scale(viewer, files):
+    page = viewer.open_layer(net.RELU).page
+    expect(page.locator(".legend")).to_have_text("Each map has its own scale: lowesthighest")
+    page.get_by_label("Scale").select_option("layer")
+    highest = files.values[0][net.RELU].max()
+    expect(page.locator(".legend")).to_have_text(f"One scale for all channels: 0{highest:.3g}")
+
+
+def test_scores_are_named_and_start_with_the_highest(viewer, files):
+    scores = files.values[0]["scores"]
+    viewer.open_layer("scores")
+    places = [viewer.hover(cell, 0, 0, 1)[1] for cell in range(4)]
+    assert places == [f"channel {i} ({net.CLASSES[i]})" for i in np.argsort(-scores)]
+    expect(viewer.page.locator(".facts")).not_to_contain_text("stride")
+
+
+def test_a_guess_points_at_no_option_beside_its_menu(blank, files):
+    with serving(files.model, files.first, "--no-browser") as printed:
+        note = blank.open(printed).page.locator(".settings .warning", has_text="preprocessing")
+        expect(note).to_contain_text("only a guess")
+        expect(note).not_to_contain_text("--preprocess")
 
 
 @pytest.mark.parametrize("event", ["drop", "paste"])
@@ -176,7 +201,7 @@ def test_preprocessing_is_shown_and_changed(viewer, files):
 def test_two_pictures_side_by_side(viewer, files):
     page = viewer.page
     with page.expect_file_chooser() as chooser:
-        page.get_by_text("Compare with…").click()
+        page.get_by_text("Compare…").click()
     chooser.value.set_files(files.second)
     expect(page.locator(".frame")).to_have_count(2)
     viewer.open_layer(net.STEM)
@@ -274,11 +299,15 @@ def test_the_offline_report(blank, files, tmp_path):
     )
     page = blank.open(report.as_uri()).page
     expect(page.locator(".page-head")).to_contain_text("only the strongest channels")
-    expect(page.get_by_text("Compare with…")).to_have_count(0)
+    expect(page.get_by_text("Compare…")).to_have_count(0)
+    expect(page.locator(".verdict")).to_contain_text(
+        net.CLASSES[files.values[0]["scores"].argmax()]
+    )
     values = files.values[0][net.INNER][3]
     value = blank.open_layer(net.INNER).hover(3, 5, 9, 16, exact=False)[0]
     assert value == pytest.approx(values[5, 9], abs=float(np.ptp(values)) / 100)
     assert blank.outline() == (7, 15, 8, 8)
+    expect(page.locator(".facts")).to_contain_text("Kernel3×3")
     expect(blank.click(3, 5, 9, 16).page.locator(".overlay")).to_be_visible()
     page.keyboard.press("k")
     expect(page.locator(".caption")).to_contain_text("8 filters")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import subprocess
+from urllib.parse import parse_qsl
 
 import numpy as np
 import onnx
@@ -105,7 +106,7 @@ class Viewer:
         return self.settle()
 
     def settle(self):
-        self.page.wait_for_selector("body[aria-busy=false]:not(.busy)")
+        self.page.wait_for_selector("body[aria-busy=false]:not(.busy):not(:has([aria-busy=true]))")
         return self
 
     def open_layer(self, name):
@@ -134,6 +135,15 @@ class Viewer:
     def click(self, *where, **options):
         self.page.mouse.click(*self.point(*where, **options))
         return self.settle()
+
+    def on_picture(self, x, y, frame="aside .frame"):
+        """Where on the screen a point of a picture is. `x` and `y` run from 0 to 1."""
+        box = self.page.locator(frame).first.bounding_box()
+        return box["x"] + x * box["width"], box["y"] + y * box["height"]
+
+    def address(self):
+        """The settings that the address holds."""
+        return dict(parse_qsl(self.page.evaluate("location.hash.slice(1)")))
 
     def outline(self):
         """The box on the picture, as (top, left, height, width) in the input's pixels."""

@@ -133,9 +133,10 @@ struct Site {
 
   Reply answer(const Request& request, std::string_view upload) {
     const std::shared_ptr<void> guard = options.answer_guard ? options.answer_guard() : nullptr;
-    const InterruptScope until_closed([this] {
+    const auto stop_if_closed = [this] {
       if (closing) fail("the viewer was closed");
-    });
+    };
+    const InterruptScope until_closed(stop_if_closed);
     if (request.method == "POST") {
       if (request.path != root + "open") return {404};
       return {200, viewer.open(request.query(), upload), kPacketType};
@@ -155,7 +156,7 @@ struct Site {
     static const std::regex word("[a-z]{1,16}");
     const std::string question(request.path.substr(root.size()));
     if (!request.path.starts_with(root) || !std::regex_match(question, word)) return {404};
-    return {200, viewer.answer(question, request.query()), kPacketType};
+    return {200, viewer.answer(question, request.query(), stop_if_closed), kPacketType};
   }
 };
 

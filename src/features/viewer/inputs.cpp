@@ -11,6 +11,7 @@ namespace cnnscope {
 namespace {
 
 constexpr int64_t kPictureSide = 560;
+constexpr int64_t kOverlaySide = 320;
 constexpr int64_t kMostCurves = 6;
 constexpr int64_t kCurveRuns = 512;
 
@@ -43,7 +44,8 @@ nlohmann::json add_curves(Packet& packet, const Tensor& values, const Region& pa
 
 }  // namespace
 
-Picture shown_picture(const Picture& original, const InputFeed& input) {
+Picture shown_picture(const Picture& original, const InputFeed& input,
+                      std::span<const float> mask_colour) {
   const Fit& fit = input.preprocessing.fit;
   const int64_t side = std::ranges::max(fit.size);
   const int64_t shown = std::min(kPictureSide, std::max({side, original.height, original.width}));
@@ -51,8 +53,32 @@ Picture shown_picture(const Picture& original, const InputFeed& input) {
   for (Shape* extents : {&placement.size, &placement.scaled, &placement.first}) {
     for (int64_t& extent : *extents) extent = ceil_div(extent * shown, side);
   }
-  return pixel_picture(
-      picture_values(original, input.layout.channels < 3 ? 1 : 3, placement, "bilinear", fit.fill));
+  const int64_t channels = input.layout.channels < 3 ? 1 : 3;
+  Tensor pixels = picture_values(original, channels, placement, "bilinear", fit.fill);
+  if (input.masks.empty()) return pixel_picture(pixels);
+
+  // A mask covers whole pixels of the input, which may be larger than those that are shown.
+  Tensor painted = Tensor::filled({fit.size[0], fit.size[1], input.layout.channels}, NAN);
+  input.paint_masks(painted, {original.height, original.width}, mask_colour);
+  const Shape& size = placement.size;
+  for (int64_t i = 0; i < size[0] * size[1]; ++i) {
+    const int64_t y = i / size[1] * fit.size[0] / size[0];
+    const int64_t x = i % size[1] * fit.size[1] / size[1];
+    const float* paint = painted.data() + (y * fit.size[1] + x) * input.layout.channels;
+    if (!std::isnan(*paint)) std::copy_n(paint, channels, pixels.data() + i * channels);
+  }
+  return pixel_picture(pixels);
+}
+
+Tensor over_input(const Tensor& map, const MapPlacement& placement, const Shape& size,
+                  Blend blend) {
+  Shape shown;
+  std::vector<Affine> from_input;
+  for (const int64_t extent : size) {
+    shown.push_back(std::min(extent, kOverlaySide));
+    from_input.push_back({1.0 * shown.back() / extent});
+  }
+  return Slices(spread(map, placement, from_input, shown, blend)).middle();
 }
 
 nlohmann::json add_input(Packet& packet, const Backdrop& backdrop, int64_t slice) {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/error.h"
-#include "core/threads.h"
+#include "features/viewer/inputs.h"
 #include "features/viewer/packet.h"
 #include "features/viewer/run.h"
 #include "graph/kinds.h"
@@ -39,10 +39,20 @@ bool ViewerRun::has_kernels(int64_t layer) const {
   return user && graph[graph[*user].inputs[1]].shape.size() > 2;
 }
 
+std::string ViewerRun::picture(int64_t slice) const {
+  Packet packet;
+  return packet.finish(add_input(packet, backdrop_, slice));
+}
+
 std::string ViewerRun::maps(const LayerValues& layer, std::optional<int64_t> slice,
                             const Allowance& allowance) const {
+  Packet packet;
+  return packet.finish(add_maps(packet, layer, slice, allowance));
+}
+
+nlohmann::json ViewerRun::add_maps(Packet& packet, const LayerValues& layer,
+                                   std::optional<int64_t> slice, const Allowance& allowance) const {
   if (layer.stored.size() == 0) fail("layer '{}' has no values", layer.name);
-  const ThreadScope threads(origin_.options.threads);
   const Layout layout = layout_of(layer_at(layer.index).view);
   const Slices slices(layout, layer);
   const int64_t shown = std::clamp<int64_t>(slice.value_or(slices.count / 2), 0, slices.count - 1);
@@ -59,22 +69,20 @@ std::string ViewerRun::maps(const LayerValues& layer, std::optional<int64_t> sli
     sparsity.push_back(distribution.sparsity[channel]);
     kinds.push_back(static_cast<char>(statistics.channels[channel].kind));
   }
-  Packet packet;
-  return packet.finish({{"tiles", packet.add(tiles)},
-                        {"strength", packet.add(strength)},
-                        {"sparsity", packet.add(sparsity)},
-                        {"kinds", packet.add(kinds)},
-                        {"faults", describe_faults(layout, statistics)},
-                        {"histogram", distribution.histogram},
-                        {"lowest", statistics.lowest},
-                        {"highest", statistics.highest},
-                        {"slice", shown},
-                        {"slices", slices.count}});
+  return {{"tiles", packet.add(tiles)},
+          {"strength", packet.add(strength)},
+          {"sparsity", packet.add(sparsity)},
+          {"kinds", packet.add(kinds)},
+          {"faults", describe_faults(layout, statistics)},
+          {"histogram", distribution.histogram},
+          {"lowest", statistics.lowest},
+          {"highest", statistics.highest},
+          {"slice", shown},
+          {"slices", slices.count}};
 }
 
 std::optional<std::string> ViewerRun::kernels(int64_t layer, int64_t most_bytes) const {
   if (!has_kernels(layer)) return std::nullopt;
-  const ThreadScope threads(origin_.options.threads);
   const Filters found = filters(job_, static_cast<int>(layer)).value_or(Filters());
   const Shape& shape = found.kernel.shape();
   const int64_t inputs = shape.end()[-2];

@@ -2,105 +2,16 @@
 
 #include <algorithm>
 
-#include "cnnscope/summary.h"
 #include "core/error.h"
-#include "core/shape.h"
-#include "core/threads.h"
 #include "features/viewer/inputs.h"
-#include "features/viewer/packet.h"
-#include "graph/gradient.h"
-#include "graph/layer_sources.h"
+#include "model/changes.h"
 #include "model/explain_context.h"
 #include "model/read_input.h"
-#include "render/slices.h"
 
 namespace cnnscope {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr int64_t kThumbnailSide = 64;
-/// Of a map with one spatial axis.
-constexpr int64_t kThumbnailLength = 256;
-constexpr int64_t kThumbnails = 8;
-/// The strongest values of a layer with one position, drawn as bars.
-constexpr int64_t kThumbnailBars = 256;
-
-void add_thumbnails(const Layout& layout, const LayerValues& layer, Packet& packet, Json& entry) {
-  const Slices slices(layout, layer);
-  const LayerStatistics statistics = measure_channels(slices.values);
-  const bool is_vector = layout.positions == 1;
-  entry.update(describe_faults(layout, statistics));
-  const int64_t side = slices.shape[0] == 1 ? kThumbnailLength : kThumbnailSide;
-  entry["thumbnails"] = packet.add(make_tiles(
-      slices.middle(), strongest_channels(statistics, is_vector ? kThumbnailBars : kThumbnails),
-      std::max<int64_t>(1, (std::max(slices.shape[0], slices.shape[1]) + side / 2) / side)));
-}
-
-Json describe_layers(const ViewerRun& run, const Summary& summary) {
-  const Graph& graph = *run.feed().graph;
-  const std::string& input = graph.inputs[run.input()].name;
-  const std::vector<std::vector<int>> sources = written_sources(graph);
-  std::vector<std::vector<bool>> reached;
-  reached.reserve(graph.inputs.size());
-  for (const NamedView& each : graph.inputs)
-    reached.push_back(dependents_of(graph, each.view.value));
-  const std::vector<bool> minor = run.feed().minor_layers();
-  Json layers = Json::array();
-  for (const LayerSummary& layer : summary.layers) {
-    const Layer& named = graph.layers[layers.size()];
-    const Layout layout = run.layout_of(named.view);
-    Json entry = {{"name", layer.name},
-                  {"module", named.module},
-                  {"isMinor", static_cast<bool>(minor[layers.size()])},
-                  {"type", layer.type},
-                  {"shape", layer.shape},
-                  {"extents", layout.extents},
-                  {"channels", layout.channels},
-                  {"sources", sources[layers.size()]},
-                  {"params", layer.params},
-                  {"macs", layer.macs},
-                  {"hasValues", element_count(layer.shape) > 0},
-                  {"hasKernels", run.has_kernels(std::ssize(layers))}};
-    Json& inputs = entry["inputs"] = Json::array();
-    for (size_t i = 0; i < reached.size(); ++i) {
-      if (reached[i][named.view.value]) inputs.push_back(i);
-    }
-    if (layout.is_placed()) entry["covers"] = describe_cover(layout.grid, layout.to_input);
-    if (const auto& field = layer.receptive_field;
-        field && field->input == input && !layout.is_refolded()) {
-      entry["field"] = {
-          {"size", field->size}, {"stride", field->stride}, {"padding", field->padding}};
-    }
-    layers.push_back(std::move(entry));
-  }
-  return layers;
-}
-
-/// What can be clicked for a CAM: classes, boxes, or the classes of a mask. A layer of -1 is the
-/// model's own answer.
-Json describe_answer(const Feed& feed, const Answer& answer) {
-  constexpr size_t kMostListed = 12;
-  Json list = Json::array();
-  const auto add = [&](int64_t layer, int64_t index, const std::string& name, double probability) {
-    if (layer >= 0 || list.size() < kMostListed)
-      list.push_back(
-          {{"layer", layer}, {"index", index}, {"name", name}, {"probability", probability}});
-  };
-  for (const Predictions& output : answer.classes) {
-    for (const Prediction& each : output.top) {
-      add(&feed.layer(output.layer) - feed.graph->layers.data(), each.index,
-          each.name() + (output.guessed ? " (a guess)" : ""), each.probability);
-    }
-  }
-  for (const Detection& each : answer.has_undecoded_boxes ? answer.places : answer.boxes)
-    add(-1, std::ssize(list), each.name(), each.score);
-  for (const ClassArea& each : answer.areas) add(-1, each.index, each.name(), each.share);
-  return list;
-}
-
-/// The job keeps only as much of each picture as the page shows. One with masks is shown as it is
-/// fed.
+/// The job keeps only as much of each picture as the page shows.
 Job prepared(const Model& model, const ViewerRun::Origin& origin) {
   std::vector<Input> inputs = origin.inputs;
   const std::vector<LayerInfo> places = model.inputs();
@@ -114,17 +25,47 @@ Job prepared(const Model& model, const ViewerRun::Origin& origin) {
   }
   JobState job = JobState::of(model.prepare(inputs, origin.options));
   for (auto& [input, picture] : job.pictures)
-    picture = job.feed.inputs[input].masks.empty() ? shown_picture(picture, job.feed.inputs[input])
-                                                   : Picture();
+    picture = shown_picture(picture, job.feed.inputs[input], job.mask_colour);
+  return std::move(job).into_job();
+}
+
+/// The inputs are fed as they were, so no picture is read again.
+Job switched_off(const ViewerRun& run, const decltype(PageChanges::zero)& zero) {
+  JobState job = JobState::of(run.job());
+  const Feed& earlier = run.feed();
+  RunOptions options = earlier.options;
+  for (const auto& [layer, channels] : zero) {
+    // An entry without channels holds the whole layer at zero already.
+    const auto [entry, is_new] = options.zero.try_emplace(run.layer_at(layer).name);
+    if (is_new || !entry->second.empty())
+      entry->second.insert(entry->second.end(), channels.begin(), channels.end());
+  }
+  std::vector<bool> pictures;
+  pictures.reserve(earlier.inputs.size());
+  for (const InputFeed& input : earlier.inputs) pictures.push_back(input.is_picture);
+  job.feed = {earlier.model, options, earlier.changes ? earlier.changes->original : earlier.graph,
+              pictures};
+  for (InputFeed& input : job.feed.inputs)
+    input.preprocessing = earlier.inputs[input.number].preprocessing;
+  job.traces = std::make_shared<TraceCache>(1);
   return std::move(job).into_job();
 }
 
 }  // namespace
 
-ViewerRun::ViewerRun(const Model& model, Origin origin, Shared& shared)
+ViewerRun::ViewerRun(const Model& model, const Origin& origin, Shared& shared)
+    : ViewerRun(origin, shared, prepared(model, origin)) {}
+
+ViewerRun::ViewerRun(const ViewerRun& earlier, const decltype(PageChanges::zero)& zero)
+    : ViewerRun(earlier.origin_, earlier.shared_, switched_off(earlier, zero)) {
+  switched_from_ = earlier.serial_;
+}
+
+ViewerRun::ViewerRun(Origin origin, Shared& shared, Job job)
     : origin_(std::move(origin)),
-      traced_(shared.traced),
-      job_(prepared(model, origin_)),
+      shared_(shared),
+      serial_(++shared.serials),
+      job_(std::move(job)),
       input_(feed().input(origin_.shown).number),
       backdrop_(ExplainContext(job_, origin_.shown).backdrop()),
       head_(feed(), shared.names),
@@ -138,88 +79,75 @@ const Layer& ViewerRun::layer_at(int64_t layer) const {
   return layers[layer];
 }
 
-const std::string& ViewerRun::overview() const {
-  const std::lock_guard lock(overview_mutex_);
-  if (overview_.empty()) overview_ = describe();
-  return overview_;
+std::vector<Tensor> ViewerRun::values_of(std::span<const ValueId> nodes, const NodeValues& known) {
+  std::vector<Tensor> values;
+  values.reserve(nodes.size());
+  for (const ValueId id : nodes) values.push_back(known.at(id));
+  return values;
 }
 
-std::string ViewerRun::describe(std::optional<int64_t> only) const {
-  const ThreadScope threads(origin_.options.threads);
-  const Graph& graph = *feed().graph;
-  const Summary summary = summarize(job_);
-  Packet packet;
-  Json layers = describe_layers(*this, summary);
-  const std::vector<ValueId> answering = head_.wanted();
-  std::map<ValueId, Tensor> known;
-  const auto add_predictions = [&](const LayerValues& layer) {
-    const ValueId value = graph.layers[layer.index].view.value;
-    if (std::ranges::count(answering, value) > 0) known[value] = layer.stored;
-  };
-  if (only) {
-    layer_at(*only);
-    std::vector<int> wanted;
-    for (int layer = 0; layer < std::ssize(graph.layers); ++layer) {
-      if (layer == *only || std::ranges::count(answering, graph.layers[layer].view.value) > 0)
-        wanted.push_back(layer);
-    }
-    for (const LayerValues& layer : job_.run(wanted)) {
-      add_predictions(layer);
-      if (layer.index == *only) recent_layers_.get(*only, [&] { return layer; });
-    }
-  } else {
-    job_.stream(job_.select({}), [&](const LayerValues& layer) {
-      if (layer.stored.size() == 0) return;
-      add_thumbnails(layout_of(graph.layers[layer.index].view), layer, packet, layers[layer.index]);
-      add_predictions(layer);
+ViewerRun::NodeValues ViewerRun::compute(std::vector<ValueId> wanted) const {
+  std::ranges::sort(wanted);
+  wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
+  const JobState& job = JobState::of(job_);
+  const GraphPtr& graph = feed().graph;
+  std::vector<Tensor> values;
+  if (switched_from_ && !wanted.empty()) {
+    // Graphs with switches at the same nodes differ only in the switches' values.
+    const std::vector<ValueId>& switches = feed().changes->switches;
+    const auto earlier = shared_.switched.get({*switched_from_, switches, wanted}, [&] {
+      SwitchedRun run{graph, {graph, switches, wanted}};
+      run.baseline = run.rerun.baseline(job.inputs);
+      return std::make_shared<const SwitchedRun>(std::move(run));
     });
+    if (earlier->graph == graph) return earlier->baseline;
+    for (const ValueId id : switches) values.push_back((*graph)[id].constant->tensor());
+    values = earlier->rerun.run(earlier->baseline, std::move(values));
+  } else {
+    values = job.compute(wanted);
   }
-  const JobState& state = JobState::of(job_);
-  const Answer answer = head_.answer(state, 0, head_.complete(state, known));
-  Json inputs = Json::array();
-  for (const NamedView& input : graph.inputs) inputs.push_back(input.name);
-  Json notes = Json::array();
-  for (const Note& note : job_.notes()) notes.push_back(note.text);
-  for (const Note& note : answer.notes) notes.push_back(note.text);
-  Json skipped = Json::array();
-  for (const Skipped& layer : summary.skipped) {
-    skipped.push_back({{"name", layer.name},
-                       {"type", layer.type},
-                       {"reason", layer.reason},
-                       {"isCause", layer.is_cause}});
-  }
-  const Shape& pixels = backdrop_.pixels.shape();
-  const Json picture = add_input(packet, backdrop_, Slices(backdrop_.pixels).count / 2);
-  return packet.finish({{"id", origin_.id},
-                        {"name", origin_.names[input_]},
-                        {"model", summary.model},
-                        {"format", summary.format},
-                        {"params", summary.params},
-                        {"macs", summary.macs},
-                        {"hasThumbnails", !only},
-                        {"inputs", std::move(inputs)},
-                        {"input", input_},
-                        {"batch", job_.batch()},
-                        {"extents", Shape(pixels.begin(), pixels.end() - 1)},
-                        {"channels", pixels.back()},
-                        {"picture", picture},
-                        {"preprocess", job_.preprocessing().name},
-                        {"guessed", job_.preprocessing().has_guess()},
-                        {"notes", std::move(notes)},
-                        {"layers", std::move(layers)},
-                        {"predictions", describe_answer(feed(), answer)},
-                        {"skipped", std::move(skipped)}});
+  NodeValues known;
+  for (size_t i = 0; i < wanted.size(); ++i) known[wanted[i]] = values[i];
+  return known;
 }
 
-std::string ViewerRun::picture(int64_t slice) const {
-  Packet packet;
-  return packet.finish(add_input(packet, backdrop_, slice));
+LayerValues ViewerRun::layer_values(int64_t layer, const NodeValues& known) const {
+  const Layer& named = layer_at(layer);
+  return {named.name,
+          named.type,
+          static_cast<int>(layer),
+          known.at(named.view.value),
+          named.view.order,
+          named.view.channel_axis};
 }
 
 LayerValues ViewerRun::values(int64_t layer) const {
-  layer_at(layer);
-  return recent_layers_.get(layer,
-                            [&] { return job_.run(std::vector{static_cast<int>(layer)})[0]; });
+  return recent_layers_.get(
+      layer, [&] { return layer_values(layer, compute({layer_at(layer).view.value})); });
+}
+
+ViewerRun::NodeValues ViewerRun::run_for(int64_t layer) const {
+  std::vector<ValueId> wanted = head_.wanted();
+  wanted.push_back(layer_at(layer).view.value);
+  NodeValues known = compute(wanted);
+  recent_layers_.get(layer, [&] { return layer_values(layer, known); });
+  return known;
+}
+
+Answer ViewerRun::read_answer(const NodeValues& known) const {
+  return answer_.get(0, [&] { return head_.answer(JobState::of(job_), 0, known); });
+}
+
+Answer ViewerRun::answer() const {
+  return answer_.get(0, [&] { return read_answer(compute(head_.wanted())); });
+}
+
+Job ViewerRun::traced_job() const {
+  return shared_.traced.get(serial_, [&] {
+    JobState copy = JobState::of(job_);
+    copy.traces = std::make_shared<TraceCache>(1);
+    return std::move(copy).into_job();
+  });
 }
 
 }  // namespace cnnscope

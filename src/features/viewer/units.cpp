@@ -1,11 +1,14 @@
-// The viewer's answers about one position or class.
+// The viewer's answers about one position.
+#include <array>
+#include <cmath>
+
 #include "core/error.h"
-#include "core/threads.h"
+#include "core/shape.h"
 #include "features/viewer/inputs.h"
 #include "features/viewer/packet.h"
 #include "features/viewer/run.h"
+#include "graph/terms.h"
 #include "model/explain_context.h"
-#include "render/slices.h"
 
 namespace cnnscope {
 namespace {
@@ -30,6 +33,42 @@ Rule projection_rule(const std::string& method) {
   return rule;
 }
 
+/// The planes that weigh most, and what the others come to.
+nlohmann::json add_terms(Packet& packet, const Terms& terms) {
+  constexpr std::array kKinds = {"convolution", "transposed", "maximum",
+                                 "average",     "resampling", "copy"};
+  constexpr int64_t kMostTerms = 1 << 16;
+  const int64_t area = std::ssize(terms.rows) * std::ssize(terms.columns);
+  const int64_t count = std::ssize(terms.planes);
+  const bool is_maximum = terms.kind == Terms::Kind::maximum;
+  const auto weight = [&](int64_t i) {
+    return is_maximum ? terms.planes[i].result : std::abs(terms.planes[i].result);
+  };
+  nlohmann::json planes = nlohmann::json::array();
+  double rest = terms.result - terms.bias.value_or(0);
+  for (const int64_t i : strongest_first(count, area > kMostTerms ? 0 : area > 1 ? 3 : 5, weight)) {
+    const auto part = [&](const std::vector<float>& all) {
+      return packet.add(std::vector(all.begin() + i * area, all.begin() + (i + 1) * area));
+    };
+    const Terms::Plane& plane = terms.planes[i];
+    planes.push_back({{"channel", plane.channel},
+                      {"slice", plane.slice},
+                      {"values", part(terms.values)},
+                      {"weights", part(terms.weights)},
+                      {"result", plane.result}});
+    rest -= plane.result;
+  }
+  nlohmann::json entry = {{"kind", kKinds[static_cast<size_t>(terms.kind)]},
+                          {"rows", terms.rows},
+                          {"columns", terms.columns},
+                          {"others", count - std::ssize(planes)},
+                          {"planes", std::move(planes)},
+                          {"rest", rest},
+                          {"result", terms.result}};
+  if (terms.bias) entry["bias"] = *terms.bias;
+  return entry;
+}
+
 }  // namespace
 
 std::string ViewerRun::probe(int64_t layer, int64_t channel, int64_t position) const {
@@ -39,16 +78,20 @@ std::string ViewerRun::probe(int64_t layer, int64_t channel, int64_t position) c
   const float value =
       layout.arranged(values(layer).stored).data()[position * layout.channels + channel];
   const Region field = tracer_.behind(view, layout.position(position), channel);
-  return Packet().finish(
-      {{"value", fmt::format("{}", value)}, {"field", describe_unit_field(field)}});
-}
-
-Job ViewerRun::traced_job() const {
-  return traced_.get(origin_.id, [&] {
-    JobState copy = JobState::of(job_);
-    copy.traces = std::make_shared<TraceCache>(1);
-    return std::move(copy).into_job();
-  });
+  Packet packet;
+  nlohmann::json answer = {{"value", fmt::format("{}", value)},
+                           {"field", describe_unit_field(field)}};
+  if (const auto operation = LayerOperation::of(*feed().graph, layer_at(layer))) {
+    const std::vector<Tensor> operands = recent_operands_.get(
+        layer, [&] { return JobState::of(job_).compute(operation->operands()); });
+    const Shape strides = strides_of((*feed().graph)[view.value].shape);
+    int64_t offset = 0;
+    const Box place = layout.stored_box(position, channel);
+    for (size_t axis = 0; axis < place.size(); ++axis) offset += place[axis].first * strides[axis];
+    const Terms terms = operation->terms(operands, offset);
+    if (std::isfinite(terms.result)) answer["terms"] = add_terms(packet, terms);
+  }
+  return packet.finish(answer);
 }
 
 void ViewerRun::prepare_projections(const std::string& method, int64_t layer) const {
@@ -59,7 +102,6 @@ void ViewerRun::prepare_projections(const std::string& method, int64_t layer) co
   for (int64_t i = 0; i <= layer; ++i) values += element_count(graph[layer_at(i).view.value].shape);
   if (values > kMostValuesAhead) return;
   const std::lock_guard lock(trace_mutex_);
-  const ThreadScope threads(origin_.options.threads);
   const Job job = traced_job();
   const ExplainContext context(job, origin_.shown);
   context.check_reaches(target);
@@ -71,7 +113,6 @@ std::string ViewerRun::projection(const std::string& method, int64_t layer, int6
   projection_rule(method);
   // Waiting for a forward run that is under way is quicker than making another.
   const std::lock_guard lock(trace_mutex_);
-  const ThreadScope threads(origin_.options.threads);
   const Layout layout = layout_of(layer_at(layer).view);
   check_channel(layout, channel, position);
   ExplainOptions options{method, layer_at(layer).name, {channel}};
@@ -84,27 +125,6 @@ std::string ViewerRun::projection(const std::string& method, int64_t layer, int6
   answer["field"] = describe_unit_field(explanation.units.at(0).field);
   answer["allZero"] = explanation.all_zero;
   return packet.finish(answer);
-}
-
-std::string ViewerRun::class_map(int64_t scores, int64_t index) const {
-  ExplainOptions options{.scores = scores < 0 ? "" : layer_at(scores).name};
-  (scores < 0 && head_.detector ? options.box : options.class_index) = index;
-  options.input = origin_.shown;
-  const Explanation explanation = explain(traced_job(), options);
-  const MapPlacement& placement = explanation.placement;
-  if (placement.grid.empty())
-    fail("layer '{}' is not known to lie in the input, so its map cannot be laid over it",
-         explanation.layer);
-  Shape shape = placement.grid;
-  shape.push_back(1);
-  Packet packet;
-  return packet.finish(
-      {{"tiles",
-        packet.add(make_tiles(Slices(explanation.maps.at(0).reshaped(shape)).middle(), {0}))},
-       {"covers", describe_cover(placement.grid, placement.to_input)},
-       {"method", explanation.method == "gradcam" ? "Grad-CAM" : "HiResCAM"},
-       {"layer", explanation.module.empty() ? explanation.layer : explanation.module},
-       {"allZero", explanation.all_zero}});
 }
 
 }  // namespace cnnscope
