@@ -124,7 +124,7 @@ export function attend(place) {
   if (asked === (asked = JSON.stringify(query))) return;
   inTurn(async () => {
     const attention = await ask("attention", query);
-    if (asked)
-      showHeads(frame, attention, cell, `What ${at.join(", ")} attends to in ${layer.label}`);
+    const title = `What the place ${at.join(", ")} attends to in ${layer.module || layer.label}`;
+    if (asked) showHeads(frame, attention, cell, title);
   });
 }

@@ -182,7 +182,9 @@ export class Channels {
     if (isVector(this.layer)) return decimal(tileValue(tiles, tile, 0));
     if (this.sort === "strength") return decimal(strength[tile]);
     if (this.sort === "sparsity") return `${Math.round(100 * sparsity[tile])}% zero`;
-    return own?.map((end) => decimal(end, Math.abs(end) < 100 ? 2 : 3)).join(" to ");
+    if (!own) return undefined;
+    const texts = [2, 3, 4, 5].map((digits) => own.map((end) => decimal(end, digits)));
+    return (texts.find(([low, high]) => low !== high) ?? texts[0]).join(" to ");
   }
 
   /** @param {number} tile @returns {import("./grid.js").Cell} */

@@ -6,6 +6,7 @@ import { colourBar, colourMap, tileRange } from "./paint.js";
 import { aspectOf, Frame } from "./pictures.js";
 import { SlowQuestion } from "./protocol.js";
 import { steady } from "./steady.js";
+import { shapeText } from "./structure.js";
 import { targetQuery, withoutBox } from "./targets.js";
 import { changeDetector, update, view } from "./view.js";
 
@@ -124,7 +125,10 @@ function showTools({ layers }, index) {
     ),
     menu(
       "Layer",
-      [["", usualName], ...choices.map(({ name, label }) => [name, label])],
+      [
+        ["", usualName],
+        ...choices.map((each) => [each.name, `${each.label} · ${shapeText(each)}`]),
+      ],
       view.layer,
       (layer) => update({ layer }),
     ),

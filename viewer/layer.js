@@ -50,7 +50,7 @@ function showHistogram(index, maps) {
       "figcaption",
       { class: "muted" },
       html("span", {}, decimal(low)),
-      html("span", {}, "all of the layer's values"),
+      html("span", {}, "all values"),
       html("span", {}, decimal(high)),
     ),
   );
@@ -63,8 +63,8 @@ function showHistogram(index, maps) {
 export function showValues(run, index, maps) {
   const scale = sharedScale(run, index, maps);
   const [low, high] = scale?.map((end) => decimal(end)) ?? ["lowest", "highest"];
-  const whose = scale ? "One scale for all channels:" : "Each map has its own scale:";
-  setChildren(legend, `${whose} ${low}`, colourBar(colourMap(view.colours)), high);
+  const whose = scale ? "in every map" : "of each map";
+  setChildren(legend, low, colourBar(colourMap(view.colours)), `${high} ${whose}`);
   silent.textContent = `${maps[0].faults.dead} of ${run.layers[index].channels}`;
   showHistogram(index, maps[0]);
 }
@@ -126,7 +126,7 @@ function showHead({ layers, macs }, index, maps) {
   const sources = read.slice(-3).map((source) =>
     html(
       "button",
-      { class: "chip clipped", click: () => update({ layer: source.name }) },
+      { class: "chip clipped", title: source.label, click: () => update({ layer: source.name }) },
       labelBeside(source, layer),
     ),
   );
@@ -143,6 +143,13 @@ function showHead({ layers, macs }, index, maps) {
         { class: "clipped", title: layer.name },
         html("bdi", {}, layer.label),
       ),
+      read.length > 0 &&
+        html(
+          "span",
+          { class: "line muted sources" },
+          read.length > sources.length ? `reads ${read.length}, lastly` : "reads",
+          ...sources,
+        ),
     ),
     facts({
       Type: layer.type,
@@ -154,8 +161,6 @@ function showHead({ layers, macs }, index, maps) {
         layer.macs > 0 && `${compact(layer.macs)} · ${decimal((100 * layer.macs) / macs, 2)}%`,
       "Receptive field": fieldText(layer),
       Silent: !isVector(layer) && maps.length > 0 && silent,
-      [read.length > sources.length ? `Reads ${read.length}, lastly` : "Reads"]:
-        read.length > 0 && html("span", { class: "line sources" }, ...sources),
       "Not finite": nonFinite > 0 && String(nonFinite),
     }),
     maps.length > 0 && distribution,
@@ -199,6 +204,7 @@ function showTools(run, index, maps) {
         ]
       : []),
     slider("Size", view.size, 32, 320, (size) => update({ size })),
+    maps && legend,
   );
   /** @type {HTMLElement | undefined} */ (
     tools.querySelectorAll("button, select")[focused]
@@ -241,11 +247,6 @@ export function showLayer(scroller, runs, index, maps, kernels, canvases) {
     : maps.length
       ? describeMaps(layer, maps[0])
       : "This layer has no values.";
-  setChildren(
-    body,
-    caption && html("p", { class: "muted caption" }, caption),
-    channels && legend,
-    grid?.element,
-  );
+  setChildren(body, caption && html("p", { class: "muted caption" }, caption), grid?.element);
   return channels;
 }

@@ -4,7 +4,7 @@ import { isPainting, paintStroke } from "./brush.js";
 import { html, setChildren } from "./dom.js";
 import { HEAT, makeImage, packColour, showImage, showPicture, tileImage } from "./paint.js";
 import { live } from "./protocol.js";
-import { chanceText, explain, targetOf } from "./targets.js";
+import { chanceText, explain, isClear, targetOf } from "./targets.js";
 import { update } from "./view.js";
 
 /**
@@ -156,6 +156,12 @@ export class Frame {
   }
 }
 
+/** The note that says why may be scrolled out of sight. */
+function guessWarning() {
+  const click = () => document.querySelector(".settings")?.scrollIntoView({ block: "nearest" });
+  return html("button", { class: "chip clipped warning", click }, "preprocessing guessed");
+}
+
 /** The picture in the sidebar, which carries the answer and can be pointed at. */
 class AnswerFrame extends Frame {
   /** @param {Run} run @param {boolean} isFirst @param {HTMLCanvasElement} [picture] */
@@ -170,6 +176,7 @@ class AnswerFrame extends Frame {
         "figcaption",
         { class: "line" },
         html("span", { class: "clipped grows" }, run.name || "blank input"),
+        run.guessed && isFirst && run.name && guessWarning(),
         html("span", { class: "muted extents" }, run.extents.join("×") || String(run.channels)),
         !isFirst &&
           html(
@@ -222,7 +229,7 @@ class AnswerFrame extends Frame {
     const { mask, task } = this.run;
     const predictions = this.showsAnswer ? this.run.predictions : [];
     const text = (/** @type {Prediction} */ each) =>
-      `${each.name.split(",")[0]} ${Math.round(100 * each.probability)}%`;
+      `${each.name.split(",")[0]} ${chanceText(each)}`;
     this.showBoxes(
       predictions.map((each, i) => ({ ...each, text: i < MOST_NAMED ? text(each) : "" })),
     );
@@ -230,7 +237,8 @@ class AnswerFrame extends Frame {
     if (!this.verdict.hidden) this.verdict.textContent = text(predictions[0]);
     this.mask.hidden = !mask || !predictions.length;
     if (!mask || this.mask.hidden) return;
-    const colours = [0, ...predictions.map(({ colour: [r, g, b] = [] }) => packColour(r, g, b))];
+    const tint = (/** @type {Prediction} */ { colour: [r, g, b] = [] }) => packColour(r, g, b);
+    const colours = [0, ...predictions.map((each) => (isClear(each) ? 0 : tint(each)))];
     const fill = (/** @type {Uint32Array} */ pixels) => {
       for (let i = 0; i < pixels.length; ++i) pixels[i] = colours[mask.places[i]];
     };

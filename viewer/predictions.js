@@ -2,12 +2,12 @@
 import { button, html, setChildren } from "./dom.js";
 import { showPicture } from "./paint.js";
 import { live } from "./protocol.js";
-import { chanceText, className, explain, targetOf } from "./targets.js";
+import { chanceText, className, explain, isClear, targetOf } from "./targets.js";
 import { changeDetector, view } from "./view.js";
 
 /**
  * @typedef {import("./protocol.js").Run} Run
- * @typedef {{target: string, name: string, figure: string, share?: number, colour?: number[]}} Row
+ * @typedef {{target: string, name: string, figure: string, share?: number, colour?: string}} Row
  */
 
 const MOST_FOUND = 50;
@@ -42,7 +42,7 @@ function showRows(list, rows) {
     row.setAttribute("aria-pressed", String(target === view.explain));
     number.textContent = figure;
     swatch.hidden = !colour;
-    swatch.style.background = `rgb(${colour})`;
+    swatch.style.background = colour ?? "";
   });
 }
 
@@ -120,7 +120,7 @@ export function showPredictions(runs) {
           name: prediction.name,
           figure: chanceText(prediction),
           share: prediction.probability,
-          colour: prediction.colour,
+          colour: prediction.colour && (isClear(prediction) ? "none" : `rgb(${prediction.colour})`),
         })),
       );
   lists.forEach((list, i) => {

@@ -22,7 +22,7 @@ import { pageData, showError } from "./dom.js";
  * @typedef {ModelAnswer & {id: number, name: string, model: string, format: string, params: number,
  *   macs: number, batch: number, extents: number[], channels: number, picture: Picture,
  *   preprocess: string, notes: {text: string, warns: boolean}[], layers: Layer[],
- *   hasThumbnails: boolean, hasScan: boolean, inputs: string[], input: number,
+ *   guessed: boolean, hasThumbnails: boolean, hasScan: boolean, inputs: string[], input: number,
  *   original?: {size: number[], covers: Region},
  *   classes: {count: number, labels: string[], layers: number[]},
  *   skipped: {name: string, type: string, reason: string, isCause: boolean}[],

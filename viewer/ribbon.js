@@ -55,9 +55,11 @@ function resolutionLabels({ layers }) {
 /** @param {Run} run */
 function drawing(run) {
   const { layers } = run;
-  const longest = layers.reduce((most, layer) => Math.max(most, sideOf(layer)), 1);
+  // A detector's long list of boxes would dwarf its maps.
+  const placed = layers.filter(({ covers }) => covers);
+  const longest = Math.max(1, ...(placed.length ? placed : layers).map(sideOf));
   const tops = layers.map(
-    (layer) => HEIGHT - Math.max(4, TALLEST_BAR * (sideOf(layer) / longest) ** 0.6),
+    (layer) => HEIGHT - Math.max(4, TALLEST_BAR * Math.min(1, sideOf(layer) / longest) ** 0.6),
   );
   const bars = layers.map((layer, i) =>
     svg("rect", {

@@ -8,7 +8,8 @@
 
 /**
  * Gives each layer the name that people know: its module's path, with its operator where that
- * alone would name several.
+ * alone would name several. TensorFlow Lite joins the names of fused operators, and the first of
+ * those will do.
  * @param {Layer[]} layers
  */
 export function labelLayers(layers) {
@@ -18,8 +19,11 @@ export function labelLayers(layers) {
     for (const path of isMinor ? [] : [...prefixesOf(module), `${module}.`])
       members.set(path, (members.get(path) ?? 0) + 1);
   }
-  for (const layer of layers) {
-    const { name, module, isMinor } = layer;
+  const starts = layers.map(({ name }) => name.split(";")[0]);
+  for (const [i, layer] of layers.entries()) {
+    const { module, isMinor } = layer;
+    const isShort = /^[\w/.;-]+$/.test(layer.name) && starts.indexOf(starts[i]) === i;
+    const name = isShort ? starts[i] || layer.name : layer.name;
     const isAlone = !isMinor && members.get(`${module}.`) === 1;
     // A .pt2 file's names are module paths already.
     const isPath = name.startsWith(module) || module.startsWith(`${name}.`);

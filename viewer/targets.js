@@ -45,7 +45,18 @@ export function className({ classes }, index) {
   return classes.labels[index] || `class ${index}`;
 }
 
-/** @param {Prediction} prediction */
-export function chanceText({ probability }) {
-  return `${(100 * probability).toFixed(1)}%`;
+/**
+ * A box's score is no probability, and is not written as one.
+ * @param {Prediction} prediction
+ */
+export function chanceText({ probability, box }) {
+  return box ? probability.toFixed(2) : `${(100 * probability).toFixed(1)}%`;
+}
+
+/**
+ * A mask's class 0 is usually the background, and is left clear.
+ * @param {Prediction} prediction
+ */
+export function isClear({ index, box }) {
+  return index === 0 && !box;
 }

@@ -105,22 +105,25 @@ function planeFigure(terms, { channel, slice, values, weights, result }) {
 
 /** @param {Terms} terms */
 function sumLine({ kind, planes, others, rest, bias, result }) {
-  const term = (/** @type {number} */ value, /** @type {string} */ name) =>
-    html("span", { class: "term" }, html("b", {}, decimal(value, 4)), html("small", {}, name));
+  const term = (/** @type {string} */ figure, /** @type {string} */ name) =>
+    html("span", { class: "term" }, html("b", {}, figure), html("small", {}, name));
   const parts = [
-    ...planes.map(({ result: part, channel, slice }) =>
-      term(part, `channel ${channel}${slice >= 0 ? `, slice ${slice}` : ""}`),
-    ),
-    ...(others ? [term(rest, counted(others, "other"))] : []),
-    ...(bias === undefined ? [] : [term(bias, "bias")]),
+    ...planes.map(({ result: value, channel, slice }) => ({
+      value,
+      name: `channel ${channel}${slice >= 0 ? `, slice ${slice}` : ""}`,
+    })),
+    ...(others ? [{ value: rest, name: counted(others, "other") }] : []),
+    ...(bias === undefined ? [] : [{ value: bias, name: "bias" }]),
   ];
-  const isSum = parts.length > 1 && kind !== "maximum";
+  const signed = parts.map(({ value, name }, i) =>
+    term(i ? `${value < 0 ? "−" : "+"} ${decimal(Math.abs(value), 4)}` : decimal(value, 4), name),
+  );
+  const name = { maximum: "maximum", average: "mean", copy: "copy" }[String(kind)] ?? "sum";
   return html(
     "div",
     { class: "line wraps sum" },
-    ...(isSum ? parts.flatMap((part, i) => [i > 0 && "+", part]) : []),
-    "=",
-    term(result, { maximum: "maximum", average: "mean", copy: "copy" }[String(kind)] ?? "sum"),
+    ...(parts.length > 1 && kind !== "maximum" ? signed : []),
+    term(`= ${decimal(result, 4)}`, name),
   );
 }
 

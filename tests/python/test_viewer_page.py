@@ -155,10 +155,10 @@ def test_predictions_and_their_grad_cam(viewer, files):
 
 def test_the_colour_bar_has_numbers_only_for_a_shared_scale(viewer, files):
     page = viewer.open_layer(net.RELU).page
-    expect(page.locator(".legend")).to_have_text("Each map has its own scale: lowesthighest")
+    expect(page.locator(".legend")).to_have_text("lowesthighest of each map")
     page.get_by_label("Scale").select_option("layer")
     highest = files.values[0][net.RELU].max()
-    expect(page.locator(".legend")).to_have_text(f"One scale for all channels: 0{highest:.3g}")
+    expect(page.locator(".legend")).to_have_text(f"0{highest:.3g} in every map")
 
 
 def test_scores_are_named_and_start_with_the_highest(viewer, files):
@@ -173,6 +173,7 @@ def test_a_guess_points_at_no_option_beside_its_menu(blank, files):
     with serving(files.model, files.first, "--no-browser") as printed:
         note = blank.open(printed).page.locator(".settings .warning", has_text="preprocessing")
         expect(note).to_contain_text("only a guess")
+        expect(blank.page.locator(".pictures .warning")).to_have_text("preprocessing guessed")
         expect(note).not_to_contain_text("--preprocess")
 
 

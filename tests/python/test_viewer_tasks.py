@@ -132,7 +132,7 @@ def assert_answer(page, best):
         expect(page.locator(".predictions")).to_contain_text("It finds nothing.")
         expect(page.locator("aside .box")).to_have_count(0)
     else:
-        pattern = rf"^class {best[0]}( \(a guess\))?{100 * best[1]:.1f}%$"
+        pattern = rf"^class {best[0]}( \(a guess\))?({100 * best[1]:.1f}%|{best[1]:.2f})$"
         expect(page.locator(".prediction").first).to_have_text(re.compile(pattern))
 
 
@@ -234,7 +234,9 @@ def test_channels_sort_by_what_they_gave_and_switch_off(blank, case):
     expect(page.locator(".changes li").last).to_contain_text(
         f"Channel {order[0]} off in {case.layer}"
     )
-    expect(page.locator(".before")).to_contain_text(f"{100 * best[1]:.1f}%")
+    expect(page.locator(".before")).to_contain_text(
+        f"{best[1]:.2f}" if case.kind == "detector" else f"{100 * best[1]:.1f}%"
+    )
 
     page.reload()
     assert_answer(page, best_of(case, computed(case, off=order)))
@@ -306,7 +308,8 @@ def test_pointing_shows_how_a_value_was_made(blank, case):
     _, place = blank.hover(1, 2, 4, 8)
     want = computed(case)[case.window][(0, *map(int, re.findall(r"\d+", place)))]
     expect(page.locator(".floating h3")).to_have_text(f"How {place} was made")
-    *terms, total = (float(t.replace("−", "-")) for t in page.locator(".term b").all_inner_texts())
+    figures = page.locator(".term b").all_inner_texts()
+    *terms, total = (float(re.sub("[= ]", "", text).replace("−", "-")) for text in figures)
     assert total == pytest.approx(want, rel=1e-3) and want != 0
     if case.kind != "detector":
         assert len(terms) == 4 and sum(terms) == pytest.approx(total, abs=2e-3)
@@ -329,7 +332,7 @@ def test_pointing_at_the_picture_shows_attention_by_head(blank, case):
     expect(page.locator(".facts")).to_contain_text("3×5 × 40")
     for block in range(2):
         expect(page.locator(".floating h2")).to_have_text(
-            f"What 1, 3 attends to in attention{block}"
+            f"What the place 1, 3 attends to in attention{block}"
         )
         heads = computed(case)[f"attention{block}"][0, :, 1 + 1 * 5 + 3, 1:]
         peaks = [100 * weights.max() for weights in (heads.mean(0), *heads)]

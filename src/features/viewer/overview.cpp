@@ -196,6 +196,7 @@ std::string ViewerRun::describe(std::optional<int64_t> only) const {
               {"channels", pixels.back()},
               {"picture", add_input(packet, backdrop_, Slices(backdrop_.pixels).count / 2)},
               {"preprocess", job_.preprocessing().name},
+              {"guessed", job_.preprocessing().has_guess()},
               {"notes", describe_notes(feed(), std::move(notes))},
               {"layers", std::move(layers)},
               {"classes", describe_classes(known)},
