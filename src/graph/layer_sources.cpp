@@ -25,6 +25,12 @@ bool absorbs_padding(const Graph& graph, const Layer& layer, const Node& padded)
 
 }  // namespace
 
+const Layer* layer_naming(const Graph& graph, ValueId value) {
+  const auto found =
+      std::ranges::find(graph.layers, value, [](const Layer& x) { return x.view.value; });
+  return found == graph.layers.end() ? nullptr : &*found;
+}
+
 std::vector<std::vector<int>> layer_sources(const Graph& graph) {
   std::vector<std::vector<int>> sources;
   // By node: the latest layer so far that names it, and the latest whose walk came by.

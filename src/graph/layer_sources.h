@@ -6,6 +6,9 @@
 
 namespace cnnscope {
 
+/// The first layer that holds this value, or null.
+const Layer* layer_naming(const Graph& graph, ValueId value);
+
 /// For each layer, the earlier layers that it reads directly, in order. -1 stands for any of the
 /// model's inputs that no layer names.
 std::vector<std::vector<int>> layer_sources(const Graph& graph);

@@ -44,7 +44,7 @@ ValueRange chosen_window(const Picture& picture, const PixelOptions& options) {
   if (window_holding(shared.joined(values), picture.type) != shared) {
     fail(
         "its values, from {:g} to {:g}, lie outside the {:g} to {:g} that the other pictures were "
-        "read in. Start afresh with all of them",
+        "read in. Run again from the start, on all of them",
         values.black, values.white, shared.black, shared.white);
   }
   return shared;

@@ -30,7 +30,7 @@ OutputValues plain_values(const Feed& feed, const Layer& layer, const Tensor& st
 }
 
 /// A picture is on the scale of its input, or else on a usual one. Anything else fills the greys.
-Tensor output_pixels(const Tensor& values, const InputFeed* input) {
+Tensor output_pixels(const Tensor& values, const Preprocessing& fed) {
   const auto [lowest, highest] = finite_range(values);
   const int64_t channels = values.shape().back();
   std::vector<Affine> scales(channels, Affine{255.0 / std::max(highest - lowest, 1e-30F)});
@@ -41,14 +41,13 @@ Tensor output_pixels(const Tensor& values, const InputFeed* input) {
   for (const Affine usual : {Affine{1}, Affine{127.5, 127.5}, Affine{255}}) {
     if (adopt(usual)) scales.assign(channels, usual);
   }
-  const bool is_alike = input && std::ssize(input->preprocessing.mean) == channels;
+  const bool is_alike = std::ssize(fed.mean) == channels;
   // Values from 0 to 1 are a sigmoid's, whatever went in.
   if (is_alike && (lowest < 0 || highest > 1)) {
-    const Preprocessing& fed = input->preprocessing;
     for (int64_t c = 0; c < channels && adopt({fed.std[0], fed.mean[0]}); ++c)
       scales[c] = {fed.std[c], fed.mean[c]};
   }
-  const bool swaps = is_alike && input->preprocessing.bgr;
+  const bool swaps = is_alike && fed.bgr;
   Tensor pixels(values.shape());
   for (int64_t i = 0; i < values.size(); ++i) {
     const int64_t c = i % channels;
@@ -78,15 +77,13 @@ bool repeats_input(const Tensor& output, const Tensor& input) {
 
 void read_mask(const Feed& feed, const Output& output, Tensor scores, Answer& answer) {
   MapPlacement& placement = answer.mask_placement;
-  if (!feed.inputs.empty())
-    placement = output_placement(feed, feed.main_input(), output.layer->view);
+  placement = output_placement(feed, feed.main_input(), output.layer->view);
   const bool is_placed = !placement.grid.empty();
   if (is_placed && placement.to_input[0].scale > 1.5) {
     // Scores are enlarged before they are compared, as the frameworks' own code does.
     const Shape& size = feed.main_input().layout.extents;
-    const std::vector<Affine> same(size.size());
-    scores = spread(scores, placement, same, size);
-    placement = {size, same, placement.seen};
+    scores = spread(scores, placement, size);
+    placement = {size, std::vector<Affine>(size.size()), placement.seen};
   }
   const int64_t channels = scores.shape().back();
   Shape shape = scores.shape();
@@ -125,6 +122,27 @@ void read_mask(const Feed& feed, const Output& output, Tensor scores, Answer& an
     if (counts[c] > 0)
       answer.areas.push_back({c, output.labels.empty() ? "" : output.labels[c], counts[c] / total});
   }
+}
+
+/// Fills in the mask or the picture. Returns the task, which the values may correct.
+Task read_main_output(const JobState& job, const Output& output, Task task, const Tensor& stored,
+                      int64_t item, Answer& answer) {
+  using enum FinalActivation::Kind;
+  if (task == Task::embedding && output.is_guess)
+    answer.notes.push_back(output.guess_note("reading it as an embedding"));
+  if (task != Task::mask && task != Task::picture) return task;
+  const InputFeed& input = job.feed.main_input();
+  const Tensor values = item_of(output.layout, stored, item);
+  if (task == Task::picture ||
+      (output.is_guess && output.activation.kind == sigmoid &&
+       repeats_input(values, item_of(input.layout, job.inputs[input.number], item)))) {
+    answer.picture = output_pixels(values, input.preprocessing);
+    return Task::picture;
+  }
+  read_mask(job.feed, output, values, answer);
+  if (output.is_guess && output.activation.kind == none)
+    answer.notes.push_back(output.guess_note("reading it as a mask"));
+  return task;
 }
 
 }  // namespace
@@ -179,21 +197,10 @@ Answer Head::answer(const JobState& job, int64_t item, const std::map<ValueId, T
     } else if (task == Task::classes) {
       task = Task::values;
     }
-    if (&output == main && (task == Task::mask || task == Task::picture)) {
-      const Tensor values = item_of(output.layout, stored, item);
-      if (output.is_guess && output.activation.kind == FinalActivation::Kind::sigmoid &&
-          repeats_input(values, item_of(input->layout, job.inputs[input->number], item))) {
-        task = Task::picture;
-      }
-      if (task == Task::picture) answer.picture = output_pixels(values, input);
-      if (task == Task::mask) read_mask(feed, output, values, answer);
-      if (task == Task::mask && output.is_guess &&
-          output.activation.kind == FinalActivation::Kind::none)
-        answer.notes.push_back(output.guess_note("reading it as a mask"));
+    if (&output == main) {
+      task = read_main_output(job, output, task, stored, item, answer);
+      answer.task = task_names()[static_cast<size_t>(task)];
     }
-    if (&output == main && task == Task::embedding && output.is_guess)
-      answer.notes.push_back(output.guess_note("reading it as an embedding"));
-    if (&output == main) answer.task = task_names()[static_cast<size_t>(task)];
     if (task != Task::classes && task != Task::mask)
       answer.values.push_back(plain_values(feed, *output.layer, stored, item));
   }

@@ -102,6 +102,13 @@ MapPlacement output_placement(const Feed& feed, const InputFeed& input, const Vi
   return placement;
 }
 
+MapPlacement over_whole_input(const Shape& grid, const Shape& size) {
+  MapPlacement placement{grid, {}, {Shape(size.size(), 0), size}};
+  for (size_t axis = 0; axis < size.size(); ++axis)
+    placement.to_input.push_back({1.0 * size[axis] / grid[axis]});
+  return placement;
+}
+
 std::vector<Affine> chained(std::span<const Affine> first, std::span<const Affine> next) {
   std::vector<Affine> both(first.size());
   std::ranges::transform(first, next, both.begin(), &Affine::then);

@@ -10,6 +10,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "graph/kinds.h"
+#include "graph/layer_sources.h"
 #include "ops/elementwise.h"
 
 namespace cnnscope {
@@ -71,9 +72,7 @@ std::map<ValueId, LayerChange> changes_of(const Feed& feed, std::vector<Note>& n
           "it",
           layer.name);
     notes.push_back({fmt::format("what if: '{}' {}", layer.name, what)});
-    const auto first =
-        std::ranges::find(graph.layers, id, [](const Layer& x) { return x.view.value; });
-    if (&*first != &layer)
+    if (const Layer* first = layer_naming(graph, id); first != &layer)
       notes.back().text +=
           fmt::format(", and so does '{}', whose values it only passes on", first->name);
     return changes[id];

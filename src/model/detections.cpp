@@ -38,9 +38,9 @@ Detections::Detections(const JobState& job, const Detector& detector,
       frame_(frame_of(job, job.feed.main_input(), item)),
       overlap_(detector.family->overlap) {
   if (const auto& own = job.feed.graph->candidates) {
- overlap_ = own->overlap.value_or(overlap_);
- across_classes_ = own->across_classes;
-}
+    overlap_ = own->overlap.value_or(overlap_);
+    across_classes_ = own->across_classes;
+  }
   for (size_t i = 0; i < stored.size(); ++i) {
     const Layout& layout = detector.tables[i].layout;
     const Tensor table = batch_item(layout.arranged(stored[i]), std::min(item, layout.batch - 1));
@@ -100,12 +100,8 @@ void Detections::choose_labels(const ClassNames& names) {
     return std::ssize(list) == classes_ || counts_its_own ? list : Labels();
   };
   labels = fitted(names.names);
-  if (names.are_given && labels.empty()) {
-    fail(
-        "{}: holds {} class names, and the detector has {} classes. Give one name for each, in "
-        "order",
-        names.file.empty() ? option("labels") : names.file.string(), names.names.size(), classes_);
-  }
+  if (names.are_given && labels.empty())
+    names.fail_to_fit(fmt::format("the detector has {}", classes_));
   if (!labels.empty()) classes_ = std::ssize(labels);
   for (const int64_t count : {80, 91}) {
     const bool is_coco =
@@ -152,8 +148,8 @@ std::vector<Detections::Found> Detections::candidates(double least,
   std::vector<Found> all;
   for (int number = 0; number < std::ssize(detector_.levels); ++number) {
     const Detector::Level& level = detector_.levels[number];
-    const int table = level.classes.count > 0 ? level.classes.table : level.factors[0].table;
-    for (int64_t row = 0; row < detector_.tables[table].rows(); ++row) {
+
+    for (int64_t row = 0; row < detector_.tables[level.score_table()].rows(); ++row) {
       if (!level.factors.empty() && !(*row_of(level.factors[0], row) >= least)) continue;
       const Detection detection = detection_at(level, row, index);
       if (detection.score >= least) all.push_back({detection, number, row});
@@ -188,7 +184,7 @@ std::vector<Detections::Found> Detections::list(std::optional<double> threshold)
     const auto hides = [&](const Found& better) {
       const Detection& b = better.detection;
       // Quantised scores often tie, and then neither class is the better one.
- if (a.index != b.index && !(across_classes_ && b.score > a.score)) return false;
+      if (a.index != b.index && !(across_classes_ && b.score > a.score)) return false;
       return is_decoded() ? overlap_of(a.box, b.box) > overlap_
                           : std::hypot(a.box[0] - b.box[0], a.box[1] - b.box[1]) < near;
     };

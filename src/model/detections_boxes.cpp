@@ -37,8 +37,7 @@ std::array<double, 3> cell_of(std::span<const std::array<float, 2>> centres, int
 std::array<double, 4> Detections::box_at(const BoxCoding& coding, int level, int64_t row) const {
   const Detector::Level& columns = detector_.levels[level];
   if (coding.form == BoxForm::unknown) {
-    const int table = columns.classes.count > 0 ? columns.classes.table : columns.factors[0].table;
-    const auto& centres = detector_.tables[table].centres;
+    const auto& centres = detector_.tables[columns.score_table()].centres;
     const auto [y, x] = centres.empty() ? std::array{NAN, NAN} : centres[row];
     return {x, y, x, y};
   }

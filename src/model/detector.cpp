@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/shape.h"
 #include "model/conventions.h"
+#include "model/head.h"
 #include "model/labels.h"
 
 namespace cnnscope {
@@ -29,9 +29,7 @@ Detector::Columns all_of_table(const Detector& detector, int table) {
 bool is_list(const Table& table) { return table.layout.extents.size() == 1 && table.rows() > 1; }
 
 bool is_named_as_scores(const Table& table) {
-  return std::ranges::any_of(std::array{"logit", "score", "class", "cls", "conf"}, [&](auto word) {
-    return strcasestr(table.name.c_str(), word) != nullptr;
-  });
+  return mentions(table.name, "logit score class cls conf");
 }
 
 /// How many classes the scores had, before the best were picked from them.
@@ -61,7 +59,7 @@ bool is_rt_detr(Detector& detector, const Feed& feed) {
   const auto column = [&](bool of_scores) {
     return table_where(detector, [&](const Table& t) {
       return t.columns() == 1 && t.rows() == detector.tables[boxes].rows() &&
-             (t.sources[0].is_probability() || strcasestr(t.name.c_str(), "score")) == of_scores;
+             (t.sources[0].is_probability() || mentions(t.name, "score")) == of_scores;
     });
   };
   const int scores = column(true);
@@ -167,14 +165,14 @@ Detector::Level scores_among(const Detector& detector, const std::vector<int>& t
       if (table.sources[first].is_probability()) add({number, first, end - first});
     }
   }
-  const auto is_empty = [&] { return level.factors.empty() && level.classes.count == 0; };
+
   for (const bool by_name : {true, false}) {
     for (const int number : tables) {
       const Table& table = detector.tables[number];
       const bool suits =
           by_name ? is_named_as_scores(table)
                   : table.columns() == 1 || (tables.size() == 2 && table.columns() % 4 != 0);
-      if (suits && is_empty()) add(all_of_table(detector, number));
+      if (suits && !level.has_scores()) add(all_of_table(detector, number));
     }
   }
   return level;
@@ -199,12 +197,13 @@ bool is_dense(Detector& detector, const Feed& feed) {
       others += table.columns();
     }
     Detector::Level level = scores_among(detector, tables);
-    if (shows && level.factors.empty() && level.classes.count == 0)
-      level.classes = all_of_table(detector, tables[0]);
+    if (shows && !level.has_scores()) level.classes = all_of_table(detector, tables[0]);
     const int64_t scores = level.classes.count + std::ssize(level.factors);
     if (scores == 0) continue;
     others -= scores;
-    const bool repeats = tables.size() > 1 && std::ranges::all_of(tables, [&](int j) { return detector.tables[j].columns() == first.columns(); });
+    const bool repeats = tables.size() > 1 && std::ranges::all_of(tables, [&](int j) {
+                           return detector.tables[j].columns() == first.columns();
+                         });
     const bool is_scored = first.probabilities_from(0) > 0 || first.view.order.size() > 2;
     shows |= (is_coarse && others >= 4 && !repeats) || (!is_map && is_scored);
     detector.levels.push_back(level);

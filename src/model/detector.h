@@ -50,6 +50,10 @@ struct Detector {
     Columns classes = {};
     std::vector<Columns> factors = {};
     Columns label = {};
+
+    bool has_scores() const { return classes.count > 0 || !factors.empty(); }
+    /// The table whose rows are the candidates.
+    int score_table() const { return classes.count > 0 ? classes.table : factors[0].table; }
   };
 
   const DetectorFamily* family = nullptr;

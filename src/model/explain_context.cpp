@@ -27,7 +27,7 @@ void ExplainContext::check_reaches(const Layer& layer) const {
   const Node& node = graph[layer.view.value];
   if (element_count(node.shape) == 0) fail("layer '{}' has no values", layer.name);
   if (node.type != DType::float32) {
-    fail<UsageError>("layer '{}' holds positions, which have no gradient. Choose another",
+    fail<UsageError>("layer '{}' holds a pooling's indices, which have no gradient. Choose another",
                      layer.name);
   }
   if (!dependents_of(graph, input.node)[layer.view.value]) {

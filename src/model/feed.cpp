@@ -115,9 +115,7 @@ Feed::Feed(Model loaded, RunOptions asked, GraphPtr lowered, const std::vector<b
     const int i = input.number;
     input.preprocessing =
         within(name(), [&] { return choose_preprocessing(*this, i, options.picture); });
-    notes.push_back(preprocessing_note(
-        info.inputs.size() > 1 ? fmt::format(" of '{}'", info.inputs[i].name) : "",
-        input.preprocessing));
+    notes.push_back(preprocessing_note(of_input(input), input.preprocessing));
   }
   if (std::ranges::count(pictures, true) > 0)
     std::ranges::copy(ModelState::of(model).stated.notes, std::back_inserter(notes));
@@ -151,6 +149,10 @@ void Feed::follow_inputs() {
           return std::make_shared<const Positions>(graph, input.node, own.batch_axis, own.axes);
         });
   }
+}
+
+std::string Feed::of_input(const InputFeed& input) const {
+  return inputs.size() > 1 ? fmt::format(" of '{}'", graph->inputs[input.number].name) : "";
 }
 
 const Preprocessing& Feed::preprocessing() const {

@@ -6,7 +6,7 @@
 
 namespace cnnscope {
 
-/// One input of a model at one shape, and the way between pixels and its values. Pixels are
+/// One input of a model at one shape, and the conversions between pixels and its values. Pixels are
 /// (batch, positions..., channels), from 0 to 255 and with red first.
 struct InputFeed {
   int number;
@@ -70,6 +70,8 @@ class Feed {
   const Preprocessing& preprocessing() const;
   /// Without a name, the main one. Throws UsageError for an unknown name.
   const InputFeed& input(const std::string& name) const;
+  /// For notes: " of 'name'" where there are several inputs, and otherwise nothing.
+  std::string of_input(const InputFeed& input) const;
 
   /// These four are as in Job.
   const std::vector<LayerInfo>& layers() const { return listing_->layers; }

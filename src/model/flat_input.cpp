@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "graph/kinds.h"
+#include "graph/layer_sources.h"
 #include "model/input_size.h"
 
 namespace cnnscope {
@@ -23,9 +24,9 @@ std::optional<InputSpec> unflattened(const Network& network, int input) {
     if (!is_reshape(node) || node.shape != shape.value_or(node.shape)) return {};
     shape = node.shape;
   }
-  const auto is_flat = [&](const Layer& layer) { return layer.view.value == flat; };
+
   if (!shape || shape->size() < 3 || shape->front() != (*graph)[flat].shape[0] ||
-      std::ranges::any_of(graph->layers, is_flat)) {
+      layer_naming(*graph, flat)) {
     return {};
   }
   shape->front() = spec.shape[0];

@@ -11,6 +11,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "graph/gradient.h"
+#include "graph/layer_sources.h"
 #include "graph/pointwise.h"
 #include "model/detector.h"
 #include "model/statistics.h"
@@ -31,14 +32,10 @@ constexpr int64_t kMostMaskClasses = 191;
 std::optional<Task> task_in_name(const std::string& name) {
   // A name such as "/features/classifier/Gemm" also says what lies around the output.
   const std::string own = name.substr(name.rfind('/') + 1);
-  const auto mentions = [&](std::string_view list) {
-    return std::ranges::any_of(words(list), [&](std::string_view word) {
-      return strcasestr(own.c_str(), std::string(word).c_str()) != nullptr;
-    });
-  };
-  if (mentions("class logit score prob")) return Task::classes;
-  if (mentions("embed feature latent z_mean hidden_state pooler")) return Task::embedding;
-  if (mentions("box coord landmark keypoint angle steer regress")) return Task::values;
+
+  if (mentions(own, "class logit score prob")) return Task::classes;
+  if (mentions(own, "embed feature latent z_mean hidden_state pooler")) return Task::embedding;
+  if (mentions(own, "box coord landmark keypoint angle steer regress")) return Task::values;
   return {};
 }
 
@@ -46,9 +43,8 @@ const Layer& before_argmax(const Graph& graph, const Layer& output) {
   ValueId id = output.view.value;
   while (only_rearranges(graph[id])) id = graph[id].inputs[0];
   if (!is_argmax(graph[id])) return output;
-  const auto found = std::ranges::find(graph.layers, graph[id].inputs[0],
-                                       [](const Layer& layer) { return layer.view.value; });
-  return found == graph.layers.end() ? output : *found;
+  const Layer* scores = layer_naming(graph, graph[id].inputs[0]);
+  return scores ? *scores : output;
 }
 
 /// What gave a value its numbers, looking back through changes of shape.
@@ -255,6 +251,12 @@ const Output* Head::main_output(const Graph& graph, ValueId input) const {
   return best;
 }
 
+bool mentions(const std::string& name, std::string_view list) {
+  return std::ranges::any_of(words(list), [&](std::string_view word) {
+    return strcasestr(name.c_str(), std::string(word).c_str()) != nullptr;
+  });
+}
+
 void require_fit(const ClassNames& names, std::span<const Output> outputs) {
   std::string sizes;
   for (const Output& output : outputs) {
@@ -263,9 +265,7 @@ void require_fit(const ClassNames& names, std::span<const Output> outputs) {
     sizes += fmt::format("{}'{}' has {}", sizes.empty() ? "" : " and ", output.layer->name,
                          std::max<int64_t>(output.layout.channels, 2));
   }
-  if (sizes.empty()) return;
-  fail("{}: holds {} class names, and output {} classes. Give one name for each, in order",
-       names.file.empty() ? option("labels") : names.file.string(), names.names.size(), sizes);
+  if (!sizes.empty()) names.fail_to_fit("output " + sizes);
 }
 
 }  // namespace cnnscope

@@ -89,6 +89,9 @@ class Head {
 /// The softmax of logits that choose between classes, or else the sigmoid of each.
 std::vector<double> probabilities_of(std::span<const float> logits, bool choose);
 
+/// Whether an output's name holds any of these words, in either case. Spaces separate them.
+bool mentions(const std::string& name, std::string_view list);
+
 /// Throws if the user gave the names, and they fit none of these outputs.
 void require_fit(const ClassNames& names, std::span<const Output> outputs);
 

@@ -52,7 +52,7 @@ std::vector<FoundPicture> find_pictures(std::span<const fs::path> paths, std::ve
 
 std::optional<InputSeries> InputSeries::of(const Model& model, std::span<const Input> inputs,
                                            const RunOptions& options, bool even_for_one) {
-  const std::vector<InputSpec>& specs = ModelState::of(model).network.info().inputs;
+  const std::vector<InputSpec>& specs = input_specs(model);
   std::vector<fs::path> paths;
   for (const Input& input : inputs) {
     if (path_of(input) && (specs.size() == 1 || input.name.empty()))
@@ -82,17 +82,25 @@ std::optional<InputSeries> InputSeries::of(const Model& model, std::span<const I
   return series;
 }
 
-std::optional<Job> InputSeries::prepare(const Model& model, const FoundPicture& picture,
-                                        std::string& failure) const {
+std::string FoundPicture::failure(const Error& error) const {
+  const std::string place = path.string() + ": ";
+  return (std::string_view(error.what()).starts_with(place) ? "" : place) + error.what();
+}
+
+std::vector<Input> InputSeries::inputs_with(const FoundPicture& picture) const {
   std::vector<Input> given = inputs;
   given[varying].source = picture.path;
+  return given;
+}
+
+std::optional<Job> InputSeries::prepare(const Model& model, const FoundPicture& picture,
+                                        std::string& failure) const {
   try {
-    return model.prepare(given, options);
+    return model.prepare(inputs_with(picture), options);
   } catch (const UsageError&) {
     throw;
   } catch (const Error& error) {
-    const std::string place = picture.path.string() + ": ";
-    failure = (std::string_view(error.what()).starts_with(place) ? "" : place) + error.what();
+    failure = picture.failure(error);
   }
   return {};
 }

@@ -7,11 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "cnnscope/error.h"
 #include "cnnscope/model.h"
 
 namespace cnnscope {
 
 struct FoundPicture {
+  /// The error's message, starting with this picture's path.
+  std::string failure(const Error& error) const;
+
   std::filesystem::path path;
   /// For its output folder: safe, and unlike any other's even where case is ignored.
   std::string name;
@@ -23,6 +27,7 @@ struct InputSeries {
   static std::optional<InputSeries> of(const Model& model, std::span<const Input> inputs,
                                        const RunOptions& options, bool even_for_one = false);
 
+  std::vector<Input> inputs_with(const FoundPicture& picture) const;
   /// A picture that cannot be used gives no job, and a `failure` that names it and says why.
   std::optional<Job> prepare(const Model& model, const FoundPicture& picture,
                              std::string& failure) const;

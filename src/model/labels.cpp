@@ -251,6 +251,11 @@ ClassNames::ClassNames(const Model& model, const LabelSource& source)
   }
 }
 
+void ClassNames::fail_to_fit(std::string_view counts) const {
+  fail("{}: holds {} class names, and {} classes. Give one name for each, in order",
+       file.empty() ? option("labels") : file.string(), names.size(), counts);
+}
+
 std::optional<Labels> labels_for(Labels labels, int64_t classes) {
   constexpr int64_t kImageNet = 1000;
   if (classes == kImageNet && labels.size() == kImageNet + 1) labels.erase(labels.begin());

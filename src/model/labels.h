@@ -18,6 +18,9 @@ struct ClassNames {
   ClassNames() = default;
   ClassNames(const Model& model, const LabelSource& source);
 
+  /// For given names that fit nothing. `counts` says how many classes the model has.
+  [[noreturn]] void fail_to_fit(std::string_view counts) const;
+
   Labels names;
   bool are_given = false;
   /// Empty unless they were given in a file.

@@ -1,7 +1,7 @@
 #include "cnnscope/layer.h"
 
 #include "core/shape.h"
-#include "ops/elementwise.h"
+#include "model/arrays.h"
 
 namespace cnnscope {
 
@@ -10,8 +10,7 @@ Shape LayerValues::shape() const { return permuted(stored.shape(), order); }
 Tensor LayerValues::values() const { return transposed(stored, order); }
 
 Tensor LayerValues::channels_last() const {
-  const Tensor floats =
-      stored.type() == DType::float32 ? stored : evaluate(prim::Cast(DType::float32), {&stored, 1});
+  const Tensor floats = as_floats(stored);
   if (channel_axis < 0) return transposed(floats, order);
   const int rank = stored.rank();
   return transposed(floats, permuted(order, move_axis_order(rank, channel_axis, rank - 1)));

@@ -1,13 +1,10 @@
 #include "model/layout.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/error.h"
 #include "core/shape.h"
 #include "core/text.h"
-#include "ops/elementwise.h"
-#include "ops/movement.h"
 
 namespace cnnscope {
 
@@ -50,10 +47,7 @@ Shape Layout::shape() const {
 }
 
 Tensor Layout::arranged(const Tensor& stored) const {
-  if (stored.type() != DType::float32) {
-    return arranged(evaluate(prim::Cast(DType::float32), {&stored, 1}));
-  }
-  const Tensor all = transposed(stored, order_);
+  const Tensor all = transposed(as_floats(stored), order_);
   if (!rows_) return all.reshaped(shape());
   Tensor result(shape());
   float* next = result.data();
@@ -123,48 +117,6 @@ Shape Layout::position_in(const Shape& extents, int64_t number) {
   Shape at = strides_of(extents);
   for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = number / at[axis] % extents[axis];
   return at;
-}
-
-Tensor batch_item(const Tensor& batch, int64_t item) {
-  const Shape shape(batch.shape().begin() + 1, batch.shape().end());
-  return Tensor::borrow(shape, batch.data() + item * element_count(shape),
-                        std::make_shared<Tensor>(batch));
-}
-
-Tensor stacked(std::span<const Tensor> parts) {
-  if (parts.size() == 1) return parts[0];
-  Shape shape = parts[0].shape();
-  shape.insert(shape.begin(), std::ssize(parts));
-  Tensor stack(shape);
-  float* next = stack.data();
-  for (const Tensor& part : parts) next = std::ranges::copy(part.values(), next).out;
-  return stack;
-}
-
-Box support_of(const Tensor& values) {
-  Box box(values.rank());
-  const Shape strides = strides_of(values.shape());
-  for (int64_t i = 0; i < values.size(); ++i) {
-    for (int axis = 0; axis < values.rank() && values.data()[i] != 0; ++axis) {
-      const int64_t at = i / strides[axis] % values.shape()[axis];
-      box[axis] = box[axis].joined({at, at});
-    }
-  }
-  return box;
-}
-
-Tensor part_of(const Tensor& values, const Box& box) {
-  prim::Lattice lattice{{}, Shape(box.size(), 1)};
-  Shape size;
-  for (const Interval& along : box) {
-    lattice.starts.push_back(along.first);
-    size.push_back(along.size());
-  }
-  return evaluate(prim::Slice(lattice, size), {&values, 1});
-}
-
-Tensor elementwise(BinaryOp op, const Tensor& x, const Tensor& y) {
-  return evaluate(prim::Binary(op), std::array{x, y});
 }
 
 }  // namespace cnnscope

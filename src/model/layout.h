@@ -6,6 +6,7 @@
 #include "cnnscope/layer.h"
 #include "graph/graph.h"
 #include "graph/positions.h"
+#include "model/arrays.h"
 
 namespace cnnscope {
 
@@ -76,17 +77,5 @@ class Layout {
   std::shared_ptr<const std::vector<int32_t>> rows_;
   bool refolded_ = false;
 };
-
-/// One item of a batch, without the batch axis. It shares the batch's memory.
-Tensor batch_item(const Tensor& batch, int64_t item = 0);
-/// Equal arrays along a new first axis. A single one stays as it is.
-Tensor stacked(std::span<const Tensor> parts);
-/// The smallest box that holds all that is not zero.
-Box support_of(const Tensor& values);
-/// A copy of the values in a box.
-Tensor part_of(const Tensor& values, const Box& box);
-
-/// Broadcasts as NumPy does.
-Tensor elementwise(BinaryOp op, const Tensor& x, const Tensor& y);
 
 }  // namespace cnnscope

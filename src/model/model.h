@@ -52,7 +52,7 @@ struct ModelState {
   /// By a graph, one of its inputs, and that input's batch axis and spatial axes.
   mutable Recent<std::tuple<GraphPtr, ValueId, int, Axes>, std::shared_ptr<const Positions>>
       positions{16};
-  /// Null for a model that is none.
+  /// Null for a model that is no detector.
   mutable Recent<std::shared_ptr<const Positions>, std::shared_ptr<const Detector>> detectors{8};
   /// By a graph, and the channels that are zero in it.
   mutable Recent<std::pair<GraphPtr, decltype(RunOptions::zero)>,
@@ -63,5 +63,9 @@ struct ModelState {
   /// By an input's number, what with_picture_input() makes; null where it makes nothing.
   mutable Recent<int, std::shared_ptr<const ModelState>> unflattened{8};
 };
+
+inline const std::vector<InputSpec>& input_specs(const Model& model) {
+  return ModelState::of(model).network.info().inputs;
+}
 
 }  // namespace cnnscope

@@ -39,7 +39,10 @@ std::optional<Preprocessing> from_own_scaling(const OwnScaling& own, int64_t cha
 std::optional<Preprocessing> from_quantisation(const InputRange& range, int64_t channels) {
   std::optional<Preprocessing> partial;
   for (const char* name : kConventions) {
-    Preprocessing candidate = convention(name, channels, fmt::format("the model quantises its input from {:.3g} to {:.3g}", range.lowest, range.highest));
+    Preprocessing candidate =
+        convention(name, channels,
+                   fmt::format("the model quantises its input from {:.3g} to {:.3g}", range.lowest,
+                               range.highest));
     const double black = range.lowest * candidate.std[0] + candidate.mean[0];
     const double white = range.highest * candidate.std[0] + candidate.mean[0];
     if (black < -kLevelsAmiss || white > 255 + kLevelsAmiss) continue;
@@ -123,7 +126,7 @@ std::optional<Preprocessing> from_biases(const Probe& probe, const ModelInfo& in
   };
   const double under_unit = offset("unit");
   if (under_unit > 5.5) {
-    return guess("raw", channels, "its first layer's biases would drown a smaller range");
+    return guess("raw", channels, "its first layer's biases are too large for a smaller range");
   }
   if (channels != 3) return {};
   const InputSpec& spec = info.inputs[input];
@@ -191,8 +194,10 @@ Preprocessing shown_by_model(const Network& network, const GraphPtr& graph, int 
 }
 
 /// Applications hand an 8-bit input a picture's bytes. That is kept where it is the same range to
-/// within rounding, and where a range that is only stated or guessed does not suit the input's at all.
-Preprocessing suited_to_levels(Preprocessing range, const InputSpec::Levels& levels, bool is_stated) {
+/// within rounding, and where a range that is only stated or guessed does not suit the input's at
+/// all.
+Preprocessing suited_to_levels(Preprocessing range, const InputSpec::Levels& levels,
+                               bool is_stated) {
   const auto channels = std::ssize(range.mean);
   float distance = 0;
   for (int64_t c = 0; c < channels; ++c) {

@@ -1,4 +1,6 @@
 // Turns what a user gives into the model's inputs.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/error.h"
@@ -11,6 +13,7 @@
 #include "model/backdrop.h"
 #include "model/companions.h"
 #include "model/flat_input.h"
+#include "model/input_series.h"
 #include "model/job.h"
 #include "model/preprocess.h"
 #include "model/read_input.h"
@@ -19,10 +22,7 @@ namespace cnnscope {
 namespace {
 
 std::string quoted_names(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names)
-    text += fmt::format("{}'{}'", text.empty() ? "" : ", ", name);
-  return text;
+  return names.empty() ? "" : fmt::format("'{}'", fmt::join(names, "', '"));
 }
 
 /// What was given for one of the model's inputs. More than one make a batch.
@@ -60,14 +60,14 @@ struct Loaded {
 };
 
 Input decoded(const Input& input, const InputSpec& spec, const PixelOptions& options) {
-  const auto* path = std::get_if<std::filesystem::path>(&input.source);
+  const auto* path = path_of(input);
   if (!path) return input;
   return within(path->string(),
                 [&] { return decoded_input(MappedFile::open(*path)->text(), spec, options); });
 }
 
 std::string name_in_messages(const Input& input) {
-  const auto* path = std::get_if<std::filesystem::path>(&input.source);
+  const auto* path = path_of(input);
   return path ? path->string() : "the input";
 }
 
@@ -76,7 +76,7 @@ Batch batch_of(const std::vector<const Input*>& given, const InputSpec& spec,
                const PictureOptions& options) {
   Batch batch;
   for (const Input* input : given) {
-    const auto* path = std::get_if<std::filesystem::path>(&input->source);
+    const auto* path = path_of(*input);
     const bool is_uint8_file = path && is_uint8_npy(file_signature(*path));
     const Input read = is_uint8_file ? decoded(*input, spec, options.pixels) : *input;
     const auto* array = read.was_uint8 ? std::get_if<Tensor>(&read.source) : nullptr;
@@ -92,7 +92,7 @@ Batch batch_of(const std::vector<const Input*>& given, const InputSpec& spec,
 }
 
 bool gives_picture(const Input& input) {
-  const auto* path = std::get_if<std::filesystem::path>(&input.source);
+  const auto* path = path_of(input);
   return path ? is_picture(*path) : std::holds_alternative<Picture>(input.source);
 }
 
@@ -154,10 +154,6 @@ Loaded load_batch(const Batch& batch, const InputSpec& spec, const PictureOption
   return loaded;
 }
 
-std::string of_input(const Feed& feed, const InputFeed& input) {
-  return feed.inputs.size() > 1 ? " of '" + feed.graph->inputs[input.number].name + "'" : "";
-}
-
 /// A volume is scaled as a picture is, and is an array to all that follows.
 void prepare_for_volume(Feed& feed, InputFeed& input, const Picture& first, PixelOptions& pixels) {
   const PictureOptions& asked = feed.options.picture;
@@ -178,7 +174,7 @@ void prepare_for_volume(Feed& feed, InputFeed& input, const Picture& first, Pixe
       pixels.as_stored = true;
     }
   }
-  feed.notes.push_back(preprocessing_note(of_input(feed, input), chosen));
+  feed.notes.push_back(preprocessing_note(feed.of_input(input), chosen));
 }
 
 /// `first` is the batch's first picture, which is already decoded. It is left as pixels.
@@ -217,7 +213,7 @@ Tensor fed_pictures(JobState& job, InputFeed& input, const Batch& batch, Picture
     std::ranges::copy(values.values(), all.data() + i * values.size());
   });
   for (const auto& more : std::span(changes).subspan(1)) add_changes(changes[0], more);
-  if (!changes[0].empty()) feed.notes.push_back(pixels_note(of_input(feed, input), changes[0]));
+  if (!changes[0].empty()) feed.notes.push_back(pixels_note(feed.of_input(input), changes[0]));
   return all;
 }
 
@@ -242,7 +238,7 @@ void note_changed_size(Feed& feed, const InputFeed& input, const Shape& wished) 
   const Shape& size = input.layout.extents;
   if (size == own) return;
   feed.notes.push_back({fmt::format("size{}: {}x{}, the nearest to {}x{} that the model accepts",
-                                    of_input(feed, input), size[0], size[1], own[0], own[1])});
+                                    feed.of_input(input), size[0], size[1], own[0], own[1])});
 }
 
 }  // namespace
@@ -261,7 +257,7 @@ std::vector<std::vector<const Input*>> match_inputs(const Model& model,
     }
     matched[place].push_back(&input);
   }
-  const std::vector<InputSpec>& specs = ModelState::of(model).network.info().inputs;
+  const std::vector<InputSpec>& specs = input_specs(model);
   const auto vacant = [&] {
     return std::ranges::find_if(matched, [&](const auto& each) {
       return each.empty() && !follows_from_picture(specs[&each - matched.data()]);

@@ -1,5 +1,7 @@
 #include "model/preprocess.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/error.h"
@@ -44,9 +46,7 @@ Fit choose_fit(const ModelInfo& info, const Graph& graph, const StatedInput* sta
 
 std::string listed(const std::vector<float>& values) {
   const bool same = std::count(values.begin(), values.end(), values[0]) == std::ssize(values);
-  std::string text = fmt::format("{:g}", values[0]);
-  for (size_t i = 1; !same && i < values.size(); ++i) text += fmt::format(", {:g}", values[i]);
-  return same ? text : "[" + text + "]";
+  return same ? fmt::format("{:g}", values[0]) : fmt::format("[{:g}]", fmt::join(values, ", "));
 }
 
 }  // namespace

@@ -280,7 +280,7 @@ def test_a_pair_that_the_user_chooses_stands(pictures, tmp_path):
     for pairs, message in (
         (["left=lefty"], "B has no layer 'lefty'. Did you mean 'left'?"),
         (["left"], "--pair takes"),
-        (["left=y", "right=y"], "only one twin"),
+        (["left=y", "right=y"], "only one pair"),
     ):
         flags = [f"--pair={pair}" for pair in pairs]
         assert message in run_program("diff", a, b, picture, *flags, status=2).stderr

@@ -3,6 +3,7 @@
 import cnnscope
 import numpy as np
 import pytest
+from keras_support import framework
 from onnx_support import model_of, node, noise, runtime_values, saved
 from scan_support import save_pictures
 from sheet_support import manifest_of
@@ -108,3 +109,22 @@ def test_maximize_says_when_it_fails(tmp_path):
     white = cnnscope.Picture(np.full((8, 8), 255, np.uint8))
     with pytest.warns(UserWarning, match="failed to beat the input"):
         cnnscope.load(saved(model, tmp_path)).explain(white, "maximize", steps=2)
+
+
+def test_the_figure_of_a_lone_score_gives_its_value(tmp_path):
+    """One score stands for two classes. The title is all that the value changes in the figure."""
+    keras = framework("keras")
+    picture = keras.Input((8, 8, 1))
+    mean = keras.layers.GlobalAveragePooling2D()(picture)
+    score = keras.layers.Dense(1, "relu", kernel_initializer="ones", name="one")
+    model = keras.Model(picture, [score(mean), mean])
+    model.compile(loss="binary_crossentropy")
+    grey = cnnscope.Picture(np.full((8, 8), 128, np.uint8))
+
+    def figure(bias):
+        score.bias.assign([bias])
+        model.save(tmp_path / "model.keras")
+        loaded = cnnscope.load(tmp_path / "model.keras")
+        return loaded.explain(grey, "gradient", layer="one", preprocess="unit").png()
+
+    assert figure(1.0) == figure(1.0) != figure(2.0)

@@ -181,6 +181,7 @@ def test_layers_go_by_their_modules(exporter, tmp_path):
     loaded = cnnscope.load(path)
     assert loaded.explain(CAT, layer="layer1.0.conv").layer == "getitem_1"
     assert loaded.explain(CAT, layer="layer1").layer == "relu"
+    assert loaded.filters("layer1.0.conv").layer == "getitem_1"
 
     def drawn(*options):
         run_program("maps", path, CAT, "-o", tmp_path / "maps", *options)

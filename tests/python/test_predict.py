@@ -170,6 +170,11 @@ def test_an_embedding_has_no_classes_and_is_explained_by_likeness(tmp_path):
     assert why.confidence == pytest.approx(cosine(x), abs=1e-5)
     assert 2 * np.vdot(why.values, step) == pytest.approx(cosine(x + step) - cosine(x - step), 0.02)
     assert loaded.explain(x, like=other).layer == "norm1"
+    # A mask hides a part of the explained input alone.
+    hidden = x.copy()
+    hidden[..., :8, :12] = 0
+    masked = loaded.explain(x, "gradient", like=other, mask=[(0, 0, 12, 8)])
+    assert masked.confidence == pytest.approx(cosine(hidden), abs=1e-5)
 
 
 def test_a_short_vector_is_plain_values_first(tmp_path):

@@ -31,7 +31,7 @@ void match_boxes(const std::vector<Detection>& a, std::vector<Detection> b, doub
 }
 
 /// What one run of both models showed.
-struct Tally {
+struct AnswerMatch {
   /// Empty where either has no output.
   std::string task = {};
   double same = 0;
@@ -78,8 +78,8 @@ JobState with_picture_of(JobState job, const JobState& other) {
 }
 
 /// For each of A's outputs, the one of B's that is most like it.
-struct LikestOutputs {
-  LikestOutputs(const std::map<ValueId, Tensor>& a, const std::map<ValueId, Tensor>& b) {
+struct ClosestOutputs {
+  ClosestOutputs(const std::map<ValueId, Tensor>& a, const std::map<ValueId, Tensor>& b) {
     const auto read = [](const Tensor& stored) {
       const int rank = stored.rank();
       return Values({.stored = stored, .order = identity_order(rank), .channel_axis = rank - 1},
@@ -104,7 +104,7 @@ struct LikestOutputs {
   double error = 0;
 };
 
-Tally tally_of(const JobPair& jobs) {
+AnswerMatch match_answers(const JobPair& jobs) {
   const JobState a = with_picture_of(JobState::of(jobs.a), JobState::of(jobs.b));
   const JobState b = with_picture_of(JobState::of(jobs.b), JobState::of(jobs.a));
   const Head head_a(a.feed, {});
@@ -112,24 +112,24 @@ Tally tally_of(const JobPair& jobs) {
   if (head_a.wanted().empty() || head_b.wanted().empty()) return {};
   const std::map<ValueId, Tensor> of_a = head_a.complete(a, {});
   const std::map<ValueId, Tensor> of_b = head_b.complete(b, {});
-  const LikestOutputs likest(of_a, of_b);
+  const ClosestOutputs closest(of_a, of_b);
   const auto family = [](const Head& head) {
     return head.detector ? head.detector->family : nullptr;
   };
-  Tally tally{.error = likest.error};
+  AnswerMatch match{.error = closest.error};
   for (int64_t item = 0; item < std::min(a.feed.batch, b.feed.batch); ++item) {
     const Answer ours = head_a.answer(a, item, of_a);
     Answer theirs = head_b.answer(b, item, of_b);
     // Coarse steps can hide from B's graph what its outputs mean.
     const bool reads_otherwise = theirs.task != ours.task || family(head_a) != family(head_b);
-    if (reads_otherwise && likest.values.size() == of_a.size())
-      theirs = head_a.answer(a, item, likest.values);
-    tally.add(ours, theirs);
+    if (reads_otherwise && closest.values.size() == of_a.size())
+      theirs = head_a.answer(a, item, closest.values);
+    match.add(ours, theirs);
   }
-  return tally;
+  return match;
 }
 
-std::vector<Tally> tallies_of_series(DiffInputs& inputs, Diff& diff) {
+std::vector<AnswerMatch> match_series(DiffInputs& inputs, Diff& diff) {
   const auto one = [&](int64_t number) {
     std::optional<JobPair> jobs;
     try {
@@ -137,52 +137,50 @@ std::vector<Tally> tallies_of_series(DiffInputs& inputs, Diff& diff) {
     } catch (const UsageError&) {
       throw;
     } catch (const Error&) {
-      return Tally{.failure = std::current_exception()};
+      return AnswerMatch{.failure = std::current_exception()};
     }
-    return tally_of(*jobs);
+    return match_answers(*jobs);
   };
   const int64_t total = inputs.size();
   // The first, on all threads, leaves the graphs and their plans for the others.
-  std::vector<Tally> tallies = {one(0)};
-  OrderedWork<Tally> work(total - 1, [&](int64_t i) {
+  std::vector<AnswerMatch> matches = {one(0)};
+  OrderedWork<AnswerMatch> work(total - 1, [&](int64_t i) {
     const ThreadScope alone(1);
     return one(i + 1);
   });
-  for (inputs.tell("pictures", 1, total); std::ssize(tallies) < total;) {
-    tallies.push_back(work.next());
-    inputs.tell("pictures", std::ssize(tallies), total);
+  for (inputs.tell("pictures", 1, total); std::ssize(matches) < total;) {
+    matches.push_back(work.next());
+    inputs.tell("pictures", std::ssize(matches), total);
   }
-  const auto failed = [](const Tally& tally) { return tally.failure != nullptr; };
-  if (std::ranges::all_of(tallies, failed)) std::rethrow_exception(tallies[0].failure);
+  const auto failed = [](const AnswerMatch& match) { return match.failure != nullptr; };
+  if (std::ranges::all_of(matches, failed)) std::rethrow_exception(matches[0].failure);
   std::vector<FoundPicture> usable;
   for (int64_t i = 0; i < total; ++i) {
     const FoundPicture& picture = inputs.series->pictures[i];
     try {
-      if (tallies[i].failure) std::rethrow_exception(tallies[i].failure);
+      if (matches[i].failure) std::rethrow_exception(matches[i].failure);
       usable.push_back(picture);
     } catch (const Error& error) {
-      const std::string place = picture.path.string() + ": ";
-      diff.failures.push_back((std::string_view(error.what()).starts_with(place) ? "" : place) +
-                              error.what());
+      diff.failures.push_back(picture.failure(error));
     }
   }
   inputs.series->pictures = usable;
-  std::erase_if(tallies, failed);
-  return tallies;
+  std::erase_if(matches, failed);
+  return matches;
 }
 
-std::optional<Agreement> agreement_of(const std::vector<Tally>& tallies) {
+std::optional<Agreement> agreement_of(const std::vector<AnswerMatch>& matches) {
   // An output that is not finite reads as values, and then agrees with nothing.
   const auto read =
-      std::ranges::find_if(tallies, [](const Tally& x) { return x.task != "values"; });
-  Agreement agreement{read == tallies.end() ? "values" : read->task};
+      std::ranges::find_if(matches, [](const AnswerMatch& x) { return x.task != "values"; });
+  Agreement agreement{read == matches.end() ? "values" : read->task};
   if (agreement.task.empty()) return {};
   double same = 0;
   double total = 0;
-  for (const Tally& tally : tallies) {
-    same += tally.same;
-    total += tally.total;
-    agreement.inputs += tally.items;
+  for (const AnswerMatch& match : matches) {
+    same += match.same;
+    total += match.total;
+    agreement.inputs += match.items;
   }
   if (total > 0) agreement.share = same / total;
   if (agreement.task == "boxes") agreement.boxes = static_cast<int64_t>(total);
@@ -207,24 +205,24 @@ double boxes_apart(const std::vector<Detection>& a, const std::vector<Detection>
 void compare_answers(DiffInputs& inputs, Diff& diff) {
   if (!inputs.series) {
     inputs.show(0);
-    diff.agreement = agreement_of({tally_of(inputs.shown())});
+    diff.agreement = agreement_of({match_answers(inputs.shown())});
     return;
   }
   diff.notes = inputs.series->notes;
   for (const FoundPicture& picture : inputs.series->pictures) diff.files.push_back(picture.path);
-  const std::vector<Tally> tallies = tallies_of_series(inputs, diff);
-  diff.agreement = agreement_of(tallies);
+  const std::vector<AnswerMatch> matches = match_series(inputs, diff);
+  diff.agreement = agreement_of(matches);
   std::vector<FoundPicture>& pictures = inputs.series->pictures;
   std::multimap<std::pair<double, double>, std::string> differing;
-  for (size_t i = 0; i < tallies.size(); ++i) {
-    const Tally& tally = tallies[i];
-    const bool is_rounding = tally.task == "values" && tally.error <= diff.tolerance;
-    if (tally.same < tally.total && !is_rounding)
-      differing.emplace(std::pair(tally.same / tally.total, -tally.error),
+  for (size_t i = 0; i < matches.size(); ++i) {
+    const AnswerMatch& match = matches[i];
+    const bool is_rounding = match.task == "values" && match.error <= diff.tolerance;
+    if (match.same < match.total && !is_rounding)
+      differing.emplace(std::pair(match.same / match.total, -match.error),
                         pictures[i].path.string());
   }
   for (const auto& entry : differing) diff.agreement.value().differing.push_back(entry.second);
-  const auto worst = std::ranges::max_element(tallies, {}, &Tally::error) - tallies.begin();
+  const auto worst = std::ranges::max_element(matches, {}, &AnswerMatch::error) - matches.begin();
   std::swap(pictures[0], pictures[worst]);
   if (pictures.size() > 1) diff.picture = pictures[0].path.string();
   inputs.show(0);

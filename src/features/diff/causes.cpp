@@ -10,8 +10,8 @@
 
 #include "core/shape.h"
 #include "core/text.h"
-#include "features/diff/figure.h"
-#include "features/diff/report.h"
+#include "features/diff/clues.h"
+#include "features/diff/text.h"
 #include "model/statistics.h"
 
 namespace cnnscope::diffing {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "features/diff/report.h"
+#include "features/diff/clues.h"
 #include "graph/kinds.h"
 
 namespace cnnscope::diffing {

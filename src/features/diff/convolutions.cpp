@@ -25,17 +25,17 @@ struct Landmark {
   /// A few weights of a few filters. Each filter's have length 1, or are all zero.
   std::vector<std::vector<double>> sample;
   /// The other model's landmark whose kernel is most like this one's, and the two best likenesses.
-  int likest = -1;
+  int closest = -1;
   double best = 0;
   double second = 0;
 
   void consider(int other, double likeness) {
     second = std::max(second, std::min(best, likeness));
-    if (likeness > best) likest = other;
+    if (likeness > best) closest = other;
     best = std::max(best, likeness);
   }
-  int clearly_likest() const {
-    return best > kAlikeKernels && best - second > kClearLead ? likest : -1;
+  int clearly_closest() const {
+    return best > kAlikeKernels && best - second > kClearLead ? closest : -1;
   }
 };
 
@@ -96,12 +96,12 @@ bool is_landmark(const Graph& graph, ValueId id) {
 
 /// Where each node stands among the convolutions that are matched so far. A place is worked out
 /// when it is asked for, as a match moves every node after it.
-class Places {
+class Stages {
  public:
   /// The number of the last match that a node depends on, and the most unmatched ones since.
   using Place = std::pair<int, int>;
 
-  explicit Places(const Graph& graph) : graph_(graph), numbers_(graph.size(), -1) {}
+  explicit Stages(const Graph& graph) : graph_(graph), numbers_(graph.size(), -1) {}
 
   void match(ValueId node, int number) {
     numbers_[node] = number;
@@ -168,8 +168,8 @@ std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b,
     ours[i].consider(j, likeness);
     theirs[j].consider(i, likeness);
   }
-  Places in_a(a);
-  Places in_b(b);
+  Stages in_a(a);
+  Stages in_b(b);
   std::vector<int> twins(ours.size(), -1);
   std::set<int> unmatched;
   const auto match = [&](int i, int j) {
@@ -188,8 +188,8 @@ std::vector<ConvolutionMatch> match_convolutions(const Graph& a, const Graph& b,
       match(static_cast<int>(x - ours.begin()), static_cast<int>(y - theirs.begin()));
   }
   for (int j = 0; j < std::ssize(theirs); ++j) {
-    const int i = theirs[j].clearly_likest();
-    if (i >= 0 && ours[i].clearly_likest() == j && twins[i] < 0 && unmatched.contains(j))
+    const int i = theirs[j].clearly_closest();
+    if (i >= 0 && ours[i].clearly_closest() == j && twins[i] < 0 && unmatched.contains(j))
       match(i, j);
   }
 

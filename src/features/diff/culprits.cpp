@@ -19,9 +19,9 @@ namespace {
 constexpr int64_t kMostTrialInputs = 32;
 
 /// Measures how far outputs lie from those that A gives for one input.
-class OutputGauge {
+class OutputDistance {
  public:
-  OutputGauge(const Head& head, const JobState& job, const NodeValues& own)
+  OutputDistance(const Head& head, const JobState& job, const NodeValues& own)
       : head_(head), job_(job), own_(own) {
     if (!head.detector) return;
     // Faint boxes count too, so that a picture with nothing in it still tells something.
@@ -145,7 +145,7 @@ void find_culprits(const Pairing& pairing, const std::vector<ConvolutionMatch>& 
       cut_into_pieces(pairing, diff.pairs[0].rescaled_error.has_value(), shown.a, shown.b);
   const bool in_float16 =
       has_float16_kernels(*pairing.b.graph) && !has_float16_kernels(*pairing.a.graph);
-  const std::vector<ValueId> outputs = OutputGauge::wanted(head);
+  const std::vector<ValueId> outputs = OutputDistance::wanted(head);
   std::set<ValueId> joints;
   std::vector<Suspect> suspects;
   for (const Piece& piece : pieces) {
@@ -170,18 +170,18 @@ void find_culprits(const Pairing& pairing, const std::vector<ConvolutionMatch>& 
     }
     NodeValues own = by_node(kept, whole.run(jobs.a.inputs()));
     own.merge(by_node(input_values(*feed.graph), jobs.a.inputs()));
-    const OutputGauge gauge(head, JobState::of(jobs.a), own);
+    const OutputDistance from_own(head, JobState::of(jobs.a), own);
     for (Suspect& suspect : suspects) {
       const Piece::Result result = suspect.piece.run(own, jobs.b.inputs());
       suspect.symptoms.add(result);
       if (suspect.symptoms.overflows() || !std::isfinite(result.error)) {
         suspect.add(kLargestError, kLargestError);
       } else if (result.error > rounding) {
-        const Tap& tap = suspect.piece.joint.a;
-        if (!suspect.rest) suspect.rest.emplace(feed.graph, std::vector{tap.node}, outputs);
+        const CutPoint& cut = suspect.piece.joint.a;
+        if (!suspect.rest) suspect.rest.emplace(feed.graph, std::vector{cut.node}, outputs);
         complete_baseline(feed.graph, *suspect.rest, own);
-        const auto changed = suspect.rest->run(own, std::vector{tap.encoded(result.theirs)});
-        suspect.add(gauge.distance(by_node(outputs, changed)), result.error);
+        const auto changed = suspect.rest->run(own, std::vector{cut.encoded(result.theirs)});
+        suspect.add(from_own.distance(by_node(outputs, changed)), result.error);
       }
       inputs.tell("trials", ++done, count * std::ssize(suspects));
     }

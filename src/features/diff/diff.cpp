@@ -55,7 +55,7 @@ std::vector<diffing::Candidate> chosen_pairs(const DiffOptions& options, const a
   for (const auto& [ours, theirs] : options.pair) {
     const int twin = number_in(b, theirs, 'B');
     if (std::ranges::count(chosen, twin, &diffing::Candidate::second) > 0)
-      fail<UsageError>("{}: B's layer '{}' can have only one twin", option("pair"), theirs);
+      fail<UsageError>("{}: B's layer '{}' can be in only one pair", option("pair"), theirs);
     chosen.emplace_back(number_in(a, ours, 'A'), twin);
   }
   return chosen;
@@ -143,7 +143,7 @@ Diff diff(const DiffSubject& a, const DiffSubject& b, std::span<const Input> inp
 Tensor Diff::difference() const {
   const LayerPair& pair = pairs[drawn];
   if (!pair.discrepancy.comparable) {
-    fail("'{}' has shape {} and its twin {}, so one cannot be subtracted from the other",
+    fail("'{}' has shape {} in A and {} in B, so one cannot be subtracted from the other",
          pair.a.name, to_string(pair.a.shape), to_string(pair.b.shape));
   }
   return elementwise(BinaryOp::subtract, drawn_b, drawn_a);

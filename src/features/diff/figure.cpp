@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include "features/diff/text.h"
 
 namespace cnnscope {
 namespace {

@@ -11,18 +11,6 @@ inline constexpr int64_t kDiffLine = 24;
 inline constexpr uint8_t kAgreeingInk = ink::kLevels * 2 / 10;
 inline constexpr uint8_t kDifferingInk = ink::kLevels * 8 / 10;
 
-/// "3.1e-07", or why there is no such number. The table words errors in the same way.
-std::string error_label(const Discrepancy& discrepancy);
-
-/// "0.31%" or "12%".
-std::string percent_label(double share);
-/// The cause whose evidence is a clue, which says all.
-inline constexpr const char* kChangedLayer = "a changed layer";
-/// The cause with its evidence.
-std::string cause_label(const Culprit& culprit);
-/// "the same class for 18 of 20 inputs (90%)".
-std::string agreement_label(const Agreement& agreement);
-
 /// Rows for one pair's A, B and difference: maps, or bars where it has no height.
 class PairRows {
  public:

@@ -13,10 +13,6 @@
 namespace cnnscope {
 namespace {
 
-const std::vector<InputSpec>& input_specs(const Model& model) {
-  return ModelState::of(model).network.info().inputs;
-}
-
 bool leaves_size_open(const Model& model) {
   return std::ranges::any_of(input_specs(model),
                              [](const InputSpec& input) { return leaves_size_open(input); });
@@ -222,9 +218,7 @@ DiffInputs::DiffInputs(const Model& a, const Model& b, std::span<const Input> in
 
 JobPair DiffInputs::prepare(int64_t number) const {
   if (!series) return shown_ ? *shown_ : prepare_both(a_, b_, inputs_, options_);
-  std::vector<Input> given = series->inputs;
-  given[series->varying].source = series->pictures[number].path;
-  return prepare_both(a_, b_, given, options_);
+  return prepare_both(a_, b_, series->inputs_with(series->pictures[number]), options_);
 }
 
 void DiffInputs::show(int64_t number) {

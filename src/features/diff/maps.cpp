@@ -45,10 +45,7 @@ std::pair<Tensor, Tensor> planes_to_draw(const Tensor& a, const Tensor& b) {
 }
 
 Tensor channel_map(const Tensor& maps, int64_t channel) {
-  Tensor map({maps.shape()[0], maps.shape()[1], 1});
-  for (int64_t i = 0; i < map.size(); ++i)
-    map.data()[i] = maps.data()[i * maps.shape()[2] + channel];
-  return map;
+  return part_of(maps, {Interval::all(), Interval::all(), {channel, channel}});
 }
 
 /// The channels that differ most, or where there is no telling the first.

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "features/diff/clues.h"
 #include "graph/kinds.h"
 
 namespace cnnscope::diffing {

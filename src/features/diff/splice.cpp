@@ -11,12 +11,6 @@
 namespace cnnscope::diffing {
 namespace {
 
-Tensor with_each_value(const Tensor& values, const auto& function) {
-  Tensor changed(values.shape());
-  std::ranges::transform(values.values(), changed.data(), function);
-  return changed;
-}
-
 /// The quantiser's node whose integers `id` holds, as they are or scaled back. Otherwise `id`.
 ValueId integers_behind(const Graph& graph, ValueId id) {
   ValueId inner = id;
@@ -76,9 +70,9 @@ std::vector<Joint> possible_joints(const Pairing& pairing) {
   const Graph& b = *pairing.b.graph;
   const std::map<ValueId, ValueId> next_in_a = following_quantizers(a);
   const std::map<ValueId, ValueId> next_in_b = following_quantizers(b);
-  const auto tap = [](const Trace& trace, int layer, int order, const auto& quantizers) {
-    Tap found{trace.graph->layers[layer].view.value, trace[layer].role.codes,
-              trace[layer].values.orders[order].axes};
+  const auto cut_at = [](const Trace& trace, int layer, int order, const auto& quantizers) {
+    CutPoint found{trace.graph->layers[layer].view.value, trace[layer].role.codes,
+                   trace[layer].values.orders[order].axes};
     if (const auto next = quantizers.find(found.node); next != quantizers.end() && !found.codes)
       found = {next->second, quantizer_at(*trace.graph, next->second)->codes, found.order};
     return found;
@@ -93,8 +87,8 @@ std::vector<Joint> possible_joints(const Pairing& pairing) {
     const TracedLayer& layer = pairing.a[i];
     if (!layer.is_paired() || !layer.discrepancy.comparable) continue;
     const Alignment alignment = align(layer.values, pairing.b[layer.twin].values);
-    Joint joint{i, tap(pairing.a, i, alignment.order_a, next_in_a),
-                tap(pairing.b, layer.twin, alignment.order_b, next_in_b)};
+    Joint joint{i, cut_at(pairing.a, i, alignment.order_a, next_in_a),
+                cut_at(pairing.b, layer.twin, alignment.order_b, next_in_b)};
     const std::optional<Quantizer> rounding = quantizer_at(b, integers_behind(b, joint.b.node));
     if (rounding && rounding->rectifies && !joint.a.codes) joint.a.node = rectified(pairing.a, i);
     if (is_computed(a[joint.a.node]) && is_computed(b[joint.b.node]) &&
@@ -109,13 +103,9 @@ std::vector<Joint> possible_joints(const Pairing& pairing) {
 
 }  // namespace
 
-Tensor Tap::decoded(const Tensor& held) const {
-  return codes ? with_each_value(held, [by = *codes](float x) { return by.decoded(x); }) : held;
-}
-
-Tensor Tap::encoded(const Tensor& real) const {
+Tensor CutPoint::encoded(const Tensor& real) const {
   if (!codes) return real;
-  return with_each_value(real, [by = *codes](float x) { return x / by.scale + by.zero; });
+  return elementwise(BinaryOp::add, elementwise(BinaryOp::divide, real, codes->scale), codes->zero);
 }
 
 Piece::Piece(const Graph& a, const Graph& b, const Joint& end,

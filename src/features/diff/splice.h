@@ -17,21 +17,21 @@
 namespace cnnscope::diffing {
 
 /// A node of A or of B, and how it holds the values that a pair stands for.
-struct Tap {
+struct CutPoint {
   ValueId node;
   std::optional<IntegerCodes> codes;
   /// Of its axes, so that they line up with the other side's.
   Axes order;
 
-  Tensor decoded(const Tensor& held) const;
+  Tensor decoded(const Tensor& held) const { return dequantized(held, codes); }
   Tensor encoded(const Tensor& real) const;
 };
 
 struct Joint {
   /// A's layer.
   int layer;
-  Tap a;
-  Tap b;
+  CutPoint a;
+  CutPoint b;
 };
 
 /// By node of A, the values that it holds.
@@ -64,7 +64,7 @@ struct Piece {
  private:
   const Graph* a_;
   const Graph* b_;
-  Tap result_;
+  CutPoint result_;
   /// Which of B's inputs it reads.
   std::vector<size_t> inputs_;
   std::shared_ptr<const Plan> plan_;

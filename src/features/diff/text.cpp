@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/text.h"
-#include "features/diff/figure.h"
+#include "features/diff/text.h"
 #include "render/table_text.h"
 
 namespace cnnscope {
@@ -89,7 +89,7 @@ std::vector<std::string> verdict_of(const Diff& diff) {
   const LayerPair& first = diff.pairs[*diff.first_difference];
   std::vector<std::string> lines = {
       fmt::format("first difference: '{}' ({})", first.a.name, first.a.type),
-      fmt::format("  its twin in B is '{}' ({})", first.b.name, first.b.type),
+      fmt::format("  it is paired with B's '{}' ({})", first.b.name, first.b.type),
       "  " + how_it_differs(first, diff.tolerance)};
   for (const auto& [party, letter] : {std::pair(&diff.a, 'A'), std::pair(&diff.b, 'B')}) {
     if (party->suspects.empty()) continue;

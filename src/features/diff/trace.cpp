@@ -78,15 +78,6 @@ std::optional<Lineage> lineage_through_rounding(const Graph& graph, ValueId id,
   return lineage;
 }
 
-LayerValues decoded(LayerValues layer, const std::optional<IntegerCodes>& codes) {
-  if (!codes || layer.stored.type() != DType::float32) return layer;
-  layer.stored = Tensor(layer.stored.shape(), layer.stored.values());
-  for (int64_t i = 0; i < layer.stored.size(); ++i) {
-    layer.stored.data()[i] = codes->decoded(layer.stored.data()[i]);
-  }
-  return layer;
-}
-
 /// `source` is that of the one layer or input that the layer reads.
 Role role_after(const Lineage& source, const Lineage& own) {
   Role role{own};
@@ -161,11 +152,11 @@ Trace trace_model(const Graph& graph, const std::vector<LayerValues>& values,
   }
   const int first = trace.size();
   const std::vector<std::vector<int>> sources = layer_sources(graph);
-  for (const LayerValues& layer : values) {
+  for (LayerValues layer : values) {
     const Lineage& own = lineages[graph.layers[layer.index].view.value];
-    TracedLayer added{{layer.name, layer.type, layer.shape(), layer.channel_axis},
-                      {decoded(layer, own.codes), true},
-                      {own}};
+    layer.stored = dequantized(layer.stored, own.codes);
+    TracedLayer added{
+        {layer.name, layer.type, layer.shape(), layer.channel_axis}, {layer, true}, {own}};
     const std::vector<int>& read = sources[layer.index];
     if (read.size() == 1 && read[0] >= 0) {
       added.role = role_after(lineages[graph.layers[read[0]].view.value], own);

@@ -6,7 +6,7 @@
 
 #include "core/shape.h"
 #include "core/threads.h"
-#include "ops/elementwise.h"
+#include "model/arrays.h"
 
 namespace cnnscope::diffing {
 namespace {
@@ -63,11 +63,6 @@ Sums sums_of(const float* a, const float* b, int64_t count) {
   return sums;
 }
 
-Tensor as_floats(const Tensor& values) {
-  return values.type() == DType::float32 ? values
-                                         : evaluate(prim::Cast(DType::float32), {&values, 1});
-}
-
 AxisOrder sampled_in(const Tensor& stored, const Axes& order) {
   const Shape shape = permuted(stored.shape(), order);
   const Shape strides = permuted(strides_of(stored.shape()), order);
@@ -96,6 +91,13 @@ bool may_be_same(const AxisOrder& x, const AxisOrder& y) {
 }
 
 }  // namespace
+
+Tensor dequantized(const Tensor& values, const std::optional<IntegerCodes>& codes) {
+  if (!codes || values.type() != DType::float32) return values;
+  Tensor real(values.shape());
+  std::ranges::transform(values.values(), real.data(), [&](float x) { return codes->decoded(x); });
+  return real;
+}
 
 Shape without_unit_axes(Shape shape) {
   std::erase(shape, 1);

@@ -8,6 +8,7 @@
 #include "cnnscope/diff.h"
 #include "cnnscope/layer.h"
 #include "features/diff/candidates.h"
+#include "graph/quantization.h"
 
 // Compares two layers' values, whatever the order of their axes.
 namespace cnnscope::diffing {
@@ -82,6 +83,8 @@ Discrepancy measure(const Tensor& a, const Tensor& b);
 /// Infinite where there are too few positions to tell.
 double rescaled_error(const Values& a, const Values& b);
 
+/// The real values that integers stand for. Without `codes`, the values as they are.
+Tensor dequantized(const Tensor& values, const std::optional<IntegerCodes>& codes);
 Shape without_unit_axes(Shape shape);
 
 }  // namespace cnnscope::diffing

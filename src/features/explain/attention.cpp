@@ -111,7 +111,7 @@ int64_t choose_query(const ExplainRequest& request, const Attention& attention,
   const ExplainOptions& options = request.options;
   if (options.at.empty() && queries.count == 0 && request.scores->detection &&
       request.scores->rows == attention.rows_in_matrix()) {
-    request.scores->aim({}, result);
+    request.scores->choose_target({}, result);
     return request.scores->row;
   }
   if (options.box || options.class_index || options.class_name || !options.region.empty())
@@ -130,8 +130,7 @@ int64_t choose_query(const ExplainRequest& request, const Attention& attention,
   Shape at = queries.grid;
   for (int64_t& extent : at) extent /= 2;
   if (!options.at.empty()) at = options.at[0];
-  Shape shape = queries.grid;
-  shape.push_back(1);
+  const Shape shape = with_one_channel(queries.grid);
   const int64_t position =
       Layout(shape, identity_order(rank_of(shape)), rank_of(at), -1).position_number(at);
   result.headline = result.target = "position " + to_string(at);
@@ -174,12 +173,11 @@ std::vector<float> on_grid(const std::vector<float>& shares, const Tokens& from,
               moved.begin() + to.count);
   std::vector<Affine> to_cells = to.to_input;
   for (Affine& each : to_cells) each = each.inverse();
-  Shape shape = from.grid;
-  shape.push_back(1);
+
   const Region everywhere{Shape(from.grid.size(), -limits::kSpatialExtent),
                           Shape(from.grid.size(), 3 * limits::kSpatialExtent)};
   const Tensor cells =
-      spread(Tensor(shape, std::span(shares).first(from.count)),
+      spread(Tensor(with_one_channel(from.grid), std::span(shares).first(from.count)),
              {from.grid, from.to_input, everywhere}, to_cells, to.grid, Blend::nearest);
   const auto thinning = static_cast<float>(1.0 * from.count / to.count);
   std::ranges::transform(cells.values(), moved.begin(), [&](float x) { return x * thinning; });
@@ -213,14 +211,13 @@ Explanation attention_heads(const ExplainRequest& request) {
   shape.insert(shape.begin(), {batch, std::ssize(heads) / (batch * cells)});
   result.values = Tensor(shape, heads);
 
-  Shape map = attention.keys.grid;
-  map.push_back(1);
+  const Shape map = with_one_channel(attention.keys.grid);
   result.maps = {Tensor::filled(map, 0)};
   for (int64_t head = 0; head < shape[1]; ++head) {
     result.maps.push_back(batch_item(batch_item(result.values), head).reshaped(map));
     result.maps[0] = elementwise(BinaryOp::add, result.maps[0], result.maps.back());
   }
-  result.maps[0] = elementwise(BinaryOp::divide, result.maps[0], Tensor::filled({}, shape[1]));
+  result.maps[0] = elementwise(BinaryOp::divide, result.maps[0], shape[1]);
   finish(context, attention, attention, result);
   return result;
 }
@@ -231,7 +228,7 @@ Explanation attention_rollout(const ExplainRequest& request) {
   keep_usable(request, all);
   Explanation result;
   const int64_t query = choose_query(request, all.back(), result);
-  // Queries that lie nowhere only start the way back. It then runs through the self-attention.
+  // Queries that lie nowhere only start the rollout, which then runs through the self-attention.
   std::erase_if(all, [&, last = all.back().node](const Attention& each) {
     return each.queries.count == 0 && each.node != last;
   });
@@ -277,9 +274,7 @@ Explanation attention_rollout(const ExplainRequest& request) {
   result.values = Tensor(shape);
   for (size_t item = 0; item < shares.size(); ++item)
     std::copy_n(shares[item].begin(), held->count, result.values.data() + item * held->count);
-  shape = held->grid;
-  shape.push_back(1);
-  result.maps = {batch_item(result.values).reshaped(shape)};
+  result.maps = {batch_item(result.values).reshaped(with_one_channel(held->grid))};
   finish(context, all.back(), all[0], result);
   return result;
 }

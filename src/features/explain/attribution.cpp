@@ -9,10 +9,10 @@
 #include "core/ordered_work.h"
 #include "core/text.h"
 #include "features/explain/cam_layer.h"
-#include "features/explain/objective.h"
+
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
-#include "graph/pointwise.h"
+
 #include "model/statistics.h"
 
 namespace cnnscope {
@@ -23,34 +23,6 @@ using Trace = BackwardPass::Trace;
 /// Random signs over this many passes estimate the sum of all channels' squared gradients.
 constexpr int64_t kFieldProbes = 16;
 constexpr double kEffectiveShare = 0.95;
-
-/// Describes the units in `result`, and returns them for each item of the batch.
-std::vector<std::vector<Unit>> aim_at_units(const ExplainRequest& request, const Layout& layout,
-                                            const Tensor& values, bool whole_maps,
-                                            Explanation& result) {
-  const ExplainOptions& options = request.options;
-  result.layer = request.layer->name;
-  result.module = request.layer->module;
-  auto units = within(fmt::format("layer '{}'", result.layer),
-                      [&] { return choose_units(layout, values, options); });
-  for (const std::vector<Unit>& items : units) result.units.push_back(items[0]);
-  find_fields(request.context, request.layer->view, result.units);
-  const Unit& first = result.units[0];
-  if (units.size() > 1) {
-    result.target = fmt::format(options.channels.empty() ? fmt::runtime("the {} strongest channels")
-                                                         : fmt::runtime("{} channels"),
-                                units.size());
-  } else {
-    result.target = fmt::format("channel {}", first.channel);
-    if (!whole_maps && !first.at.empty()) result.target += " at " + to_string(first.at);
-    if (!whole_maps && !first.at.empty() && options.at.empty()) result.target += ", its strongest";
-  }
-  result.notes.push_back({fmt::format("target: {}, in '{}'", result.target, result.layer)});
-  for (std::vector<Unit>& items : units) {
-    for (Unit& unit : items) unit.at.resize(whole_maps ? 0 : unit.at.size());
-  }
-  return units;
-}
 
 /// The place and the weight of one of `count` points of Gauss-Legendre's rule, from 0 to 1.
 std::pair<float, float> gauss_legendre(int64_t point, int64_t count) {
@@ -64,46 +36,6 @@ std::pair<float, float> gauss_legendre(int64_t point, int64_t count) {
   return {static_cast<float>((1 - x) / 2), static_cast<float>(1 / ((1 - x * x) * slope * slope))};
 }
 
-/// A rectifier that is off has no slope to climb, so what goes into it is maximised.
-ValueId before_rectifier(const Graph& graph, ValueId id) {
-  for (const Pointwise& reading : pointwise_readings(graph, id)) {
-    if (reading.is_rectifier(graph)) return reading.start;
-  }
-  return id;
-}
-
-/// From grey, the climb can end where every rectifier is off. It then starts again from the input.
-Tensor best_picture(const ExplainRequest& request, const BackwardPass& pass,
-                    const Objective& objective, const Objective::Score& of_input,
-                    const std::string& what, std::vector<Note>& notes, const StepCounter& counter) {
-  const ExplainContext& context = request.context;
-  const auto climb = [&](const Ascent& ascent, const Tensor& start, const StepCounter& steps) {
-    const Tensor pixels =
-        maximize_activation(context, pass, ascent, request.steps(), request.options, start, steps);
-    return std::pair(
-        pixels,
-        objective.score(pass.forward(context.inputs_with(context.input.from_pixels(pixels))).from));
-  };
-  auto [pixels, score] = climb([&](const Tensor&) { return objective.seed(); }, {}, counter);
-  const bool from_grey = score.reaches(of_input);
-  if (!from_grey) {
-    std::tie(pixels, score) = climb(std::bind_front(&Objective::gradient, &objective),
-                                    context.input.to_pixels(context.values()),
-                                    [&](int64_t) { counter(request.steps()); });
-  }
-  const std::string figures = fmt::format("{}{}, where the input has {}", objective.describe(score),
-                                          what, objective.describe(of_input));
-  if (score.reaches(of_input)) {
-    notes.push_back({"reached: " + figures +
-                     (from_grey ? "" : "; it started from the input, as grey led nowhere")});
-  } else {
-    notes.push_back(
-        {"failed to beat the input: reached " + figures + ". Try more steps, or another seed",
-         Note::Kind::warning});
-  }
-  return pixels;
-}
-
 }  // namespace
 
 std::shared_ptr<const BackwardPass> pass_for(const ExplainRequest& request, BackwardRequest way,
@@ -113,7 +45,7 @@ std::shared_ptr<const BackwardPass> pass_for(const ExplainRequest& request, Back
   return request.context.backward(way);
 }
 
-std::vector<Tensor> measured(const ExplainRequest& request, const BackwardPass& pass, Trace trace,
+std::vector<Tensor> smoothed(const ExplainRequest& request, const BackwardPass& pass, Trace trace,
                              int64_t count,
                              const std::function<Tensor(const Trace&, int64_t)>& measure) {
   const ExplainContext& context = request.context;
@@ -136,7 +68,7 @@ std::vector<Tensor> measured(const ExplainRequest& request, const BackwardPass& 
     }
   }
   for (Tensor& mean : means) {
-    if (rounds > 1) mean = elementwise(BinaryOp::divide, mean, Tensor::filled({}, rounds));
+    if (rounds > 1) mean = elementwise(BinaryOp::divide, mean, rounds);
   }
   return means;
 }
@@ -152,16 +84,17 @@ Explanation project_to_input(const ExplainRequest& request) {
     const auto pass = pass_for(request, {request.layer->view.value, context.input.node, rule},
                                options.channels.size() != 1);
     Trace trace = context.trace(pass);
-    const auto units = aim_at_units(request, layout, trace.from, false, result);
-    projections = measured(request, *pass, std::move(trace), std::ssize(units),
+    const auto units = choose_units(request, layout, trace.from, false, result);
+    projections = smoothed(request, *pass, std::move(trace), std::ssize(units),
                            [&](const Trace& run, int64_t i) {
                              return pass->backward(run, unit_seed(layout, units[i]));
                            });
   } else {
-    const auto pass = pass_for(request, request.scores->way_to(context.input.node, rule), false);
+    const auto pass =
+        pass_for(request, request.scores->backward_to(context.input.node, rule), false);
     Trace trace = context.trace(pass);
-    const Tensor seed = request.scores->aim(trace.from, result).seed;
-    projections = measured(request, *pass, std::move(trace), 1,
+    const Tensor seed = request.scores->choose_target(trace.from, result).seed;
+    projections = smoothed(request, *pass, std::move(trace), 1,
                            [&](const Trace& run, int64_t) { return pass->backward(run, seed); });
   }
   result.values = stacked(projections);
@@ -173,16 +106,16 @@ Explanation project_to_input(const ExplainRequest& request) {
 
 Explanation integrate_gradients(const ExplainRequest& request) {
   const ExplainContext& context = request.context;
-  const auto pass = pass_for(request, request.scores->way_to(context.input.node), true);
+  const auto pass = pass_for(request, request.scores->backward_to(context.input.node), true);
   Explanation result;
-  const Tensor seed = request.scores->aim(pass->forward(context.job.inputs).from, result).seed;
+  const Tensor seed =
+      request.scores->choose_target(pass->forward(context.job.inputs).from, result).seed;
   const int64_t steps = request.steps();
   OrderedWork<Tensor> work(steps, [&](int64_t i) {
     const auto [place, weight] = gauss_legendre(i, steps);
-    const Tensor on_way =
-        elementwise(BinaryOp::multiply, context.values(), Tensor::filled({}, place));
+    const Tensor on_way = elementwise(BinaryOp::multiply, context.values(), place);
     const Tensor gradient = pass->backward(pass->forward(context.inputs_with(on_way)), seed);
-    return elementwise(BinaryOp::multiply, gradient, Tensor::filled({}, weight));
+    return elementwise(BinaryOp::multiply, gradient, weight);
   });
   Tensor sum = Tensor::filled({}, 0);
   for (int64_t i = 0; i < steps; ++i) {
@@ -223,7 +156,7 @@ Explanation measure_field(const ExplainRequest& request) {
   };
   result.values = Tensor::filled(context.values().shape(), 0);
   for (const Tensor& squares :
-       measured(request, *pass, context.trace(pass), probes, squared_gradient)) {
+       smoothed(request, *pass, context.trace(pass), probes, squared_gradient)) {
     result.values = elementwise(BinaryOp::add, result.values, squares);
   }
   for (float& value : result.values.values()) value = std::sqrt(value / probes);
@@ -237,50 +170,6 @@ Explanation measure_field(const ExplainRequest& request) {
                    "the squared gradient",
                    to_string(result.units[0].field.size), to_string(result.effective_field.size),
                    100 * kEffectiveShare)}};
-  return result;
-}
-
-Explanation maximize(const ExplainRequest& request) {
-  const ExplainContext& context = request.context;
-  const ExplainOptions& options = request.options;
-  const FinalActivation last = request.layer ? Output(context.feed, *request.layer, {}).activation
-                                             : FinalActivation{.logits = request.scores->value,
-                                                               .moves = request.scores->tail};
-  const auto pass = pass_for(request,
-                             {.from = before_rectifier(context.graph, last.logits),
-                              .to = context.input.node,
-                              .tail = last.moves},
-                             true);
-  const Tensor values = context.trace(pass).from;
-  Explanation result;
-  std::vector<Tensor> seeds;
-  if (request.layer) {
-    const Layer* layer = Output(context.feed, *request.layer, {}).layer;
-    const Layout layout = context.layout(layer->view);
-    const ExplainRequest asked{context, options, layer, nullptr};
-    for (const auto& items : aim_at_units(asked, layout, values, options.at.empty(), result)) {
-      seeds.push_back(unit_seed(layout, items));
-    }
-    for (Unit& unit : result.units) {
-      if (options.at.empty()) unit = {.channel = unit.channel, .activation = unit.activation};
-    }
-  } else {
-    seeds.push_back(request.scores->aim(values, result).seed);
-  }
-  std::vector<Tensor> inputs;
-  for (int64_t i = 0; i < std::ssize(seeds); ++i) {
-    const Objective objective(
-        seeds[i], request.layer || !request.scores->output ? nullptr : &*request.scores->output);
-    const std::string what =
-        seeds.size() > 1 ? fmt::format(" in channel {}", result.units[i].channel) : "";
-    const Tensor pixels = best_picture(
-        request, *pass, objective, objective.score(values), what, result.notes, [&](int64_t done) {
-          request.report(i * request.steps() + done, std::ssize(seeds) * request.steps());
-        });
-    inputs.push_back(context.input.from_pixels(pixels));
-    result.maps.push_back(batch_item(pixels));
-  }
-  result.values = stacked(inputs);
   return result;
 }
 

@@ -14,6 +14,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "graph/layer_sources.h"
 #include "graph/quantization.h"
 #include "model/receptive_field.h"
 
@@ -109,12 +110,11 @@ class LivePaths {
     while (!open.empty()) {
       const auto [id, cells] = *open.begin();
       open.erase(open.begin());
-      const auto layer =
-          std::ranges::find(graph_.layers, id, [](const Layer& x) { return x.view.value; });
-      if (open.empty() && cells > 0 && layer != graph_.layers.end() && is_own_result(id)) {
+      const Layer* layer = layer_naming(graph_, id);
+      if (open.empty() && cells > 0 && layer && is_own_result(id)) {
         const Layout layout = context_.layout(layer->view);
         if (best && layout.is_placed() && layout.grid != grid) break;
-        if (layout.is_placed()) std::tie(best, grid) = std::pair(&*layer, layout.grid);
+        if (layout.is_placed()) std::tie(best, grid) = std::pair(layer, layout.grid);
         if (layout.is_placed() && cells * layout.to_input[0].scale >= side) break;
       }
       double before = cells;

@@ -17,8 +17,8 @@ namespace cnnscope {
 namespace {
 
 /// The layer whose maps are weighed.
-struct Weighed {
-  explicit Weighed(const ExplainRequest& asked)
+struct CamMaps {
+  explicit CamMaps(const ExplainRequest& asked)
       : request(asked),
         chosen(asked.layer ? CamLayer{*asked.layer, nullptr}
                            : default_cam_layer(asked.context, *asked.scores)),
@@ -83,8 +83,7 @@ struct Weighed {
 
   /// One channel as (batch, positions..., 1).
   Tensor channel(const Tensor& maps, int64_t c) const {
-    Box part = {};
-    for (const int64_t extent : maps.shape()) part.push_back({0, extent - 1});
+    Box part = whole_box(maps.shape());
     part.back() = {c, c};
     return part_of(maps, part);
   }
@@ -99,9 +98,8 @@ struct Weighed {
                                      to_string(layout.extents), chosen.reason ? ", " : "",
                                      chosen.reason ? chosen.reason : "")});
     result.values = std::move(values);
-    Shape shape = layout.extents;
-    shape.push_back(1);
-    if (result.maps.empty()) result.maps = {batch_item(result.values).reshaped(shape)};
+    if (result.maps.empty())
+      result.maps = {batch_item(result.values).reshaped(with_one_channel(layout.extents))};
     return result;
   }
 
@@ -111,8 +109,8 @@ struct Weighed {
   Layout layout;
 };
 
-Tensor weighed_by_gradient(const Weighed& layer, const Tensor& maps, const Tensor& gradient,
-                           std::string_view method) {
+Tensor gradient_weighted_sum(const CamMaps& layer, const Tensor& maps, const Tensor& gradient,
+                             std::string_view method) {
   const float* slope = gradient.data();
   if (method == "hirescam")
     return layer.sum(maps, [&](int64_t, int64_t, int64_t i) { return slope[i]; });
@@ -136,7 +134,7 @@ Tensor weighed_by_gradient(const Weighed& layer, const Tensor& maps, const Tenso
 }
 
 /// By item and channel, what the target's logit loses without the channel.
-std::vector<double> ablation_drops(const Weighed& layer, const Trials& trials, const Tensor& maps) {
+std::vector<double> ablation_drops(const CamMaps& layer, const Trials& trials, const Tensor& maps) {
   const int64_t channels = layer.layout.channels;
   const std::vector<int64_t> active = layer.active(maps);
   const auto without = trials.measure(std::ssize(active), false, [&](int64_t i) {
@@ -156,7 +154,7 @@ std::vector<double> ablation_drops(const Weighed& layer, const Trials& trials, c
 
 /// Score-CAM's masks. Those of a layer that spans the input are stretched from corner to corner, as
 /// in pytorch-grad-cam.
-MapPlacement mask_placement(const Weighed& layer) {
+MapPlacement mask_placement(const CamMaps& layer) {
   const ExplainContext& context = layer.request.context;
   MapPlacement placement = output_placement(context.feed, context.input, layer.chosen.layer.view);
   if (placement.grid.empty()) {
@@ -176,15 +174,15 @@ MapPlacement mask_placement(const Weighed& layer) {
 }  // namespace
 
 Explanation gradient_cam(const ExplainRequest& request) {
-  const Weighed layer(request);
-  const auto pass = pass_for(request, request.scores->way_to(layer.id), false);
+  const CamMaps layer(request);
+  const auto pass = pass_for(request, request.scores->backward_to(layer.id), false);
   const BackwardPass::Trace trace = request.context.trace(pass);
   Explanation result{request.options.method};
-  const Tensor seed = request.scores->aim(trace.from, result).seed;
+  const Tensor seed = request.scores->choose_target(trace.from, result).seed;
   const auto weigh = [&](std::string_view method) {
-    return measured(request, *pass, trace, 1, [&](const BackwardPass::Trace& run, int64_t) {
-      return weighed_by_gradient(layer, layer.layout.arranged(run.to),
-                                 layer.layout.arranged(pass->backward(run, seed)), method);
+    return smoothed(request, *pass, trace, 1, [&](const BackwardPass::Trace& run, int64_t) {
+      return gradient_weighted_sum(layer, layer.layout.arranged(run.to),
+                                   layer.layout.arranged(pass->backward(run, seed)), method);
     })[0];
   };
   // Grad-CAM's mean gradient would spread one place's evidence over every place like it.
@@ -201,11 +199,11 @@ Explanation gradient_cam(const ExplainRequest& request) {
 }
 
 Explanation eigen_cam(const ExplainRequest& request) {
-  const Weighed layer(request);
+  const CamMaps layer(request);
   const ValueId scores = request.scores->value;
   const std::vector<Tensor> run = request.context.job.compute({layer.id, scores});
   Explanation result;
-  request.scores->aim_at_run({{scores, run[1]}}, result);
+  request.scores->choose_target_in_run({{scores, run[1]}}, result);
   result.notes.push_back({"Eigen-CAM shows what stands out in the layer, whatever the target"});
   const Tensor maps = layer.layout.arranged(run[0]);
   Shape shape = maps.shape();
@@ -221,7 +219,7 @@ Explanation eigen_cam(const ExplainRequest& request) {
 }
 
 Explanation score_cam(const ExplainRequest& request) {
-  const Weighed layer(request);
+  const CamMaps layer(request);
   const ExplainContext& context = request.context;
   const MapPlacement placement = mask_placement(layer);
   const Shape& size = context.input.layout.extents;
@@ -238,8 +236,7 @@ Explanation score_cam(const ExplainRequest& request) {
     const Tensor channel = layer.channel(maps, active[i]);
     std::vector<Tensor> masks;
     for (int64_t item = 0; item < layer.layout.batch; ++item) {
-      Tensor& mask = masks.emplace_back(
-          spread(batch_item(channel, item), placement, std::vector<Affine>(size.size()), size));
+      Tensor& mask = masks.emplace_back(spread(batch_item(channel, item), placement, size));
       const auto [lowest, highest] = finite_range(mask);
       for (float& value : mask.values()) value = (value - lowest) / (highest - lowest + 1e-8F);
     }
@@ -257,7 +254,7 @@ Explanation score_cam(const ExplainRequest& request) {
 }
 
 Explanation ablation_cam(const ExplainRequest& request) {
-  const Weighed layer(request);
+  const CamMaps layer(request);
   Explanation result;
   const Trials trials(request, layer.id, result);
   const Tensor maps = layer.layout.arranged(trials.before());
@@ -270,7 +267,7 @@ Explanation ablation_cam(const ExplainRequest& request) {
 }
 
 Explanation rank_channels(const ExplainRequest& request) {
-  const Weighed layer(request);
+  const CamMaps layer(request);
   Explanation result;
   const Trials trials(request, layer.id, result);
   const Tensor maps = layer.layout.arranged(trials.before());
@@ -280,10 +277,9 @@ Explanation rank_channels(const ExplainRequest& request) {
                                          [&](int64_t i) { return drops[i]; })) {
     result.units.push_back({.channel = c, .activation = static_cast<float>(drops[c])});
     best.push_back(fmt::format("{} ({:.3g})", c, drops[c]));
-    // A map is drawn from its lowest value, since the channel may speak by being negative.
+    // A map is drawn from its lowest value, since the channel may act by being negative.
     Tensor& map = result.maps.emplace_back(batch_item(layer.channel(maps, c)));
-    map = elementwise(BinaryOp::subtract, map,
-                      Tensor::filled({}, std::min(finite_range(map).first, 0.F)));
+    map = elementwise(BinaryOp::subtract, map, std::min(finite_range(map).first, 0.F));
   }
   result.notes.push_back(
       {fmt::format("channels, by what the target's {:.3g} loses without each: {}",

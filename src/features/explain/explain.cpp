@@ -13,85 +13,13 @@
 namespace cnnscope {
 namespace {
 
-bool shows_attention(const ExplainOptions& options) {
-  return options.method == "attention" || options.method == "rollout";
-}
-
-constexpr int64_t kMostSteps = 1'000'000;
-
-/// No option is ever ignored.
-void check_options(const ExplainOptions& options) {
-  const auto require = [](bool holds, std::string_view complaint) {
-    if (!holds) fail<UsageError>("{}", complaint);
-  };
-  const Method& method = method_named(options.method);
-  const bool is_field = options.method == "field";
-  const bool has_channels = !options.channels.empty();
-  const bool from_layer =
-      is_field || (method.layer == Method::LayerUse::start && !options.layer.empty());
-  require(method.layer != Method::LayerUse::none || options.layer.empty(),
-          "this method works on the input, and takes no layer");
-  require(from_layer || (!has_channels && (!options.count || options.method == "channels")),
-          method.layer == Method::LayerUse::maps
-              ? "a CAM weighs all channels. Choose a class instead"
-              : "channels belong to a layer. Name it, or choose a class instead");
-  require(!options.class_index || !options.class_name, "give a class's number or name, not both");
-  require(
-      !from_layer || (!options.class_index && !options.class_name),
-      "this method starts from a layer or from a class, not both. Choose a channel of the layer");
-  require(!from_layer || options.layer.empty() || options.scores.empty(),
-          "this method starts from a layer or from the scores, not both");
-  require(!has_channels || !options.count, "give channels or a count of them, not both");
-  require(!is_field || (options.channels.size() <= 1 && !options.count),
-          "a field is measured for one channel, or for all together");
-  require(std::ranges::all_of(options.channels, [](int64_t channel) { return channel >= 0; }),
-          "channels count from 0");
-  require(options.at.size() <= 1 || options.at.size() == options.channels.size(),
-          "give one position, or one for each channel");
-  require(options.count.value_or(1) >= 1 && options.steps.value_or(1) >= 1 &&
-              options.steps.value_or(1) <= kMostSteps,
-          "the count and the steps must be at least 1, and the steps at most a million");
-  require(options.smooth >= 0 && options.noise >= 0 && std::isfinite(options.noise),
-          "the number of noisy copies and their noise must be 0 or more");
-  require(options.smooth == 0 || method.smooths,
-          "only a gradient can be smoothed, so there is nothing to smooth over");
-  require((!options.patch && !options.step) || options.method == "occlusion",
-          "only occlusion has a patch and its step");
-  require(options.patch.value_or(1) >= 1 && options.step.value_or(1) >= 1,
-          "the patch and its step must be at least 1");
-  require(!options.rise_masks || (options.method == "rise" && !options.steps),
-          "only rise takes masks, and they are its steps");
-  require(!options.score || (!from_layer && !is_one_of(options.method, "maximize channels")),
-          "only one map of a prediction can be scored");
-  const bool has_class = options.class_index || options.class_name;
-  const std::vector<float>& region = options.region;
-  require(region.empty() || (region.size() == 4 && region[2] > region[0] && region[3] > region[1]),
-          "a region is X0,Y0,X1,Y1 in the picture's pixels, from its top left to its bottom right");
-  require(!from_layer || !(options.box || options.threshold || options.like || !region.empty()),
-          "this method starts from a layer or from the prediction, not both");
-  require(region.empty() || options.at.empty(), "give a region or a position, not both");
-  require(!options.box || (*options.box >= 0 && !has_class && region.empty()),
-          "a box counts from 0, and has its own class and region");
-  require(!options.like || (!has_class && region.empty() && options.at.empty()),
-          "an embedding is compared whole, with no class, region or position");
-  require(!shows_attention(options) || (!options.like && options.scores.empty()),
-          "attention is shown as it is, for a position, a box or the class token");
-  const ExplainOptions usual;
-  require(!options.steps || method.steps > 0,
-          "only maximize takes steps, as do integrated and rise");
-  require(options.noise == usual.noise || options.smooth > 0,
-          "the noise is SmoothGrad's. Give the number of noisy copies too");
-  require(options.labels == LabelSource() || !from_layer || options.layer.empty(),
-          "labels name classes, and this starts from a layer. Leave them out");
-}
-
 void note_oddities(const ExplainContext& context, const ExplainOptions& options,
                    Explanation& result) {
   result.all_zero = is_all_zero(result.values);
   if (result.all_zero) {
     result.notes.push_back(
         {options.method == "auto" || options.method.find("cam") != std::string::npos
-             ? "the map is all zero: no position of this layer speaks for the target"
+             ? "the map is all zero: no position of this layer gives evidence for the target"
              : "the map is all zero: no signal from the target reaches the input"});
   } else if (const int64_t blank = std::ranges::count_if(result.maps, is_all_zero)) {
     result.notes.push_back(
@@ -152,8 +80,7 @@ Explanation explain(const Job& job, const ExplainOptions& options) {
     Explanation found = method.run(request);
     if (found.method.empty()) found.method = options.method;
     const Shape& size = context.input.layout.extents;
-    if (!method.is_overlay())
-      found.placement = {size, std::vector<Affine>(size.size()), {Shape(size.size(), 0), size}};
+    if (!method.is_overlay()) found.placement = over_whole_input(size, size);
     if (options.score) {
       found.score = measure_faithfulness(request, found);
       found.notes.push_back({"score: " + found.score->describe() +
@@ -162,10 +89,12 @@ Explanation explain(const Job& job, const ExplainOptions& options) {
     return found;
   });
   result.backdrop = context.backdrop();
-  if (scores && scores->output && options.scores.empty() && !shows_attention(options) &&
+  if (scores && scores->output && options.scores.empty() && !method.shows_attention() &&
       context.graph.outputs.empty()) {
     result.stands_in = true;
-    result.notes.push_back({"no output can be computed, so the last layer that can stands in"});
+    result.notes.push_back(
+        {"the model's outputs cannot be computed, so the last layer that can be is explained "
+         "instead"});
   }
   if (job.inputs().size() > 1) {
     result.notes.push_back(

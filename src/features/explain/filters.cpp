@@ -3,7 +3,7 @@
 #include "cnnscope/explain.h"
 #include "core/error.h"
 #include "core/shape.h"
-#include "core/text.h"
+
 #include "graph/kinds.h"
 #include "model/job.h"
 
@@ -48,22 +48,21 @@ Filters find_filters(const Graph& graph, const Layer& layer) {
   return {layer.name, {kernel.shape(), kernel.values()}, in_colour};
 }
 
-Filters named_filters(const Graph& graph, const std::string& name) {
-  std::vector<std::string> names;
+const Layer& first_with_kernel(const Graph& graph) {
   for (const Layer& layer : graph.layers) {
-    names.push_back(layer.name);
-    if (name.empty() ? kernel_user(graph, layer).has_value() : layer.name == name)
-      return find_filters(graph, layer);
+    if (kernel_user(graph, layer)) return layer;
   }
-  if (name.empty()) fail("no layer has a kernel");
-  fail<UsageError>("no layer that can be computed is called '{}'{}", name, suggestion(name, names));
+  fail("no layer has a kernel");
 }
 
 }  // namespace
 
 Filters filters(const Model& model, const std::string& layer) {
   const Feed feed(model, {});
-  Filters found = within(feed.name(), [&] { return named_filters(*feed.graph, layer); });
+  const Graph& graph = *feed.graph;
+  const Layer* named = layer.empty() ? nullptr : &feed.layer(layer);
+  Filters found = within(
+      feed.name(), [&] { return find_filters(graph, named ? *named : first_with_kernel(graph)); });
   found.bgr = found.in_colour && feed.preprocessing().bgr;
   return found;
 }

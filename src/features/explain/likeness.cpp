@@ -45,7 +45,10 @@ Tensor other_embedding(const ExplainContext& context, const Output& output,
         context.input.from_pixels(Tensor::filled(context.input.layout.shape(), 127.5));
     return embedding_of(context.feed, output, grey.compute({output.layer->view.value})[0]);
   }
-  const Job job = context.feed.model.prepare({&*like, 1}, context.feed.options);
+  // A mask is in the pixels of the picture that is explained.
+  RunOptions options = context.feed.options;
+  options.picture.masks.clear();
+  const Job job = context.feed.model.prepare({&*like, 1}, options);
   const Feed& feed = feed_of(job);
   const Output theirs(feed, feed.layer(output.layer->name), {});
   return embedding_of(feed, theirs, JobState::of(job).compute({theirs.layer->view.value})[0]);
@@ -96,7 +99,7 @@ Target likeness_target(const ExplainContext& context, const Output& output, cons
   }
   target.seed =
       elementwise(BinaryOp::multiply, layout.stored(slopes), pooling_weights(context.feed, output));
-  target.gauge = [&context, &output, other, sign](std::span<const Tensor> run, bool) {
+  target.score = [&context, &output, other, sign](std::span<const Tensor> run, bool) {
     const Tensor all = embedding_of(context.feed, output, run[0]);
     std::vector<double> cosines;
     for (int64_t item = 0; item < all.shape()[0]; ++item) {

@@ -40,10 +40,13 @@ struct Method {
   int64_t steps = 0;
 
   bool is_overlay() const { return !heat.empty(); }
+  bool shows_attention() const { return name == "attention" || name == "rollout"; }
 };
 
 /// Throws UsageError for an unknown name.
 const Method& method_named(std::string_view name);
+/// Throws UsageError for options that make no sense, or that the method would ignore.
+void check_options(const ExplainOptions& options);
 
 // In cams.cpp.
 Explanation gradient_cam(const ExplainRequest& request);
@@ -65,7 +68,8 @@ Explanation project_to_input(const ExplainRequest& request);
 Explanation integrate_gradients(const ExplainRequest& request);
 /// The effective receptive field (Luo and others, 2016).
 Explanation measure_field(const ExplainRequest& request);
-/// The input that most excites a channel or a class.
+
+// In maximize.cpp.
 Explanation maximize(const ExplainRequest& request);
 
 // In perturbation.cpp.
@@ -79,7 +83,7 @@ std::shared_ptr<const BackwardPass> pass_for(const ExplainRequest& request, Back
                                              bool runs_often);
 /// measure(trace, i) for each i below `count`: on the input itself, or with SmoothGrad the mean
 /// over noisy copies.
-std::vector<Tensor> measured(
+std::vector<Tensor> smoothed(
     const ExplainRequest& request, const BackwardPass& pass, BackwardPass::Trace trace,
     int64_t count, const std::function<Tensor(const BackwardPass::Trace&, int64_t)>& measure);
 

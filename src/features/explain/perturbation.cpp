@@ -37,22 +37,12 @@ Tensor blank_of(const ExplainContext& context) {
   return input.layout.along_channels(blank_values(context.job, input, 0));
 }
 
-MapPlacement over_whole_input(const Shape& grid, const Shape& size) {
-  MapPlacement placement{grid, {}, {Shape(size.size(), 0), size}};
-  for (size_t axis = 0; axis < size.size(); ++axis)
-    placement.to_input.push_back({1.0 * size[axis] / grid[axis]});
-  return placement;
-}
-
 /// `values` are (batch, spatial...). What lies above `floor` is drawn.
 Explanation over_input(Explanation result, const ExplainContext& context, const Tensor& values,
                        float floor) {
   const Shape& size = context.input.layout.extents;
-  Shape shape = size;
-  shape.push_back(1);
-  const Tensor above = elementwise(BinaryOp::subtract, batch_item(values).reshaped(shape),
-                                   Tensor::filled({}, floor));
-  result.maps = {elementwise(BinaryOp::maximum, above, Tensor::filled({}, 0))};
+  const Tensor map = batch_item(values).reshaped(with_one_channel(size));
+  result.maps = {elementwise(BinaryOp::maximum, elementwise(BinaryOp::subtract, map, floor), 0)};
   result.values = values;
   result.placement = over_whole_input(size, size);
   return result;
@@ -64,9 +54,8 @@ Tensor zeros_for_each_position(const ExplainContext& context) {
   return Tensor::filled(shape, 0);
 }
 
-Tensor random_cells(Shape grid, std::mt19937_64& random, uint64_t levels) {
-  grid.push_back(1);
-  Tensor cells(grid);
+Tensor random_cells(const Shape& grid, std::mt19937_64& random, uint64_t levels) {
+  Tensor cells(with_one_channel(grid));
   for (float& cell : cells.values()) cell = static_cast<float>(random() % levels);
   return cells;
 }
@@ -84,7 +73,7 @@ Tensor rise_mask(const Shape& size, int64_t seed, int64_t number) {
   }
   Tensor cells = random_cells(placement.grid, random, 2);
   for (float& cell : cells.values()) cell = number % 2 == 0 ? cell : 1 - cell;
-  return spread(cells, placement, std::vector<Affine>(size.size()), size);
+  return spread(cells, placement, size);
 }
 
 /// Each position's place when all are sorted by falling heat, as a share from 0 to 1.
@@ -209,18 +198,17 @@ Faithfulness measure_faithfulness(const ExplainRequest& request, const Explanati
   const MapPlacement& placement = explanation.placement;
   if (placement.grid.empty())
     fail<UsageError>("this map is not known to lie in the input, so it cannot be scored");
-  const std::vector<Affine> same(size.size());
+
   std::mt19937_64 random(request.options.seed);
   std::vector<Tensor> ranks = {
-      ranks_of(spread(heat_of(explanation.maps.at(0), 0), placement, same, size), random)};
+      ranks_of(spread(heat_of(explanation.maps.at(0), 0), placement, size), random)};
   // Random maps are as coarse as this one, since scattered pixels hide less than patches do.
   Shape grid = placement.grid;
   if (method_named(explanation.method).is_overlay() && grid == size)
     grid.assign(size.size(), 2 * kCellsAcross);
   while (std::ssize(ranks) <= kRandomMaps)
     ranks.push_back(ranks_of(
-        spread(random_cells(grid, random, 1 << 20), over_whole_input(grid, size), same, size),
-        random));
+        spread(random_cells(grid, random, 1 << 20), over_whole_input(grid, size), size), random));
 
   Explanation unused;
   const Trials trials(request, context.input.node, unused);

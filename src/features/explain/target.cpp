@@ -133,8 +133,9 @@ Target seed_class(const ScoreTable& table, const Output& scores, std::optional<i
   const std::vector<double> chances = scores.probabilities(row, true, &are_logits);
   if (scores.is_guess && are_logits && scores.activation.kind == FinalActivation::Kind::none) {
     if (layout.positions == 1)
-      target.headline = fmt::format("output {}, {:.4g}", chosen, row[chosen]);
-    target.notes.push_back(scores.guess_note(layout.positions == 1 ? "reading it as classes" : "reading it as a mask"));
+      target.headline = fmt::format("output {}, {:.4g}", chosen, row[two_sided ? 0 : chosen]);
+    target.notes.push_back(scores.guess_note(layout.positions == 1 ? "reading it as classes"
+                                                                   : "reading it as a mask"));
   } else if (within.size() == 1 && !chances.empty()) {
     target.confidence = chances[chosen];
     target.headline += fmt::format(", {:.1f}%", 100 * chances[chosen]);
@@ -269,7 +270,8 @@ void Scores::choose_detection(const std::shared_ptr<const Detector>& found_by,
     }
     if (!chosen)
       return refuse(
-          "none of its candidates is of that class, or in that region. See what `predict` lists");
+          "it finds no box of that class or in that region, however faint. See what `predict` "
+          "lists");
 
     const Detection& box = chosen->detection;
     const auto place = std::ranges::find_if(listed, [&](const Detections::Found& each) {
@@ -292,7 +294,7 @@ void Scores::choose_detection(const std::shared_ptr<const Detector>& found_by,
     row = chosen->row;
     side = chosen->side;
   }
-  detection->gauge = [&job = context_.job, found_by, targets](std::span<const Tensor> values,
+  detection->score = [&job = context_.job, found_by, targets](std::span<const Tensor> values,
                                                               bool) {
     std::vector<double> scores(targets.size());
     for (int64_t item = 0; item < std::ssize(targets); ++item) {
@@ -328,7 +330,7 @@ Target Scores::target_in_output(const Tensor& values) const {
   }
   target.seed = layout.stored(seed);
   target.mark = part.mark;
-  target.gauge = [this, seed](std::span<const Tensor> run, bool as_probability) {
+  target.score = [this, seed](std::span<const Tensor> run, bool as_probability) {
     return seeded_sums(*output, output->layout.arranged(through_tail(run[0])), seed,
                        as_probability);
   };
@@ -341,11 +343,12 @@ Tensor Scores::through_tail(Tensor values) const {
   return values;
 }
 
-Target Scores::aim_at_run(const std::map<ValueId, Tensor>& values, Explanation& result) const {
-  return aim(through_tail(values.at(value)), result);
+Target Scores::choose_target_in_run(const std::map<ValueId, Tensor>& values,
+                                    Explanation& result) const {
+  return choose_target(through_tail(values.at(value)), result);
 }
 
-Target Scores::aim(const Tensor& values, Explanation& result) const {
+Target Scores::choose_target(const Tensor& values, Explanation& result) const {
   Target target =
       detection ? *detection
                 : within(fmt::format("layer '{}'", name), [&] { return target_in_output(values); });

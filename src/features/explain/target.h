@@ -13,7 +13,8 @@ namespace cnnscope {
 
 /// The target as a number for each item, from the values of Scores::wanted in another run: its
 /// logit, or its probability. A box's is its score either way, and an embedding's its cosine.
-using Gauge = std::function<std::vector<double>(std::span<const Tensor>, bool as_probability)>;
+using TargetScore =
+    std::function<std::vector<double>(std::span<const Tensor>, bool as_probability)>;
 
 /// What is explained. All but the seed is about the first item of the batch.
 struct Target {
@@ -26,7 +27,7 @@ struct Target {
   std::optional<double> confidence = {};
   std::optional<Detection> mark = {};
   std::vector<Note> notes = {};
-  Gauge gauge = {};
+  TargetScore score = {};
 };
 
 /// What holds the prediction: the named layer, or else the model's main output or a detector's
@@ -36,14 +37,14 @@ class Scores {
   /// Runs a detector, since its target depends on what it finds. The arguments must outlive it.
   Scores(const ExplainContext& context, const ExplainOptions& options);
 
-  /// The way from the scores back to `to`.
-  BackwardRequest way_to(ValueId to, Rule rule = Rule::gradient) const {
+  /// The backward pass from the scores to `to`.
+  BackwardRequest backward_to(ValueId to, Rule rule = Rule::gradient) const {
     return {.from = value, .to = to, .rule = rule, .tail = tail};
   }
-  /// `values` are what that way starts from. Describes the target in `result`.
-  Target aim(const Tensor& values, Explanation& result) const;
+  /// `values` are what that pass starts from. Describes the target in `result`.
+  Target choose_target(const Tensor& values, Explanation& result) const;
   /// The same from the values of `wanted`.
-  Target aim_at_run(const std::map<ValueId, Tensor>& values, Explanation& result) const;
+  Target choose_target_in_run(const std::map<ValueId, Tensor>& values, Explanation& result) const;
   /// Whether the target is one box, one position or one region.
   bool is_local() const;
 

@@ -8,14 +8,14 @@ Trials::Trials(const ExplainRequest& request, ValueId changed, Explanation& resu
       rerun_(request.context.feed.graph, {changed}, request.scores->wanted,
              {Usage::repeated, in_parts}),
       baseline_(rerun_.baseline(request.context.job.inputs)),
-      gauge_(request.scores->aim_at_run(baseline_, result).gauge) {}
+      score_(request.scores->choose_target_in_run(baseline_, result).score) {}
 
 std::vector<std::vector<double>> Trials::measure(
     int64_t count, bool as_probability, const std::function<Rerun::Change(int64_t)>& change) const {
   std::vector<std::vector<double>> found(count);
   rerun_.run_each(
       baseline_, count, change,
-      [&](int64_t i, std::span<const Tensor> values) { found[i] = gauge_(values, as_probability); },
+      [&](int64_t i, std::span<const Tensor> values) { found[i] = score_(values, as_probability); },
       [&](int64_t done) { request_.report(done, count); });
   return found;
 }
@@ -23,7 +23,7 @@ std::vector<std::vector<double>> Trials::measure(
 std::vector<double> Trials::logits() const {
   std::vector<Tensor> values;
   for (const ValueId id : request_.scores->wanted) values.push_back(baseline_.at(id));
-  return gauge_(values, false);
+  return score_(values, false);
 }
 
 Tensor for_each_channel(const InputFeed& input, const Tensor& factors) {

@@ -27,7 +27,7 @@ class Trials {
   ValueId changed_;
   Rerun rerun_;
   Rerun::Baseline baseline_;
-  Gauge gauge_;
+  TargetScore score_;
 };
 
 /// (batch or 1, spatial...) factors, in a shape that broadcasts to the input's.

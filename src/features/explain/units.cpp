@@ -29,10 +29,8 @@ struct Peaks {
   std::vector<int64_t> positions;
 };
 
-}  // namespace
-
-std::vector<std::vector<Unit>> choose_units(const Layout& layout, const Tensor& values,
-                                            const ExplainOptions& options) {
+std::vector<std::vector<Unit>> units_asked_for(const Layout& layout, const Tensor& values,
+                                               const ExplainOptions& options) {
   const Tensor arranged = layout.arranged(values);
   std::vector<int64_t> channels = options.channels;
   std::vector<std::vector<Unit>> units;
@@ -61,6 +59,35 @@ std::vector<std::vector<Unit>> choose_units(const Layout& layout, const Tensor& 
       units[i].push_back(
           {channel, layout.position(position), first[position * layout.channels + channel]});
     }
+  }
+  return units;
+}
+
+}  // namespace
+
+std::vector<std::vector<Unit>> choose_units(const ExplainRequest& request, const Layout& layout,
+                                            const Tensor& values, bool whole_maps,
+                                            Explanation& result) {
+  const ExplainOptions& options = request.options;
+  result.layer = request.layer->name;
+  result.module = request.layer->module;
+  auto units = within(fmt::format("layer '{}'", result.layer),
+                      [&] { return units_asked_for(layout, values, options); });
+  for (const std::vector<Unit>& items : units) result.units.push_back(items[0]);
+  find_fields(request.context, request.layer->view, result.units);
+  const Unit& first = result.units[0];
+  if (units.size() > 1) {
+    result.target = fmt::format(options.channels.empty() ? fmt::runtime("the {} strongest channels")
+                                                         : fmt::runtime("{} channels"),
+                                units.size());
+  } else {
+    result.target = fmt::format("channel {}", first.channel);
+    if (!whole_maps && !first.at.empty()) result.target += " at " + to_string(first.at);
+    if (!whole_maps && !first.at.empty() && options.at.empty()) result.target += ", its strongest";
+  }
+  result.notes.push_back({fmt::format("target: {}, in '{}'", result.target, result.layer)});
+  for (std::vector<Unit>& items : units) {
+    for (Unit& unit : items) unit.at.resize(whole_maps ? 0 : unit.at.size());
   }
   return units;
 }

@@ -19,13 +19,13 @@ void for_each_matrix_row(const ConvolutionShape& c, const Tensor& kernel, const 
   const int64_t filters = c.output.back();
   const int64_t inputs = c.inputs();
   parallel_ranges(c.positions(), kernel.size(), [&](int64_t begin, int64_t end) {
-    std::vector<ConvolutionShape::Reading> readings;
+    std::vector<ConvolutionShape::TapPosition> taps_read;
     for (int64_t at = begin; at < end; ++at) {
-      c.find_readings(at, readings);
+      c.find_taps(at, taps_read);
       for (int64_t filter = 0; filter < filters; ++filter) {
         const int64_t first_channel = filter / c.outputs() * inputs;
         visit(at * filters + filter, [&](const auto& use) {
-          for (const auto& [tap, position] : readings) {
+          for (const auto& [tap, position] : taps_read) {
             for (int64_t i = 0; i < inputs; ++i) {
               const float weight = kernel.data()[(tap * inputs + i) * filters + filter];
               if (weight != 0) use(position * c.input.back() + first_channel + i, weight);
@@ -54,24 +54,24 @@ int64_t ConvolutionShape::positions() const {
 
 int64_t ConvolutionShape::taps() const { return element_count(kernel, 0, rank_of(kernel) - 2); }
 
-void ConvolutionShape::find_readings(int64_t output_position,
-                                     std::vector<Reading>& readings) const {
+void ConvolutionShape::find_taps(int64_t output_position,
+                                 std::vector<TapPosition>& taps_read) const {
   std::array<int64_t, 3> starts = {};
   for (size_t i = window.size(); i-- > 0; output_position /= output[i + 1]) {
     starts[i] = window[i].start(output_position % output[i + 1]);
   }
-  readings.assign(1, {0, output_position});
+  taps_read.assign(1, {0, output_position});
   for (size_t i = 0; i < window.size(); ++i) {
-    const int64_t outer_count = std::ssize(readings);
+    const int64_t outer_count = std::ssize(taps_read);
     for (int64_t j = 0; j < outer_count; ++j) {
-      const Reading outer = readings[j];
+      const TapPosition outer = taps_read[j];
       for (int64_t tap = 0; tap < window[i].size; ++tap) {
         const int64_t at = starts[i] + tap * window[i].dilation;
         if (at < 0 || at >= input[i + 1]) continue;
-        readings.push_back({outer.tap * window[i].size + tap, outer.position * input[i + 1] + at});
+        taps_read.push_back({outer.tap * window[i].size + tap, outer.position * input[i + 1] + at});
       }
     }
-    readings.erase(readings.begin(), readings.begin() + outer_count);
+    taps_read.erase(taps_read.begin(), taps_read.begin() + outer_count);
   }
 }
 

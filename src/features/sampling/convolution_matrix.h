@@ -17,12 +17,12 @@ struct ConvolutionShape {
       : ConvolutionShape(x, weights, ops::conv_window(x, weights, options), options.groups) {}
 
   /// A kernel position, and the input position under it. Both count whole pixels, row-major.
-  struct Reading {
+  struct TapPosition {
     int64_t tap;
     int64_t position;
   };
   /// What one output pixel reads, in rising order, with the padding left out.
-  void find_readings(int64_t output_position, std::vector<Reading>& readings) const;
+  void find_taps(int64_t output_position, std::vector<TapPosition>& taps_read) const;
 
   int64_t positions() const;
   int64_t taps() const;

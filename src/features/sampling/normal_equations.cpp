@@ -75,10 +75,10 @@ class Patches {
   MatrixXd patches(int64_t group, int64_t first) const {
     const int64_t inputs = c_.inputs();
     MatrixXd block = MatrixXd::Zero(c_.depth(), std::min(kBlock, c_.positions() - first));
-    std::vector<ConvolutionShape::Reading> readings;
+    std::vector<ConvolutionShape::TapPosition> taps_read;
     for (int64_t i = 0; i < block.cols(); ++i) {
-      c_.find_readings(first + i, readings);
-      for (const auto& [tap, position] : readings) {
+      c_.find_taps(first + i, taps_read);
+      for (const auto& [tap, position] : taps_read) {
         std::copy_n(input_.data() + position * c_.input.back() + group * inputs, inputs,
                     &block(tap * inputs, i));
       }
