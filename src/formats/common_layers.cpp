@@ -12,6 +12,16 @@ namespace {
 
 constexpr float kUnseen = -std::numeric_limits<float>::infinity();
 
+/// The positions that one output of an adaptive pooling reads.
+Interval adaptive_window(int64_t position, int64_t from, int64_t to) {
+  return {position * from / to, ceil_div((position + 1) * from, to) - 1};
+}
+
+void check_adaptive(int64_t from, int64_t to) {
+  check_mapped_extent(to);
+  check_tap_count(to, static_cast<double>(from) / static_cast<double>(to) + 2);
+}
+
 }  // namespace
 
 Expr channels_last(const Expr& x) {
@@ -43,6 +53,60 @@ Expr window_sums(const Expr& x, const Window& window) {
   float taps = 1;
   for (const WindowAxis& axis : window) taps *= static_cast<float>(axis.size);
   return build::average_pool(x, padded_for_overhang(window, x), true) * taps;
+}
+
+AxisMap adaptive_average_map(int axis, int64_t from, int64_t to) {
+  check_adaptive(from, to);
+  AxisMap map{axis, from};
+  for (int64_t position = 0; position < to; ++position) {
+    const Interval read = adaptive_window(position, from, to);
+    for (int64_t i = read.first; i <= read.last; ++i)
+      map.table.add(i, 1 / static_cast<float>(read.size()));
+    map.table.finish_output();
+  }
+  return map;
+}
+
+WindowAxis adaptive_max_window(Expr& x, int axis, int64_t to) {
+  const int64_t from = x.extent(axis);
+  check_adaptive(from, to);
+  if (from % to == 0) return {from / to, from / to};
+  const int64_t size = ceil_div(from, to) + 1;
+  x = build::take(x,
+                  tabulated(*x.graph, {to * size},
+                            [=](int64_t i) {
+                              const Interval window = adaptive_window(i / size, from, to);
+                              return std::min(window.first + i % size, window.last);
+                            }),
+                  axis);
+  return {size, size};
+}
+
+Expr affine_grid(const Expr& matrices, Shape shape, bool align_corners) {
+  if (shape.size() != 4 && shape.size() != 5)
+    fail("cannot make a grid for shape {}", to_string(shape));
+  const Shape size(shape.begin() + 2, shape.end());
+  const int64_t axes = rank_of(size);
+  // Each position's coordinates, the last axis's first, and then a 1.
+  const Expr points = tabulated(*matrices.graph, {1, element_count(size), axes + 1},
+                                [=, strides = strides_of(size)](int64_t i) {
+                                  const int64_t axis = axes - 1 - i % (axes + 1);
+                                  if (axis < 0 || size[axis] == 1) return axis < 0 ? 1.F : 0.F;
+                                  const int64_t position =
+                                      i / (axes + 1) / strides[axis] % size[axis];
+                                  return static_cast<float>(2 * position + 1 - size[axis]) /
+                                         static_cast<float>(size[axis] - (align_corners ? 1 : 0));
+                                });
+  shape.erase(shape.begin() + 1);
+  shape.push_back(axes);
+  return build::reshape(build::matmul(points, build::move_axis(matrices, -1, -2)), shape);
+}
+
+Expr gated_linear_unit(const Expr& x, int64_t axis) {
+  if (x.extent(axis) % 2 != 0) fail("glu needs an even extent, not {}", x.extent(axis));
+  const int64_t half = x.extent(axis) / 2;
+  return build::slice(x, axis, 0, half) *
+         build::unary(build::slice(x, axis, half, half), {UnaryOp::sigmoid});
 }
 
 Expr standardized_groups(const Expr& x, int64_t groups, float epsilon) {

@@ -4,7 +4,8 @@
 
 #include "formats/expressions.h"
 
-// The layers that ONNX and PyTorch define alike, on arrays whose channels come first.
+// The layers that several frameworks define alike. Channels come first, unless a comment says
+// otherwise.
 namespace cnnscope {
 
 /// Throws unless x has batch, channel and spatial axes.
@@ -19,6 +20,18 @@ Expr per_channel(const Expr& vector, const Expr& x);
 /// channels last.
 Window padded_for_overhang(const Window& window, const Expr& x);
 Expr window_sums(const Expr& x, const Window& window);
+
+/// Adaptive pooling of one axis to `to` positions, of which position i reads from
+/// floor(i from / to) up to ceil((i + 1) from / to).
+AxisMap adaptive_average_map(int axis, int64_t from, int64_t to);
+/// For its maximum: repeats positions of x, so that the window that is returned does the pooling.
+WindowAxis adaptive_max_window(Expr& x, int axis, int64_t to);
+
+/// Each matrix applied to the centre of every cell of an array of this shape, for grid_sample.
+Expr affine_grid(const Expr& matrices, Shape shape, bool align_corners);
+
+/// The first half along an axis, times the sigmoid of the second.
+Expr gated_linear_unit(const Expr& x, int64_t axis);
 
 /// (batch, groups, the rest), with each group standardised.
 Expr standardized_groups(const Expr& x, int64_t groups, float epsilon);

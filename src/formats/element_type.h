@@ -77,6 +77,9 @@ constexpr ElementTraits traits_of(ElementType type) {
   }
 }
 
+/// float32 tells apart the whole numbers below this magnitude.
+inline constexpr int64_t kExactInFloat = int64_t{1} << 24;
+
 /// The bytes that `count` elements take, with those of under 8 bits packed low bits first.
 int64_t stored_size(ElementType type, int64_t count);
 /// Fills `out` from little-endian elements, which need no alignment.

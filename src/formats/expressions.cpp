@@ -7,20 +7,9 @@
 #include "core/error.h"
 #include "core/input_limits.h"
 #include "core/shape.h"
+#include "ops/reduction.h"
 
 namespace cnnscope {
-namespace {
-
-/// What a reduction of no values gives.
-float neutral_value(ReduceOp op) {
-  using Limits = std::numeric_limits<float>;
-  if (op == ReduceOp::maximum) return -Limits::infinity();
-  if (op == ReduceOp::minimum) return Limits::infinity();
-  if (op == ReduceOp::mean) return Limits::quiet_NaN();
-  return op == ReduceOp::product ? 1 : 0;
-}
-
-}  // namespace
 
 Axes distinct_axes(const Shape& axes, int rank) {
   Axes result;
@@ -82,6 +71,24 @@ Expr positions_along(const Expr& x, int axis) {
   return build::along_axis(counting(*x.graph, x.extent(axis)), axis, x.rank());
 }
 
+Expr scaled(const Expr& x, float factor) { return factor == 1 ? x : x * factor; }
+
+Expr clamped(const Expr& x, float low, float high) {
+  return build::unary(x, {UnaryOp::clamp, std::min(low, high), high});
+}
+
+Expr is_zero(const Expr& x) {
+  return build::binary(BinaryOp::equal, x, build::scalar(*x.graph, 0));
+}
+
+Expr norm_over(const Expr& x, float p, const Axes& axes, bool keep_axes) {
+  if (p == 0) return reduced(ReduceOp::sum, 1 - is_zero(x), axes, keep_axes);
+  const Expr sizes = p == 2 ? x : build::unary(x, {UnaryOp::abs});
+  if (std::isinf(p))
+    return reduced(p > 0 ? ReduceOp::maximum : ReduceOp::minimum, sizes, axes, keep_axes);
+  return raised(reduced(ReduceOp::sum, raised(sizes, p), axes, keep_axes), 1 / p);
+}
+
 Expr raised(const Expr& x, float exponent) {
   if (exponent == 1) return x;
   if (exponent == 2) return x * x;
@@ -97,7 +104,7 @@ Expr reduced(ReduceOp op, const Expr& x, const Axes& axes, bool keep_axes) {
     const bool is_reduced = std::ranges::count(axes, axis) > 0;
     if (!is_reduced || keep_axes) shape.push_back(is_reduced ? 1 : x.extent(axis));
   }
-  return filled(*x.graph, shape, neutral_value(op));
+  return filled(*x.graph, shape, prim::result_of_nothing(op));
 }
 
 Expr expand_dims(const Expr& x, int64_t axis) {

@@ -39,7 +39,15 @@ Expr positions_along(const Expr& x, int axis);
 
 // Arithmetic
 
+/// These two add no node where they would change nothing.
+Expr scaled(const Expr& x, float factor);
 Expr raised(const Expr& x, float exponent);
+/// As in NumPy, `high` wins where it is the lower.
+Expr clamped(const Expr& x, float low, float high);
+/// 1 where x is zero, and 0 elsewhere.
+Expr is_zero(const Expr& x);
+/// The p-norm.
+Expr norm_over(const Expr& x, float p, const Axes& axes, bool keep_axes);
 /// Sums, and so on, of any axes: none, or empty ones too.
 Expr reduced(ReduceOp op, const Expr& x, const Axes& axes, bool keep_axes);
 /// An `exclusive` sum leaves out each position's own value.

@@ -4,8 +4,8 @@
 #include "core/mistaken_file.h"
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
-#include "formats/tflite/tflite.h"
 #include "formats/pt2/pt2.h"
+#include "formats/tflite/tflite.h"
 
 namespace cnnscope {
 namespace {
@@ -44,7 +44,9 @@ OpenedModel open_model(const std::filesystem::path& path, const std::filesystem:
     if (format.recognizes(*file)) return {file, format.open(inner, file, weights)};
   }
   refuse_mistaken_file(file->text());
-  fail("this is not a model that cnnscope reads. Give a .keras, .h5, .json, .onnx, .pt2 or .tflite file");
+  fail(
+      "this is not a model that cnnscope reads. Give a .keras, .h5, .json, .onnx, .pt2 or .tflite "
+      "file, or a SavedModel's folder");
 }
 
 }  // namespace cnnscope

@@ -39,6 +39,14 @@ std::vector<Weight> weights_of_constant(std::span<const Weight> weights) {
   return {weights.begin(), weights.begin() + std::min(std::ssize(weights), kMost)};
 }
 
+void note_weights(std::vector<Weight>& read, std::span<const Weight> operand, WeightRole role) {
+  for (const Weight& weight : operand) {
+    if (std::ranges::count(read, weight.values, &Weight::values) > 0) continue;
+    read.push_back(weight);
+    if (operand.size() == 1) read.back().role = role;
+  }
+}
+
 std::string LayerList::claim(std::string name, int position) {
   if (positions_.size() >= limits::kLayers) {
     fail("the model is past the limit of {} layers", limits::kLayers);
@@ -54,16 +62,19 @@ int LayerList::channel_axis(const Expr& value) const {
   return channels_last_ || value.rank() <= 3 ? value.rank() - 1 : 1;
 }
 
-Expr LayerList::stood_in(const StandIn& stand_in, std::vector<Expr> data) const {
-  if (data.empty()) fail<UsageError>("that node has no input that depends on the model's");
-  const int channels = channel_axis(data[0]);
-  for (Expr& x : data) {
-    x = build::as_float(x);
-    if (x.rank() > 0) x = build::move_axis(x, channel_axis(x), -1);
-  }
-  Expr result = stand_in(data);
-  if (result.rank() == 0 || result.rank() != data[0].rank()) return result;
-  return build::move_axis(result, -1, channels);
+Expr LayerList::stood_in(std::string_view name, const StandIn& stand_in,
+                         std::vector<Expr> data) const {
+  return within(fmt::format("the replacement for '{}'", name), [&] {
+    if (data.empty()) fail<UsageError>("that node has no input that depends on the model's");
+    const int channels = channel_axis(data[0]);
+    for (Expr& x : data) {
+      x = build::as_float(x);
+      if (x.rank() > 0) x = build::move_axis(x, channel_axis(x), -1);
+    }
+    Expr result = stand_in(data);
+    if (result.rank() == 0 || result.rank() != data[0].rank()) return result;
+    return build::move_axis(result, -1, channels);
+  });
 }
 
 void LayerList::add(std::string name, std::string_view type, const Expr& value, ValueId first_node,
@@ -79,6 +90,16 @@ std::string LayerList::skip(SkippedLayer layer) {
   layer.name = claim(layer.name, -1);
   if (layer.blocked_by.empty()) layer.blocked_by = layer.name;
   return graph_.skipped.emplace_back(std::move(layer)).name;
+}
+
+std::string LayerList::skip(const std::string& name, SkippedNode& node) {
+  const bool is_cause = node.blocked_by.empty();
+  const std::string problem = fmt::format("({}) {}", node.type, node.trouble);
+  std::string listed =
+      skip({name, node.type, is_cause ? skip_cause(name, problem, node.replaceable) : "",
+            node.blocked_by, std::exchange(node.weights, {})});
+  if (is_cause) node.blocked_by = listed;
+  return listed;
 }
 
 void LayerList::mark_output(const std::string& name) {

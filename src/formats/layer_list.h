@@ -28,18 +28,19 @@ std::vector<Expr> add_inputs(Graph& graph, std::span<const InputSpec> inputs,
 /// Those that a constant keeps, of the weights that it is computed from.
 std::vector<Weight> weights_of_constant(std::span<const Weight> weights);
 
-/// The sorted names in each of a format's families of operators, which have a `title` and `rows()`.
-template <class Families>
-auto operator_names(const Families& families) {
-  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
-  for (const auto& family : families) {
-    std::vector<std::string> names;
-    for (const auto& row : family.rows()) names.emplace_back(row.name);
-    std::ranges::sort(names);
-    groups.emplace_back(family.title, std::move(names));
-  }
-  return groups;
-}
+/// Adds an operand's weights to those that a node has read. One that is alone gets the role.
+void note_weights(std::vector<Weight>& read, std::span<const Weight> operand, WeightRole role);
+
+/// A node that cannot be computed.
+struct SkippedNode {
+  std::string type;
+  /// What is wrong with the node itself, or else the name of the layer that is the trouble.
+  std::string trouble;
+  std::string blocked_by;
+  std::vector<Weight> weights = {};
+  /// A layer that the user names might do its work.
+  bool replaceable = false;
+};
 
 /// Lists the layers and skipped layers of a graph of operators, under distinct names.
 class LayerList {
@@ -52,13 +53,16 @@ class LayerList {
            std::vector<Weight> weights = {});
   /// Returns the name that it went under.
   std::string skip(SkippedLayer layer);
+  /// The same for one of a node's outputs. The first takes the weights, and becomes what blocks the
+  /// others unless an earlier layer does.
+  std::string skip(const std::string& name, SkippedNode& node);
   bool contains(const std::string& name) const { return positions_.contains(name); }
   /// Lists a layer among the graph's outputs, unless it was skipped.
   void mark_output(const std::string& name);
   int channel_axis(const Expr& value) const;
   /// What a user's stand-in makes of a node's inputs that are not constants. Stand-ins are Keras
   /// layers, so they get those channels last.
-  Expr stood_in(const StandIn& stand_in, std::vector<Expr> data) const;
+  Expr stood_in(std::string_view name, const StandIn& stand_in, std::vector<Expr> data) const;
 
  private:
   std::string claim(std::string name, int position);

@@ -15,7 +15,7 @@ std::optional<nlohmann::json> next_yaml_value(yaml_parser_t& parser, int depth) 
   if (depth > kDeepest) fail("this YAML is nested more than {} deep", kDeepest);
   yaml_event_t event;
   if (yaml_parser_parse(&parser, &event) == 0) {
-    fail("this is not valid YAML. Mend line {}: {}", parser.problem_mark.line + 1,
+    fail("this is not valid YAML. Correct line {}: {}", parser.problem_mark.line + 1,
          parser.problem ? parser.problem : "it cannot be read");
   }
   const std::unique_ptr<yaml_event_t, decltype(&yaml_event_delete)> held(&event, yaml_event_delete);

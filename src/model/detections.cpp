@@ -148,7 +148,6 @@ std::vector<Detections::Found> Detections::candidates(double least,
   std::vector<Found> all;
   for (int number = 0; number < std::ssize(detector_.levels); ++number) {
     const Detector::Level& level = detector_.levels[number];
-
     for (int64_t row = 0; row < detector_.tables[level.score_table()].rows(); ++row) {
       if (!level.factors.empty() && !(*row_of(level.factors[0], row) >= least)) continue;
       const Detection detection = detection_at(level, row, index);

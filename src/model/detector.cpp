@@ -165,7 +165,6 @@ Detector::Level scores_among(const Detector& detector, const std::vector<int>& t
       if (table.sources[first].is_probability()) add({number, first, end - first});
     }
   }
-
   for (const bool by_name : {true, false}) {
     for (const int number : tables) {
       const Table& table = detector.tables[number];

@@ -24,7 +24,6 @@ std::optional<InputSpec> unflattened(const Network& network, int input) {
     if (!is_reshape(node) || node.shape != shape.value_or(node.shape)) return {};
     shape = node.shape;
   }
-
   if (!shape || shape->size() < 3 || shape->front() != (*graph)[flat].shape[0] ||
       layer_naming(*graph, flat)) {
     return {};

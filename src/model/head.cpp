@@ -32,7 +32,6 @@ constexpr int64_t kMostMaskClasses = 191;
 std::optional<Task> task_in_name(const std::string& name) {
   // A name such as "/features/classifier/Gemm" also says what lies around the output.
   const std::string own = name.substr(name.rfind('/') + 1);
-
   if (mentions(own, "class logit score prob")) return Task::classes;
   if (mentions(own, "embed feature latent z_mean hidden_state pooler")) return Task::embedding;
   if (mentions(own, "box coord landmark keypoint angle steer regress")) return Task::values;

@@ -3,8 +3,8 @@
 #include "formats/formats.h"
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
-#include "formats/tflite/tflite.h"
 #include "formats/pt2/pt2.h"
+#include "formats/tflite/tflite.h"
 
 namespace cnnscope {
 
@@ -53,11 +53,8 @@ std::vector<std::pair<std::string, std::vector<std::string>>> supported_layers(
   if (format == "onnx") return onnx::supported_operators();
   if (format == "pt2") return pt2::supported_operators();
   if (format == "tflite") return tflite::supported_operators();
-  if (format != "keras")
-    fail<UsageError>("there is no format '{}'. Use keras, onnx, pt2 or tflite", format);
-  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
-  for (const auto& [title, names] : keras::supported()) groups.emplace_back(title, names);
-  return groups;
+  if (format == "keras") return keras::supported_operators();
+  fail<UsageError>("there is no format '{}'. Use keras, onnx, pt2 or tflite", format);
 }
 
 }  // namespace cnnscope

@@ -35,15 +35,6 @@ Tensor reduce_middle(ReduceOp op, const Tensor& x, int64_t outer, int64_t length
   return blocks == 1 ? partial : reduce_middle(op, partial, outer, blocks, inner);
 }
 
-float result_of_nothing(ReduceOp op) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (op == ReduceOp::maximum || op == ReduceOp::minimum) {
-    return op == ReduceOp::maximum ? -kInfinity : kInfinity;
-  }
-  if (op == ReduceOp::mean) return std::numeric_limits<float>::quiet_NaN();
-  return op == ReduceOp::product ? 1 : 0;
-}
-
 Shape with_last_axis(const Shape& shape) {
   if (shape.empty()) fail("a value with no axes cannot be normalised");
   return shape;
@@ -63,6 +54,15 @@ ValueId reduce_last(Backward& backward, ReduceOp op, ValueId x) {
 }
 
 }  // namespace
+
+float result_of_nothing(ReduceOp op) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  if (op == ReduceOp::maximum || op == ReduceOp::minimum) {
+    return op == ReduceOp::maximum ? -kInfinity : kInfinity;
+  }
+  if (op == ReduceOp::mean) return std::numeric_limits<float>::quiet_NaN();
+  return op == ReduceOp::product ? 1 : 0;
+}
 
 Reduce::Reduce(ReduceOp op, Axes axes) : op_(op), axes_(std::move(axes)) {
   std::sort(axes_.begin(), axes_.end());

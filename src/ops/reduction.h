@@ -17,6 +17,8 @@ class Reduce final : public Primitive {
   Axes axes_;
 };
 
+float result_of_nothing(ReduceOp op);
+
 /// Along the last axis.
 class Softmax final : public Primitive {
  public:

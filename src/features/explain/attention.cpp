@@ -173,7 +173,6 @@ std::vector<float> on_grid(const std::vector<float>& shares, const Tokens& from,
               moved.begin() + to.count);
   std::vector<Affine> to_cells = to.to_input;
   for (Affine& each : to_cells) each = each.inverse();
-
   const Region everywhere{Shape(from.grid.size(), -limits::kSpatialExtent),
                           Shape(from.grid.size(), 3 * limits::kSpatialExtent)};
   const Tensor cells =

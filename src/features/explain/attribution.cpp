@@ -9,10 +9,8 @@
 #include "core/ordered_work.h"
 #include "core/text.h"
 #include "features/explain/cam_layer.h"
-
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
-
 #include "model/statistics.h"
 
 namespace cnnscope {

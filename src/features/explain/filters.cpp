@@ -3,7 +3,6 @@
 #include "cnnscope/explain.h"
 #include "core/error.h"
 #include "core/shape.h"
-
 #include "graph/kinds.h"
 #include "model/job.h"
 

@@ -198,7 +198,6 @@ Faithfulness measure_faithfulness(const ExplainRequest& request, const Explanati
   const MapPlacement& placement = explanation.placement;
   if (placement.grid.empty())
     fail<UsageError>("this map is not known to lie in the input, so it cannot be scored");
-
   std::mt19937_64 random(request.options.seed);
   std::vector<Tensor> ranks = {
       ranks_of(spread(heat_of(explanation.maps.at(0), 0), placement, size), random)};

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/files.h"
+#include "formats/operator_names.h"
 #include "graph/model_source.h"
 
 namespace cnnscope::keras {
@@ -53,12 +54,7 @@ LayerSpec layer_spec(std::string_view spec);
 /// cannot.
 StandIn stand_in(std::string_view spec);
 
-struct SupportedGroup {
-  std::string title;
-  std::vector<std::string> names;
-};
-
 /// Every layer class, activation and tensor operation in the importer's tables.
-std::vector<SupportedGroup> supported();
+OperatorNames supported_operators();
 
 }  // namespace cnnscope::keras

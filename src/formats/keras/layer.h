@@ -150,7 +150,6 @@ class Setup : public Config {
 
 // Shared by a layer and the operation of the same meaning.
 
-Forward read_relu(Config& config);
 /// Reads interpolation, antialias and the settings that keep the aspect ratio.
 std::function<Expr(const Expr&)> read_resizing(Config& config, const Shape& size);
 Expr einsum(std::string_view equation, const Expr& a, const Expr& b);

@@ -1,16 +1,13 @@
 #include <limits>
 
 #include "core/shape.h"
+#include "formats/common_layers.h"
 #include "formats/keras/tables.h"
 
 namespace cnnscope::keras {
 namespace {
 
 constexpr float kNoLimit = std::numeric_limits<float>::infinity();
-
-Expr clamped(const Expr& x, float low, float high) {
-  return build::unary(x, {UnaryOp::clamp, low, high});
-}
 
 /// Softmax over one axis or several. An empty list means all.
 Expr softmax_over(const Expr& x, const Shape& axis, bool logarithm = false) {
@@ -43,12 +40,17 @@ Expr sparsemax(const Expr& input, Call& call) {
   return build::move_axis(build::relu(x - threshold), -1, axis);
 }
 
-Expr gated_linear_unit(const Expr& x, Call& call) {
-  const int64_t axis = call.integer("axis", -1);
-  if (x.extent(axis) % 2 != 0) fail("glu needs an even extent, not {}", x.extent(axis));
-  const int64_t half = x.extent(axis) / 2;
-  return build::slice(x, axis, 0, half) *
-         build::unary(build::slice(x, axis, half, half), {UnaryOp::sigmoid});
+Forward read_relu(Config& config) {
+  const float top = config.number("max_value", kNoLimit);
+  const float slope = config.number("negative_slope", 0);
+  const float threshold = config.number("threshold", 0);
+  return [=](const Expr& x, Call&) {
+    if (threshold == 0 && slope == 0) return clamped(x, 0, top);
+    if (threshold == 0 && top == kNoLimit) return build::unary(x, {UnaryOp::leaky_relu, slope});
+    Expr y = zero_unless(x, above(x, threshold));
+    if (top != kNoLimit) y = clamped(y, 0, top);
+    return slope == 0 ? y : y + clamped(x - threshold, -kNoLimit, 0) * slope;
+  };
 }
 
 Forward read_activation(Setup& layer) { return layer.activation(); }
@@ -85,19 +87,6 @@ Forward read_softmax(Setup& layer) {
 }
 
 }  // namespace
-
-Forward read_relu(Config& config) {
-  const float top = config.number("max_value", kNoLimit);
-  const float slope = config.number("negative_slope", 0);
-  const float threshold = config.number("threshold", 0);
-  return [=](const Expr& x, Call&) {
-    if (threshold == 0 && slope == 0) return clamped(x, 0, top);
-    if (threshold == 0 && top == kNoLimit) return build::unary(x, {UnaryOp::leaky_relu, slope});
-    Expr y = zero_unless(x, above(x, threshold));
-    if (top != kNoLimit) y = clamped(y, 0, top);
-    return slope == 0 ? y : y + clamped(x - threshold, -kNoLimit, 0) * slope;
-  };
-}
 
 std::span<const LayerRow> activation_layers() {
   static constexpr LayerRow kRows[] = {
@@ -192,7 +181,8 @@ std::span<const OperationRow> activation_operations() {
          return softmax_over(x, softmax_axes(call, call.dialect), true);
        }},
       {"sparsemax Sparsemax", "x axis", sparsemax},
-      {"glu Glu", "x axis", gated_linear_unit},
+      {"glu Glu", "x axis",
+       [](const Expr& x, Call& call) { return gated_linear_unit(x, call.integer("axis", -1)); }},
   };
   return kRows;
 }

@@ -1,4 +1,5 @@
 #include "core/shape.h"
+#include "formats/common_layers.h"
 #include "formats/keras/tables.h"
 
 namespace cnnscope::keras {
@@ -17,10 +18,6 @@ struct ScaleAndOffset {
   int gamma;
   int beta;
 };
-
-Expr root_mean_square(const Expr& x, const Axes& axes, float epsilon) {
-  return build::unary(build::reduce(ReduceOp::mean, x * x, axes, true) + epsilon, {UnaryOp::sqrt});
-}
 
 Forward read_batch_normalization(Setup& layer) {
   layer.ignore("momentum synchronized fused renorm_clipping renorm_momentum");
@@ -67,7 +64,8 @@ Forward read_layer_normalization(Setup& layer) {
       // Despite its name, this divides by the standard deviation.
       const Axes axes = sorted_axes(axis, x.rank());
       const Expr centred = x - build::reduce(ReduceOp::mean, x, axes, true);
-      return x / root_mean_square(centred, axes, epsilon) * call.weight_along(gamma, x, axes);
+      const Expr variance = build::reduce(ReduceOp::mean, centred * centred, axes, true);
+      return x / raised(variance + epsilon, 0.5F) * call.weight_along(gamma, x, axes);
     };
   }
   return [=, learned = ScaleAndOffset(layer)](const Expr& x, Call& call) {
@@ -103,7 +101,7 @@ Forward read_rms_normalization(Setup& layer) {
   return [=, scale = layer.weight("scale")](const Expr& x, Call& call) {
     const Axes axes = sorted_axes(axis, x.rank());
     // Keras broadcasts the scale against the last axes, whichever it normalises.
-    return x / root_mean_square(x, axes, epsilon) * call.weight(scale, permuted(x.shape(), axes));
+    return rms_normalized(x, axes, epsilon) * call.weight(scale, permuted(x.shape(), axes));
   };
 }
 

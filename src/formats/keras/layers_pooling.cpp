@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/shape.h"
+#include "formats/common_layers.h"
 #include "formats/keras/tables.h"
 
 namespace cnnscope::keras {
@@ -49,33 +50,6 @@ Forward read_global_pooling(Setup& layer) {
   };
 }
 
-/// Output position i pools the inputs from floor(i n / m) up to ceil((i + 1) n / m).
-Expr adaptive_pool(const Expr& x, int axis, int64_t outputs, bool maximum) {
-  const int64_t extent = x.extent(axis);
-  check_mapped_extent(extent);
-  const int64_t widest = ceil_div(extent, outputs) + 1;
-  AxisMap map{axis, extent};
-  for (int64_t i = 0; i < outputs; ++i) {
-    const int64_t begin = i * extent / outputs;
-    const int64_t end = ceil_div((i + 1) * extent, outputs);
-    if (maximum) {
-      // Repeating a window's last value makes all windows equally wide.
-      for (int64_t tap = 0; tap < widest; ++tap) {
-        map.table.add(std::min(begin + tap, end - 1), 1);
-        map.table.finish_output();
-      }
-    } else {
-      for (int64_t at = begin; at < end; ++at) map.table.add(at, 1.0F / (end - begin));
-      map.table.finish_output();
-    }
-  }
-  Expr mapped = build::resample(x, {std::move(map)});
-  if (!maximum) return mapped;
-  Window window(x.rank() - 2);
-  window[axis - 1] = {widest, widest};
-  return build::max_pool(mapped, window);
-}
-
 Forward read_adaptive_pooling(Setup& layer) {
   const int rank = layer.rank;
   const bool first = layer.channels_first();
@@ -83,8 +57,13 @@ Forward read_adaptive_pooling(Setup& layer) {
   const Shape size = layer.sizes("output_size", rank);
   return [=](const Expr& input, Call&) {
     return with_channels_last(input, rank, first, [&](Expr x) {
-      for (int i = 0; i < rank; ++i) x = adaptive_pool(x, i + 1, size[i], maximum);
-      return x;
+      Window window;
+      std::vector<AxisMap> maps;
+      for (int axis = 1; axis <= rank; ++axis) {
+        if (maximum) window.push_back(adaptive_max_window(x, axis, size[axis - 1]));
+        if (!maximum) maps.push_back(adaptive_average_map(axis, x.extent(axis), size[axis - 1]));
+      }
+      return maximum ? build::max_pool(x, window) : build::resample(x, std::move(maps));
     });
   };
 }

@@ -25,8 +25,6 @@ bool is_json(std::string_view contents) {
 
 bool is_saved_model(std::string_view contents) { return contents.starts_with("\x08\x01\x12"); }
 
-
-
 /// The files that hold a model's weights: one, or the shards of one.
 using WeightFiles = std::vector<Hdf5Ptr>;
 
@@ -139,7 +137,6 @@ Saved read_saved_model(const fs::path& path, const Bytes& bytes) {
 
 Saved read_saved(const fs::path& path, const Bytes& bytes, bool needs_weights) {
   if (is_saved_model(bytes.text())) return read_saved_model(path, bytes);
-  
   Saved saved;
   if (is_zip(bytes.text())) {
     const std::unique_ptr<Container> archive = open_archive(bytes);
@@ -242,7 +239,7 @@ bool recognizes(const MappedFile& file) {
   const std::string_view contents = file.text();
   // An ONNX file starts with its version's tag, and could hold HDF5's signature further on.
   const bool is_hdf5 = !contents.starts_with('\x08') && Hdf5File::has_signature(contents);
-  return is_hdf5 || is_saved_model(contents) || is_zip(contents) || is_json(contents) ;
+  return is_hdf5 || is_saved_model(contents) || is_zip(contents) || is_json(contents);
 }
 
 fs::path model_file(const fs::path& path) {

@@ -17,7 +17,6 @@ Expr of_two_swapped(const Expr& x, Call& call) {
   return binary(op, call.tensor("y"), x);
 }
 
-Expr is_zero(const Expr& x) { return binary(BinaryOp::equal, x, build::scalar(*x.graph, 0)); }
 Expr floor_quotient(const Expr& x, const Expr& y) { return unary(x / y, {UnaryOp::floor}); }
 
 /// The axes that a reduction runs over: all of them, unless it says otherwise.

@@ -22,8 +22,8 @@ Json serialized_layer(PythonCall call) {
   const LayerRow* row = find_layer(type);
   if (!row) {
     std::vector<std::string> known;
-    for (const SupportedGroup& group : supported()) {
-      for (const std::string& name : group.names) {
+    for (const auto& [title, names] : supported_operators()) {
+      for (const std::string& name : names) {
         if (find_layer(name) || name.starts_with("tf.")) known.push_back(name);
       }
     }
@@ -222,7 +222,7 @@ LayerSpec layer_spec(std::string_view spec) {
 StandIn stand_in(std::string_view spec) {
   LayerSpec layer = layer_spec(spec);
   if (layer.has_weights) {
-    fail<UsageError>("{}: has weights, and only a layer without any can stand in", spec);
+    fail<UsageError>("{}: has weights, and only a layer without any can replace another", spec);
   }
   return [layer = std::move(layer)](std::span<const Expr> inputs) {
     const View view = layer.build(inputs, {}).view;

@@ -9,10 +9,7 @@
 namespace cnnscope::keras {
 namespace {
 
-struct LayerFamily {
-  std::string_view title;
-  std::span<const LayerRow> (*rows)();
-};
+using LayerFamily = OperatorFamily<LayerRow>;
 
 constexpr LayerFamily kLayerFamilies[] = {
     {"Convolution", convolution_layers},
@@ -152,29 +149,23 @@ Forward read_layer(const Json& serialized, const Dialect& dialect, Recipe& recip
   return forward;
 }
 
-std::vector<SupportedGroup> supported() {
-  std::vector<SupportedGroup> groups;
-  for (const LayerFamily& family : kLayerFamilies) {
-    groups.push_back({std::string(family.title), {}});
-    for (const LayerRow& row : family.rows()) {
-      for (const std::string_view name : words(row.names)) groups.back().names.emplace_back(name);
-    }
-  }
-  SupportedGroup activations{"Activations by name", {}};
-  SupportedGroup nodes{"keras.ops nodes", {}};
-  SupportedGroup functions{"TFOpLambda and SlicingOpLambda", {}};
-  SupportedGroup raw{"TensorFlowOpLayer", {}};
+OperatorNames supported_operators() {
+  std::vector<std::string> activations, nodes, functions, raw;
   for (const auto& [name, row] : operation_index()) {
     if (name.starts_with("raw.")) {
-      raw.names.emplace_back(name.substr(4));
+      raw.emplace_back(name.substr(4));
     } else if (name.starts_with("tf.")) {
-      functions.names.emplace_back(name);
+      functions.emplace_back(name);
     } else {
-      (is_activation_name(name) ? activations : nodes).names.emplace_back(name);
+      (is_activation_name(name) ? activations : nodes).emplace_back(name);
     }
   }
-  groups.insert(groups.end(), {activations, nodes, functions, raw});
-  for (SupportedGroup& group : groups) std::sort(group.names.begin(), group.names.end());
+  OperatorNames groups = operator_names(kLayerFamilies, &LayerRow::names);
+  groups.insert(groups.end(), {{"Activations by name", activations},
+                               {"keras.ops nodes", nodes},
+                               {"TFOpLambda and SlicingOpLambda", functions},
+                               {"TensorFlowOpLayer", raw}});
+  for (auto& [title, names] : groups) std::ranges::sort(names);
   return groups;
 }
 

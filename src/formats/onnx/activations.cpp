@@ -81,7 +81,7 @@ Results clip(Call& call) {
   constexpr float kEndless = std::numeric_limits<float>::infinity();
   const float low = call.has_input(1) ? call.scalar_input(1) : call.number("min", -kEndless);
   const float high = call.has_input(2) ? call.scalar_input(2) : call.number("max", kEndless);
-  return build::unary(x, {UnaryOp::clamp, std::min(low, high), high});
+  return clamped(x, low, high);
 }
 
 Expr hardmax(const Expr& x, int64_t axis) {

@@ -47,11 +47,7 @@ Value converted(Value x, ElementType type) {
     fail<Unsupported>("casts to element type {}, which is not supported", static_cast<int>(type));
   if (type == x.type) return x;
   if (!target.integer) return {build::as_float(x.expr), type};
-  if (type == ElementType::boolean) {
-    return {1 - build::binary(BinaryOp::equal, build::as_float(x.expr),
-                              build::scalar(*x.expr.graph, 0)),
-            type};
-  }
+  if (type == ElementType::boolean) return {1 - is_zero(build::as_float(x.expr)), type};
   if (!x.is_integer()) {
     x = build::unary(x.expr, {UnaryOp::truncate});
     if (target.bits < 8) {

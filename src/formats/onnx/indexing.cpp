@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/shape.h"
+#include "formats/common_layers.h"
 #include "formats/onnx/operators.h"
 
 namespace cnnscope::onnx {
@@ -94,26 +95,8 @@ Results grid_sample(Call& call) {
   return build::move_axis(build::grid_sample(x, call.input(1), sampling), -1, 1);
 }
 
-/// Each matrix applied to the centre of every cell, as GridSample counts places.
-Results affine_grid(Call& call) {
-  const Integers size = call.setting(1).integers();
-  if (size.size() != 4 && size.size() != 5) check_length("size", size.size(), 4);
-  const Shape cells(size.begin() + 2, size.end());
-  const int axes = rank_of(cells);
-  std::vector<Expr> coordinates;
-  for (int axis = axes - 1; axis >= 0; --axis) {
-    const auto extent = static_cast<float>(cells[axis]);
-    const Expr i = build::along_axis(counting(call.graph, cells[axis]), axis, axes);
-    const Expr place = call.flag("align_corners") ? i * 2 / std::max(extent - 1, 1.F) - 1
-                                                  : (i * 2 + 1) / extent - 1;
-    coordinates.push_back(build::broadcast_to(place, cells));
-  }
-  coordinates.push_back(filled(call.graph, cells, 1));
-  const Expr places = build::reshape(stack(coordinates, -1), {-1, axes + 1});
-  Shape shape = cells;
-  shape.insert(shape.begin(), size[0]);
-  shape.push_back(axes);
-  return build::reshape(build::matmul(places, build::move_axis(call.input(0), -1, -2)), shape);
+Results sampling_grid(Call& call) {
+  return affine_grid(call.input(0), call.setting(1).integers(), call.flag("align_corners"));
 }
 
 Results one_hot(Call& call) {
@@ -131,7 +114,7 @@ Results one_hot(Call& call) {
 }
 
 constexpr Operator kIndexingOperators[] = {
-    {"AffineGrid", affine_grid, "align_corners"},
+    {"AffineGrid", sampling_grid, "align_corners"},
     {"Gather", gather<pick_slices>, "axis"},
     {"GatherElements", gather<pick_elements>, "axis"},
     {"GatherND", gather<pick_coordinates>, "batch_dims"},

@@ -183,24 +183,17 @@ class Lowering {
   }
 
   void skip(const NodeProto& node, std::span<const Value* const> inputs, const std::string& trouble,
-            std::string blocked_by, Scope& scope) {
-    std::vector<Weight> weights;
+            const std::string& blocked_by, Scope& scope) {
+    SkippedNode skipped{std::string(node.type), trouble, blocked_by};
     for (const Value* input : inputs) {
-      if (input) weights.insert(weights.end(), input->weights.begin(), input->weights.end());
+      if (input) std::ranges::copy(input->weights, std::back_inserter(skipped.weights));
     }
-    // ONNX's own operators that are missing here have no likeness among the stand-ins either.
-    const bool replaceable = !node.domain.empty() && weights.empty();
+    // No Keras layer does the work of one of ONNX's own operators that is missing here.
+    skipped.replaceable = !node.domain.empty() && skipped.weights.empty();
     for (const std::string_view output : node.outputs) {
       if (output.empty() || replacements_.gave(output, scope)) continue;
-      SkippedLayer layer{scope.layer_name(output), std::string(node.type), "", blocked_by,
-                         std::exchange(weights, {})};
-      if (blocked_by.empty()) {
-        layer.cause =
-            skip_cause(layer.name, fmt::format("({}) {}", node.type, trouble), replaceable);
-      }
-      const std::string name = layers_.skip(std::move(layer));
-      if (blocked_by.empty()) blocked_by = name;
-      scope.define(output, {.blocked_by = blocked_by});
+      layers_.skip(scope.layer_name(output), skipped);
+      scope.define(output, {.blocked_by = skipped.blocked_by});
     }
   }
 

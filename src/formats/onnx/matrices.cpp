@@ -16,11 +16,10 @@ Results gemm(Call& call) {
   Expr b = call.input(1, WeightRole::kernel);
   if (call.flag("transA") && a.rank() > 1) a = build::move_axis(a, -1, -2);
   if (call.flag("transB")) b = build::move_axis(b, -1, -2);
-  const auto times = [](const Expr& x, float factor) { return factor == 1 ? x : x * factor; };
-  const Expr product = times(build::matmul(a, b), call.number("alpha", 1));
+  const Expr product = scaled(build::matmul(a, b), call.number("alpha", 1));
   const float beta = call.number("beta", 1);
   if (!call.has_input(2) || beta == 0) return product;
-  return product + times(call.input(2, WeightRole::bias), beta);
+  return product + scaled(call.input(2, WeightRole::bias), beta);
 }
 
 Results contraction(Call& call) {

@@ -37,8 +37,8 @@ Results batch_normalization(Call& call) {
 }
 
 Expr scaled_by_channel(Call& call, const Expr& x) {
-  const Expr scaled = x * per_channel(call.input(1), x);
-  return scaled + per_channel(call.input(2), x);
+  const Expr product = x * per_channel(call.input(1), x);
+  return product + per_channel(call.input(2), x);
 }
 
 Results instance_normalization(Call& call) {
@@ -82,8 +82,7 @@ Results mean_variance_normalization(Call& call) {
 Results lp_normalization(Call& call) {
   const Expr x = call.input(0);
   const auto p = static_cast<float>(call.integer("p", 2));
-  const Expr powers = raised(build::unary(x, {UnaryOp::abs}), p);
-  const Expr norm = raised(reduced(ReduceOp::sum, powers, {call.axis(-1, x.rank())}, true), 1 / p);
+  const Expr norm = norm_over(x, p, {call.axis(-1, x.rank())}, true);
   return build::binary(BinaryOp::keep_if, x / norm, norm);
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/files.h"
+#include "formats/operator_names.h"
 #include "graph/model_source.h"
 
 namespace cnnscope::onnx {
@@ -19,6 +20,6 @@ std::shared_ptr<const ModelSource> open(const std::filesystem::path& path,
                                         const std::shared_ptr<const MappedFile>& file);
 
 /// The operators that can be computed, under the title of each family.
-std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators();
+OperatorNames supported_operators();
 
 }  // namespace cnnscope::onnx

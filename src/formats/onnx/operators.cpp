@@ -10,11 +10,7 @@
 namespace cnnscope::onnx {
 namespace {
 
-struct Family {
-  std::string_view title;
-  std::span<const Operator> (*rows)();
-  std::string_view domain = {};
-};
+using Family = OperatorFamily<Operator>;
 
 constexpr std::string_view kRuntimeDomain = "com.microsoft";
 constexpr Family kFamilies[] = {
@@ -75,8 +71,8 @@ Results lowered_as(std::string_view type, Call& call, const std::vector<Value>& 
   return results;
 }
 
-std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators() {
-  auto families = operator_names(kFamilies);
+OperatorNames supported_operators() {
+  auto families = operator_names(kFamilies, &Operator::name);
   // It has no row, since it runs a graph: see Lowering::run_branch.
   families.push_back({"Control flow", {"If"}});
   return families;

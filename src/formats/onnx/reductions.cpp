@@ -30,17 +30,14 @@ Results reduction(Call& call) {
   return op == ReduceOp::mean && x.is_integer() ? build::unary(y, {UnaryOp::truncate}) : y;
 }
 
-Results reduce_l1(Call& call) {
-  return reduced_by(call, ReduceOp::sum, build::unary(call.input(0), {UnaryOp::abs}));
+template <int p>
+Results reduce_norm(Call& call) {
+  const Expr y = norm_over(call.input(0), p, reduction_axes(call), call.flag("keepdims", true));
+  return p > 1 && call.setting(0).is_integer() ? build::unary(y, {UnaryOp::truncate}) : y;
 }
 
 Results reduce_sum_square(Call& call) {
   return reduced_by(call, ReduceOp::sum, raised(call.input(0), 2));
-}
-
-Results reduce_l2(Call& call) {
-  const Expr y = raised(reduce_sum_square(call)[0].expr, 0.5F);
-  return call.setting(0).is_integer() ? build::unary(y, {UnaryOp::truncate}) : y;
 }
 
 Results reduce_log_sum(Call& call) {
@@ -74,8 +71,8 @@ constexpr Operator kReductionOperators[] = {
     {"ArgMax", best_position<ReduceOp::argmax>, "axis keepdims select_last_index"},
     {"ArgMin", best_position<ReduceOp::argmin>, "axis keepdims select_last_index"},
     {"CumSum", cumulative_sum, "exclusive reverse"},
-    {"ReduceL1", reduce_l1, kReduceAttributes},
-    {"ReduceL2", reduce_l2, kReduceAttributes},
+    {"ReduceL1", reduce_norm<1>, kReduceAttributes},
+    {"ReduceL2", reduce_norm<2>, kReduceAttributes},
     {"ReduceLogSum", reduce_log_sum, kReduceAttributes},
     {"ReduceLogSumExp", reduce_log_sum_exp, kReduceAttributes},
     {"ReduceMax", reduction<ReduceOp::maximum>, kReduceAttributes},

@@ -33,8 +33,7 @@ void Replacements::run(const NodeProto& node, std::span<const Value* const> inpu
       if (input && input->is_data()) data.push_back(input->expr);
     }
     const ValueId first_node = graph_.size();
-    const Expr value = within(fmt::format("the stand-in for '{}'", name),
-                              [&] { return layers_.stood_in(found->second, data); });
+    const Expr value = layers_.stood_in(name, found->second, data);
     layers_.add(name, node.type, value, first_node);
     scope.define(output, {Value(value, ElementType::float32)});
   }

@@ -98,17 +98,7 @@ std::shared_ptr<const Integers> kept_if_wide(Integers values) {
 }
 
 std::pair<std::string_view, std::string_view> read_entry(std::string_view message) {
-  std::pair<std::string_view, std::string_view> entry;
-  for (Fields fields(message); fields.next();) {
-    if (fields.tag_and_type() == bytes_field(1)) {
-      entry.first = fields.get_text();
-    } else if (fields.tag_and_type() == bytes_field(2)) {
-      entry.second = fields.get_text();
-    } else {
-      fields.skip();
-    }
-  }
-  return entry;
+  return {field_of(message, 1).value_or(""), field_of(message, 2).value_or("")};
 }
 
 const std::shared_ptr<const MappedFile>& TensorReader::external_file(std::string_view location) {

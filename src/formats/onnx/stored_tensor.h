@@ -15,8 +15,6 @@ namespace cnnscope::onnx {
 
 using Integers = std::vector<int64_t>;
 
-/// float32 tells apart the whole numbers below this magnitude.
-inline constexpr int64_t kExactInFloat = int64_t{1} << 24;
 /// Integer constants of up to this many values may be shapes or bounds, and are kept exactly.
 inline constexpr int64_t kShapeLikeValues = 64;
 

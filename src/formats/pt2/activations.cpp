@@ -1,13 +1,10 @@
 #include <limits>
 
+#include "formats/common_layers.h"
 #include "formats/pt2/operators.h"
 
 namespace cnnscope::pt2 {
 namespace {
-
-Expr clamped(const Expr& x, float low, float high) {
-  return build::unary(x, {UnaryOp::clamp, std::min(low, high), high});
-}
 
 Results clamp(Call& call) {
   constexpr float kEndless = std::numeric_limits<float>::infinity();
@@ -96,13 +93,7 @@ Results softshrink(Call& call) {
   return call.self() - clamped(call.self(), -width, width);
 }
 
-Results glu(Call& call) {
-  const Expr x = call.self();
-  const int axis = call.axis(x.rank(), -1);
-  const int64_t half = x.extent(axis) / 2;
-  const Expr gate = build::unary(build::slice(x, axis, half, half), {UnaryOp::sigmoid});
-  return build::slice(x, axis, 0, half) * gate;
-}
+Results glu(Call& call) { return gated_linear_unit(call.self(), call.integer("dim", -1)); }
 
 Results logit(Call& call) {
   const Expr x =

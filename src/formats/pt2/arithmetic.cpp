@@ -9,8 +9,6 @@ namespace {
 
 using Limits = std::numeric_limits<float>;
 
-Expr scaled(const Expr& x, float factor) { return factor == 1 ? x : x * factor; }
-
 /// What is left of a sum or a product in a type of a few bits.
 Expr overflowed(const Call& call, const Expr& y) {
   const ElementTraits traits = traits_of(call.result_type());
@@ -214,9 +212,5 @@ constexpr Operator kArithmeticOperators[] = {
 }  // namespace
 
 std::span<const Operator> arithmetic_operators() { return kArithmeticOperators; }
-
-Expr truth(const Expr& x) {
-  return 1 - build::binary(BinaryOp::equal, x, build::scalar(*x.graph, 0));
-}
 
 }  // namespace cnnscope::pt2

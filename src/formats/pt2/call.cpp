@@ -8,8 +8,6 @@
 namespace cnnscope::pt2 {
 namespace {
 
-constexpr int64_t kMostExactIndices = int64_t{1} << 24;
-
 /// These say where or how to compute, or serve training. A type is read from the node's result.
 constexpr std::string_view kWithoutEffect =
     "dtype layout device pin_memory memory_format non_blocking implicit momentum cudnn_enable "
@@ -57,18 +55,13 @@ Expr Call::tensor(const Argument& argument, WeightRole role) {
     return build::scalar(graph, static_cast<float>(known(argument, "an operand")));
   }
   const Value& value = reader_(argument.variable);
-  for (const Weight& weight : value.weights) {
-    if (std::ranges::count(weights, weight.values, &Weight::values) > 0) continue;
-    weights.push_back(weight);
-    if (value.weights.size() == 1) weights.back().role = role;
-  }
+  note_weights(weights, value.weights, role);
   double positions = 1;
   for (int i = 0; i < std::ssize(value.window); ++i) {
     positions *= static_cast<double>(value.window[i].transposed_extent(value.expr.extent(-1 - i)));
   }
-  if (positions > kMostExactIndices) {
-    fail<Unsupported>("computes with pooling indices past {}, which it would round",
-                      kMostExactIndices);
+  if (positions > kExactInFloat) {
+    fail<Unsupported>("computes with pooling indices past {}, which it would round", kExactInFloat);
   }
   return build::as_float(value.expr);
 }

@@ -121,11 +121,9 @@ void refuse_checkpoint(const fs::path& path, const MappedFile& file) {
   if (!archive.has("constants.pkl"))
     refuse_pickle(path, archive.start_of("data.pkl", kPickleStart));
   fail(
-      "is TorchScript, which needs PyTorch to run. Convert it with your input's shape in: python "
-      "-c "
-      "\"import sys, torch; torch.onnx.export(torch.jit.load(sys.argv[1], 'cpu'), torch.zeros(1, "
-      "3, "
-      "224, 224), sys.argv[2], dynamo=False)\" {}",
+      "is TorchScript, which needs PyTorch to run. Convert it with your input's shape in: "
+      "python -c \"import sys, torch; torch.onnx.export(torch.jit.load(sys.argv[1], 'cpu'), "
+      "torch.zeros(1, 3, 224, 224), sys.argv[2], dynamo=False)\" {}",
       with_output(path, "", ".onnx"));
 }
 

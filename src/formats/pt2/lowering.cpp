@@ -104,8 +104,7 @@ class Lowering {
     for (const int input : call.node.inputs()) {
       if (variables_.read(input).is_data()) data.push_back(variables_.read(input).expr);
     }
-    return within(fmt::format("the stand-in for '{}'", name_of(call.node)),
-                  [&] { return layers_.stood_in(stand_in, data); });
+    return layers_.stood_in(name_of(call.node), stand_in, data);
   }
 
   void check_stored(const Node& node) const {
@@ -167,27 +166,23 @@ class Lowering {
     }
   }
 
-  void skip(const Node& node, Memory memory, const std::string& trouble, std::string blocked_by) {
-    std::vector<Weight> weights;
+  void skip(const Node& node, Memory memory, const std::string& trouble,
+            const std::string& blocked_by) {
+    SkippedNode skipped{type_of(node), trouble, blocked_by};
     for (const int input : node.inputs()) {
       const Variable& tensor = program_.variables[input];
-      if (tensor.stored.values && !traits_of(tensor.type).integer) weights.push_back(tensor.stored);
+      if (tensor.stored.values && !traits_of(tensor.type).integer)
+        skipped.weights.push_back(tensor.stored);
     }
-    const std::string type = type_of(node);
-    if (blocked_by.empty()) {
-      const bool replaceable =
-          node.library != "aten" && node.outputs.size() == 1 && weights.empty();
-      const std::string cause =
-          skip_cause(name_of(node), fmt::format("({}) {}", type, trouble), replaceable);
-      blocked_by = layers_.skip({name_of(node), type, cause, "", std::exchange(weights, {})});
-    }
+    skipped.replaceable =
+        node.library != "aten" && node.outputs.size() == 1 && skipped.weights.empty();
+    if (blocked_by.empty()) layers_.skip(name_of(node), skipped);
     for (const int output : node.outputs) {
       const Variable& variable = program_.variables[output];
-      if (!variable.is_tensor || variable.layer.empty() || layers_.contains(variable.layer))
-        continue;
-      layers_.skip({variable.layer, type, "", blocked_by, std::exchange(weights, {})});
+      if (variable.is_tensor && !variable.layer.empty() && !layers_.contains(variable.layer))
+        layers_.skip(variable.layer, skipped);
     }
-    variables_.block(node, memory, blocked_by);
+    variables_.block(node, memory, skipped.blocked_by);
   }
 
   const Program& program_;

@@ -25,19 +25,18 @@ Results matmul(Call& call) {
 
 Results add_product(Call& call) {
   const Expr x = call.tensor(call.which("mat1 batch1 mat"));
-  Expr y = build::matmul(x, call.tensor(call.which("mat2 batch2 vec"), WeightRole::kernel));
-  if (call.real("alpha", 1) != 1) y = y * call.real("alpha");
+  const Expr y =
+      scaled(build::matmul(x, call.tensor(call.which("mat2 batch2 vec"), WeightRole::kernel)),
+             call.real("alpha", 1));
   const Expr bias = call.tensor("self", WeightRole::bias);
   const float beta = call.real("beta", 1);
-  return beta == 0 ? y : y + (beta == 1 ? bias : bias * beta);
+  return beta == 0 ? y : y + scaled(bias, beta);
 }
 
 Results outer(Call& call) {
   const Expr x = expand_dims(call.self(), -1);
   return x * call.tensor("vec2");
 }
-
-
 
 Results contraction(Call& call) {
   call.ignore("path");
@@ -116,7 +115,6 @@ Results recurrence(Call& call) {
 
 constexpr Operator kMatrixOperators[] = {
     {"addmm addmv baddbmm", add_product},
-    
     {"einsum", contraction},
     {"gru", recurrence<build::Cell::gru>},
     {"linear", linear},

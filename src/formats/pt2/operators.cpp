@@ -10,7 +10,7 @@
 namespace cnnscope::pt2 {
 namespace {
 
-constexpr std::pair<std::string_view, std::span<const Operator> (*)()> kFamilies[] = {
+constexpr OperatorFamily<Operator> kFamilies[] = {
     {"Convolution and pooling", window_operators},
     {"Resizing and padding", resizing_operators},
     {"Activations", activation_operators},
@@ -48,8 +48,8 @@ Results size_arithmetic(Call& call) {
 Operator operator_for(const Node& node) {
   static const auto table = [] {
     std::map<std::string_view, Operator> rows;
-    for (const auto& [title, family] : kFamilies) {
-      for (const Operator& row : family()) {
+    for (const auto& family : kFamilies) {
+      for (const Operator& row : family.rows()) {
         for (const std::string_view name : words(row.names)) rows.emplace(name, row);
       }
     }
@@ -66,17 +66,6 @@ Operator operator_for(const Node& node) {
   return {"", unknown_operator, is_one_of(name, kUnsupportedViews) ? Memory::view : Memory::fresh};
 }
 
-std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators() {
-  std::vector<std::pair<std::string, std::vector<std::string>>> families;
-  for (const auto& [title, family] : kFamilies) {
-    std::vector<std::string> names;
-    for (const Operator& row : family()) {
-      for (const std::string_view name : words(row.names)) names.emplace_back(name);
-    }
-    std::ranges::sort(names);
-    families.emplace_back(title, std::move(names));
-  }
-  return families;
-}
+OperatorNames supported_operators() { return operator_names(kFamilies, &Operator::names); }
 
 }  // namespace cnnscope::pt2

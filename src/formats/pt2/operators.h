@@ -62,7 +62,7 @@ inline constexpr std::string_view kDropsNothing =
     "drops values at random, and here drops none. Export the model after eval()";
 
 /// 1 where x is not zero.
-Expr truth(const Expr& x);
+inline Expr truth(const Expr& x) { return 1 - is_zero(x); }
 /// An argument's values, as the type of the node's result would hold them.
 Expr converted(Call& call, std::string_view name);
 /// `count` positions along an axis, as a view.
@@ -72,10 +72,5 @@ Value sliced(Call& call);
 Value selected(Call& call);
 /// The number in a name such as "max_pool2d".
 int spatial_rank(const Call& call);
-/// Gives `work` an x of (batch, spatial..., channels), and puts the result's channels back. As in
-/// PyTorch, x may lack its batch axis.
-Expr over_positions(const Expr& x, int spatial, const std::function<Expr(const Expr&)>& work);
-/// The p-norm.
-Expr norm_over(const Expr& x, float p, const Axes& axes, bool keep_axes);
 
 }  // namespace cnnscope::pt2

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/files.h"
+#include "formats/operator_names.h"
 #include "graph/model_source.h"
 
 // The files that torch.export.save writes.
@@ -22,6 +23,6 @@ void refuse_checkpoint(const std::filesystem::path& path, const MappedFile& file
 void refuse_checkpoint_folder(const std::filesystem::path& path);
 
 /// By family.
-std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators();
+OperatorNames supported_operators();
 
 }  // namespace cnnscope::pt2

@@ -34,9 +34,8 @@ Results best_position(Call& call) {
   const Axes axes = axes_of(call);
   const Expr flat = call.has("dim") ? x : build::reshape(x, {-1});
   const int axis = call.axis(flat.rank(), 0);
-  constexpr int64_t kMostExact = int64_t{1} << 24;
-  if (flat.extent(axis) > kMostExact)
-    fail<Unsupported>("gives positions past {}, which it would round", kMostExact);
+  if (flat.extent(axis) > kExactInFloat)
+    fail<Unsupported>("gives positions past {}, which it would round", kExactInFloat);
   const bool keeps = call.flag("keepdim");
   const Expr best = build::reduce(op, flat, {axis}, keeps);
   return keeps && !call.has("dim") ? build::reshape(best, Shape(x.rank(), 1)) : best;
@@ -101,13 +100,5 @@ constexpr Operator kReductionOperators[] = {
 }  // namespace
 
 std::span<const Operator> reduction_operators() { return kReductionOperators; }
-
-Expr norm_over(const Expr& x, float p, const Axes& axes, bool keep_axes) {
-  if (p == 0) return reduced(ReduceOp::sum, truth(x), axes, keep_axes);
-  const Expr sizes = p == 2 ? x : build::unary(x, {UnaryOp::abs});
-  if (std::isinf(p))
-    return reduced(p > 0 ? ReduceOp::maximum : ReduceOp::minimum, sizes, axes, keep_axes);
-  return raised(reduced(ReduceOp::sum, raised(sizes, p), axes, keep_axes), 1 / p);
-}
 
 }  // namespace cnnscope::pt2

@@ -103,30 +103,12 @@ Results grid_sample(Call& call) {
   return channels_first(build::grid_sample(x, call.tensor("grid"), sampling));
 }
 
-Results affine_grid(Call& call) {
-  const Expr theta = call.tensor("theta");
-  Shape shape = call.integers("size");
-  if (shape.size() != 4 && shape.size() != 5)
-    fail("cannot make a grid for shape {}", to_string(shape));
-  const Shape size(shape.begin() + 2, shape.end());
-  const int64_t axes = rank_of(size);
-  const bool corners = call.flag("align_corners");
-  // Each position's coordinates, the last axis's first, and then a 1.
-  const Expr points = tabulated(
-      call.graph, {1, element_count(size), axes + 1}, [=, strides = strides_of(size)](int64_t i) {
-        const int64_t axis = axes - 1 - i % (axes + 1);
-        if (axis < 0 || size[axis] == 1) return axis < 0 ? 1.F : 0.F;
-        const int64_t position = i / (axes + 1) / strides[axis] % size[axis];
-        return static_cast<float>(2 * position + 1 - size[axis]) /
-               static_cast<float>(size[axis] - (corners ? 1 : 0));
-      });
-  shape.erase(shape.begin() + 1);
-  shape.push_back(axes);
-  return build::reshape(build::matmul(points, build::move_axis(theta, -1, -2)), shape);
+Results affine_grid_generator(Call& call) {
+  return affine_grid(call.tensor("theta"), call.integers("size"), call.flag("align_corners"));
 }
 
 constexpr Operator kResizingOperators[] = {
-    {"affine_grid_generator", affine_grid},
+    {"affine_grid_generator", affine_grid_generator},
     {"grid_sampler grid_sampler_2d grid_sampler_3d", grid_sample},
     {"pad constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
      "replication_pad2d replication_pad3d",

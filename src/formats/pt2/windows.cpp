@@ -7,6 +7,16 @@
 namespace cnnscope::pt2 {
 namespace {
 
+/// Gives `work` an x of (batch, spatial..., channels), and puts the result's channels back. As in
+/// PyTorch, x may lack its batch axis.
+Expr over_positions(const Expr& x, int spatial, const std::function<Expr(const Expr&)>& work) {
+  if (x.rank() == spatial + 1)
+    return without_axes(over_positions(expand_dims(x, 0), spatial, work), {0});
+  if (x.rank() != spatial + 2)
+    fail("needs {} spatial axes, not shape {}", spatial, to_string(x.shape()));
+  return channels_first(work(channels_last(x)));
+}
+
 /// A pooling's stride is its size unless it is given.
 Window window_of(Call& call, const Shape& sizes, bool pools) {
   const int count = rank_of(sizes);
@@ -92,26 +102,6 @@ Results average_pool(Call& call) {
   });
 }
 
-/// The positions that one output of an adaptive pooling reads.
-Interval adaptive_window(int64_t position, int64_t from, int64_t to) {
-  return {position * from / to, ceil_div((position + 1) * from, to) - 1};
-}
-
-/// Makes the windows along an axis of one size and disjoint, by repeating positions.
-WindowAxis made_regular(Expr& x, int axis, int64_t to) {
-  const int64_t from = x.extent(axis);
-  if (from % to == 0) return {from / to, from / to};
-  const int64_t size = ceil_div(from, to) + 1;
-  x = build::take(x,
-                  tabulated(*x.graph, {to * size},
-                            [=](int64_t i) {
-                              const Interval window = adaptive_window(i / size, from, to);
-                              return std::min(window.first + i % size, window.last);
-                            }),
-                  axis);
-  return {size, size};
-}
-
 template <ReduceOp op>
 Results adaptive_pool(Call& call) {
   Expr x = call.self();
@@ -125,19 +115,8 @@ Results adaptive_pool(Call& call) {
   std::vector<AxisMap> maps;
   for (int axis = first; axis < x.rank(); ++axis) {
     const int64_t to = size[axis - first];
-    check_mapped_extent(to);
-    check_tap_count(to, static_cast<double>(before[axis]) / static_cast<double>(to) + 2);
-    if (op == ReduceOp::maximum) {
-      window.push_back(made_regular(x, axis, to));
-      continue;
-    }
-    AxisMap& map = maps.emplace_back(AxisMap{axis, before[axis]});
-    for (int64_t position = 0; position < to; ++position) {
-      const Interval read = adaptive_window(position, before[axis], to);
-      for (int64_t i = read.first; i <= read.last; ++i)
-        map.table.add(i, 1 / static_cast<float>(read.size()));
-      map.table.finish_output();
-    }
+    if (op == ReduceOp::maximum) window.push_back(adaptive_max_window(x, axis, to));
+    if (op == ReduceOp::mean) maps.push_back(adaptive_average_map(axis, before[axis], to));
   }
   if (op == ReduceOp::maximum) return max_pooled(call, x, window, x.shape() == before);
   return build::resample(x, std::move(maps));
@@ -225,14 +204,6 @@ std::span<const Operator> window_operators() { return kWindowOperators; }
 
 int spatial_rank(const Call& call) {
   return call.node.name.at(call.node.name.find_first_of("123")) - '0';
-}
-
-Expr over_positions(const Expr& x, int spatial, const std::function<Expr(const Expr&)>& work) {
-  if (x.rank() == spatial + 1)
-    return without_axes(over_positions(expand_dims(x, 0), spatial, work), {0});
-  if (x.rank() != spatial + 2)
-    fail("needs {} spatial axes, not shape {}", spatial, to_string(x.shape()));
-  return channels_first(work(channels_last(x)));
 }
 
 }  // namespace cnnscope::pt2

@@ -55,8 +55,7 @@ Results cast(Call& call) {
   const TensorInfo& to = call.output_info();
   const ElementTraits traits = traits_of(to.type);
   Expr x = codes_of(from, call.input(0));
-  if (to.type == ElementType::boolean)
-    return 1 - build::binary(equal, x, build::scalar(call.graph, 0));
+  if (to.type == ElementType::boolean) return 1 - is_zero(x);
   if (traits.integer && !from.is_integer()) x = build::unary(x, {UnaryOp::truncate});
   if (traits.integer && traits.bits <= 16) x = build::wrapped(x, traits.bits, traits.is_signed);
   return real_values_of(to, x);
@@ -71,8 +70,7 @@ Results select(Call& call) {
 }
 
 Results softmax(Call& call) {
-  const float beta = call.options<schema::Softmax>().beta();
-  return build::softmax(beta == 1 ? call.input(0) : call.input(0) * beta, -1);
+  return build::softmax(scaled(call.input(0), call.options<schema::Softmax>().beta()), -1);
 }
 
 Results l2_normalization(Call& call) {

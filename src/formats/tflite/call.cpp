@@ -23,10 +23,7 @@ const Value& Call::value(size_t i) const {
 }
 
 Expr Call::input(size_t i, WeightRole role) {
-  for (Weight weight : value(i).weights) {
-    if (value(i).weights.size() == 1) weight.role = role;
-    if (std::ranges::count(weights, weight.values, &Weight::values) == 0) weights.push_back(weight);
-  }
+  note_weights(weights, value(i).weights, role);
   return value(i).expr;
 }
 

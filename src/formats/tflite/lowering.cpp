@@ -152,9 +152,7 @@ class Lowering {
     for (const Value& input : call.inputs) {
       if (input.expr.graph && !input.expr.is_constant()) data.push_back(input.expr);
     }
-    frame.values[call.operation.outputs[0]] = {
-        within(fmt::format("the stand-in for '{}'", found->first),
-               [&] { return layers_.stood_in(found->second, data); })};
+    frame.values[call.operation.outputs[0]] = {layers_.stood_in(found->first, found->second, data)};
     return true;
   }
 
@@ -193,21 +191,17 @@ class Lowering {
     graph_.layers.back().module = module_of(names_[tensor]);
   }
 
-  void skip(const Call& call, const std::string& trouble, std::string blocked_by, Frame& frame) {
+  void skip(const Call& call, const std::string& trouble, const std::string& blocked_by,
+            Frame& frame) {
     const Operation& op = call.operation;
-    std::vector<Weight> weights;
+    SkippedNode skipped{op.type, trouble, blocked_by};
     for (const Value& input : call.inputs)
-      weights.insert(weights.end(), input.weights.begin(), input.weights.end());
-    const bool replaceable =
-        weights.empty() && op.outputs.size() == 1 && op.stored->custom_options();
+      std::ranges::copy(input.weights, std::back_inserter(skipped.weights));
+    skipped.replaceable =
+        skipped.weights.empty() && op.outputs.size() == 1 && op.stored->custom_options();
     for (const int64_t output : op.outputs) {
-      SkippedLayer layer{frame.subgraph.tensors[output].name, op.type, "", blocked_by,
-                         std::exchange(weights, {})};
-      if (blocked_by.empty())
-        layer.cause = skip_cause(layer.name, fmt::format("({}) {}", op.type, trouble), replaceable);
-      names_[output] = layers_.skip(std::move(layer));
-      if (blocked_by.empty()) blocked_by = names_[output];
-      frame.values[output] = {.blocked_by = blocked_by};
+      names_[output] = layers_.skip(frame.subgraph.tensors[output].name, skipped);
+      frame.values[output] = {.blocked_by = skipped.blocked_by};
     }
   }
 

@@ -7,10 +7,7 @@
 namespace cnnscope::tflite {
 namespace {
 
-struct Family {
-  std::string_view title;
-  std::span<const Operator> (*rows)();
-};
+using Family = OperatorFamily<Operator>;
 
 constexpr Family kFamilies[] = {
     {"Convolution, pooling and resizing", window_operators},
@@ -34,8 +31,6 @@ const Operator& operator_for(std::string_view type) {
   fail<Unsupported>("is an operator that is not supported");
 }
 
-std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators() {
-  return operator_names(kFamilies);
-}
+OperatorNames supported_operators() { return operator_names(kFamilies, &Operator::name); }
 
 }  // namespace cnnscope::tflite

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/files.h"
+#include "formats/operator_names.h"
 #include "graph/model_source.h"
 
 // TensorFlow Lite files: see docs/tflite.md.
@@ -16,6 +17,6 @@ bool recognizes(const MappedFile& file);
 std::shared_ptr<const ModelSource> open(const std::filesystem::path& path,
                                         const std::shared_ptr<const MappedFile>& file);
 /// The operators' names, in titled groups.
-std::vector<std::pair<std::string, std::vector<std::string>>> supported_operators();
+OperatorNames supported_operators();
 
 }  // namespace cnnscope::tflite
