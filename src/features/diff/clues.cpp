@@ -6,6 +6,7 @@
 
 #include "features/diff/clues.h"
 #include "graph/kinds.h"
+#include "graph/quantization.h"
 
 namespace cnnscope::diffing {
 namespace {

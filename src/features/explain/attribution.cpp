@@ -12,6 +12,7 @@
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
 #include "model/statistics.h"
+#include "model/backdrop.h"
 
 namespace cnnscope {
 namespace {

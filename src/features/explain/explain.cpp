@@ -9,6 +9,7 @@
 #include "core/threads.h"
 #include "features/explain/methods.h"
 #include "model/explain_context.h"
+#include "model/backdrop.h"
 
 namespace cnnscope {
 namespace {
