@@ -33,7 +33,7 @@ PICTURES = {
     "guide-diff.jpg": "diff.png",
 }
 COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
-PROGRESS = re.compile(r"^\[[# ]+\].*\n", re.MULTILINE)
+PROGRESS = re.compile(r"^\d+/\d+ .*(done in|left).*\n", re.MULTILINE)
 CUT = "...\n"
 DIFF_FOUND_A_DIFFERENCE = 4
 

@@ -5,6 +5,7 @@ import io
 import cnnscope
 from PIL import Image
 
-sheet = cnnscope.load("examples/outlines.keras").run("examples/cat.jpg").sheet("down1")
+layers = cnnscope.load("examples/outlines.keras").run("examples/cat.jpg")
+sheet = layers.sheet("down1", channels=range(8), columns=4)
 picture = Image.open(io.BytesIO(sheet.png())).convert("RGB")
 picture.save("docs/images/maps-sheet.jpg", quality=75, optimize=True)
