@@ -41,8 +41,8 @@ python: $(VENV)/.has-build
 	  --prefix "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')" >/dev/null
 	cmake --install build --component program --prefix $(abspath $(VENV)) >/dev/null
 
-wheel: $(VENV)/.has-wheel
-	PATH="$(BIN):$$PATH" $(BIN)/python scripts/make_wheel.py dist
+wheel: packages
+	$(PYTHON) scripts/make_wheel.py dist
 
 install: all
 	cmake --install build --prefix $(PREFIX)
@@ -109,4 +109,4 @@ bench: python $(VENV)/.has-bench $(CNNSCOPE_TORCH_PYTHON)
 	for script in $(BENCHMARKS); do $(BIN)/python bench/$$script.py || exit; done
 
 clean:
-	rm -rf build build-bench build-fuzz build-lint build-neon build-sanitized build-wheel
+	rm -rf build build-bench build-fuzz build-lint build-neon build-pip build-sanitized build-wheel

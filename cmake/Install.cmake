@@ -12,7 +12,7 @@ install(DIRECTORY include/cnnscope TYPE INCLUDE COMPONENT library)
 install(EXPORT cnnscope-targets NAMESPACE cnnscope:: DESTINATION ${package_folder} COMPONENT library)
 
 configure_file(cmake/cnnscope-config.cmake.in cnnscope-config.cmake @ONLY)
-write_basic_package_version_file(cnnscope-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(cnnscope-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES
   ${PROJECT_BINARY_DIR}/cnnscope-config.cmake ${PROJECT_BINARY_DIR}/cnnscope-config-version.cmake
   DESTINATION ${package_folder} COMPONENT library)

@@ -1,9 +1,12 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+# pip asks for the stable ABI, from Python 3.12 on.
+find_package(Python 3.10 REQUIRED
+  COMPONENTS Interpreter Development.Module NumPy ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP)
+# A domain of its own keeps it from sharing nanobind's state with modules that use another C++ library.
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN cnnscope NB_SUPPRESS_WARNINGS NOSTRIP)
 cnnscope_add_folders(_core python)
 target_link_libraries(_core PRIVATE cnnscope hdf5_shared Python::NumPy)
 

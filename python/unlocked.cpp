@@ -1,5 +1,6 @@
 #include "unlocked.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -26,7 +27,8 @@ std::terminate_handler next_terminate_handler = nullptr;
 /// How long the process's exit waits for calls that cannot be stopped, such as a read from a pipe.
 constexpr std::chrono::seconds kLongestExitWait{2};
 
-bool is_main_thread() { return gettid() == getpid(); }
+/// glibc has had gettid only since 2.30.
+bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }
 
 /// An interpreter that is exiting ends a daemon thread that asks for its lock by unwinding it. That
 /// is no C++ exception, and neither noexcept functions nor nanobind's handlers survive it. Such a

@@ -1,4 +1,4 @@
-"""Builds a wheel that carries the libraries it needs: make_wheel.py OUTPUT_FOLDER."""
+"""Builds one wheel for Python 3.12 and later and glibc 2.28: make_wheel.py OUTPUT_FOLDER."""
 
 import re
 import shutil
@@ -7,16 +7,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-LIBRARIES = "cnnscope.libs"
+from wheel_libraries import CONDA, FROM_DEBIAN, PYTHON, ROOT, WORK, make_libraries, run
+from wheel_licences import add_licences
 
+PLATFORM = "manylinux_2_28_x86_64"
+BUILD = WORK / "cnnscope"
+LIBRARY_FOLDERS = [*(source.prefix / "lib" for source in FROM_DEBIAN), CONDA / "lib"]
 
-def run_module(*arguments: str | Path) -> None:
-    subprocess.run([sys.executable, "-m", *arguments], check=True)
-
-
-def output_of(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+# The C++ library of those systems is too old, so ours is linked in. It is hidden, with HDF5 and the
+# other archives, from any other copy in the process. The libraries after it are the archives' own.
+LINKING = "-static-libstdc++ -Wl,--exclude-libs,ALL -lsz -lz -lbz2 -llzma -lzstd"
 
 
 def only(folder: Path, pattern: str) -> Path:
@@ -24,57 +24,69 @@ def only(folder: Path, pattern: str) -> Path:
     return found
 
 
+def compile_wheel(output: Path) -> None:
+    settings = [f"build-dir={BUILD}", f"cmake.define.CMAKE_CXX_STANDARD_LIBRARIES={LINKING}"]
+    options = ["--no-build-isolation", "--no-deps", *(f"-C{setting}" for setting in settings)]
+    run(PYTHON, "-m", "pip", "wheel", "--verbose", *options, "-w", output, ROOT)
+
+
+def bundle_libraries(wheel: Path, output: Path) -> None:
+    """auditwheel fails here if anything needs more than PLATFORM promises."""
+    search = "AUDITWHEEL_LD_LIBRARY_PATH=" + ":".join(map(str, LIBRARY_FOLDERS))
+    options = ["--plat", PLATFORM, "--only-plat", "--strip", "-z", "0", "-w", str(output)]
+    run("env", search, "auditwheel", "repair", *options, wheel)
+
+
 def restore_program(tree: Path) -> None:
     """Puts the program back in place of the Python launcher that auditwheel leaves.
 
-    The launcher is there because the way from bin/ to the libraries depends on how the wheel is
-    installed. But there are few such ways, so the program can try them all.
+    The launcher is there because the way from bin/ to site-packages depends on the version of
+    Python. So the program gets its own copy of the libraries, in libexec/ beside bin/.
     """
     command = only(tree, "*.data/scripts/cnnscope")
-    (tree / "cnnscope.scripts" / "cnnscope").replace(command)
+    (tree / "cnnscope.scripts/cnnscope").replace(command)
     (tree / "cnnscope.scripts").rmdir()
     command.chmod(0o755)
-    python = f"python{sys.version_info.major}.{sys.version_info.minor}"
-    sites = [
-        f"lib/{python}/site-packages",  # environments, and --user
-        f"lib64/{python}/site-packages",  # Fedora
-        f"lib/{python}/dist-packages",  # Debian's /usr/local
-        ".",  # --target
-    ]
-    search = ":".join(f"$ORIGIN/../{site}/{LIBRARIES}" for site in sites)
-    output_of("patchelf", "--force-rpath", "--set-rpath", search, command)
+    shutil.copytree(tree / "cnnscope.libs", command.parents[1] / "data/libexec/cnnscope")
+    # The second place is where they lie before the wheel is installed, for those who audit it.
+    search = "$ORIGIN/../libexec/cnnscope:$ORIGIN/../data/libexec/cnnscope"
+    run("patchelf", "--force-rpath", "--set-rpath", search, command)
 
 
-def add_licences(tree: Path) -> None:
-    """Adds the copyright file of each Debian package that a bundled library came from."""
-    if not shutil.which("dpkg-query"):
-        print("This is not Debian: add the bundled libraries' licences yourself", file=sys.stderr)
-        return
-    # auditwheel puts a hash into each name.
-    names = [re.sub(r"-[0-9a-f]{8}\.", ".", file.name) for file in (tree / LIBRARIES).iterdir()]
-    owners = output_of("dpkg-query", "--search", *(f"*/{name}" for name in names))
-    folder = only(tree, "*.dist-info") / "licenses"
-    folder.mkdir(exist_ok=True)
-    # FlatBuffers is compiled in from its headers.
-    for package in {
-        "libflatbuffers-dev",
-        *(line.partition(":")[0] for line in owners.splitlines()),
-    }:
-        shutil.copy(f"/usr/share/doc/{package}/copyright", folder / f"{package}.txt")
+def compiled_files() -> list[Path]:
+    """Every header that was read, and every archive that was linked by its path."""
+
+    def ask_ninja(*question: str) -> str:
+        command = [str(CONDA / "bin/ninja"), "-t", *question]
+        return subprocess.check_output(command, cwd=BUILD, text=True)
+
+    headers = re.findall(r"^ +(.+)", ask_ninja("deps"), re.MULTILINE)
+    archives = re.findall(r"^.+\.a$", ask_ninja("inputs", "cnnscope", "_core"), re.MULTILINE)
+    return [BUILD / file for file in {*headers, *archives}]
+
+
+def original_of(library: Path) -> Path:
+    """auditwheel puts a hash into the name of each copy."""
+    name = re.sub(r"-[0-9a-f]{8}\.", ".", library.name)
+    return next((folder / name for folder in LIBRARY_FOLDERS if (folder / name).exists()), library)
 
 
 def main(output: Path) -> None:
+    make_libraries()
     with tempfile.TemporaryDirectory() as scratch:
         plain, repaired, unpacked = (Path(scratch, name) for name in ("plain", "repaired", "tree"))
-        run_module("pip", "wheel", "--no-build-isolation", "--no-deps", "-w", plain, ROOT)
-        run_module("auditwheel", "repair", "-z", "0", "-w", repaired, only(plain, "*.whl"))
-        run_module("wheel", "unpack", "-d", unpacked, only(repaired, "*.whl"))
+        compile_wheel(plain)
+        bundle_libraries(only(plain, "*.whl"), repaired)
+        wheel = only(repaired, "*.whl")
+        run(PYTHON, "-m", "wheel", "unpack", "-d", unpacked, wheel)
         tree = only(unpacked, "*")
         restore_program(tree)
-        add_licences(tree)
+        libraries = map(original_of, (tree / "cnnscope.libs").iterdir())
+        add_licences(only(tree, "*.dist-info/licenses"), compiled_files(), libraries)
         output.mkdir(parents=True, exist_ok=True)
-        run_module("wheel", "pack", "-d", output, tree)
+        run(PYTHON, "-m", "wheel", "pack", "-d", output, tree)
+        run("auditwheel", "show", output / wheel.name)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]).resolve())

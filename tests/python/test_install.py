@@ -1,15 +1,21 @@
 """Each way to install, used from another folder. Those that compile the product are slow."""
 
+import functools
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
-import sys
+import zipfile
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
-from support import PROGRAM, ROOT, commands, run_program
+import viewer_support
+from PIL import Image
+from support import PROGRAM, ROOT, assert_close, commands, run_program
 
 JOB = [ROOT / "examples/outlines.keras", ROOT / "examples/cat.jpg"]
 CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -28,24 +34,6 @@ def check_program(program, folder):
     call(program, "maps", *JOB, "-o", "maps", cwd=folder)
     layers = json.loads((folder / "maps/manifest.json").read_text())["layers"]
     assert layers[-1]["name"] == "outlines" and (folder / "maps" / layers[-1]["file"]).is_file()
-
-
-def check_pip_install(requirement, folder):
-    """Returns the shared libraries that the module and the program then use."""
-    call(sys.executable, "-m", "venv", folder / "env")
-    python, program = folder / "env/bin/python", folder / "env/bin/cnnscope"
-    call(python, "-m", "pip", "install", "--no-compile", requirement)
-    check_program(program, folder)
-    script = """
-import sys, cnnscope
-cnnscope.load(sys.argv[1]).run(sys.argv[2]).sheet("outlines").save("sheet.png")
-print(cnnscope._core.__file__)
-"""
-    module = Path(call(python, "-c", script, *JOB, cwd=folder).strip())
-    assert (folder / "sheet.png").read_bytes().startswith(b"\x89PNG")
-    sources = {file.name for file in (ROOT / "python/cnnscope").glob("*.*")}
-    assert sources <= {file.name for file in module.parent.iterdir()}
-    return set(re.findall(r"=> (\S+)", call("ldd", module, program)))
 
 
 def test_every_command_has_an_example_that_its_own_parser_accepts(tmp_path):
@@ -118,15 +106,170 @@ def test_every_library_that_make_installs_is_checked_for_or_only_for_tests():
     assert libraries - checked == {"libbenchmark-dev", "libgmock-dev", "libgtest-dev"}
 
 
-@pytest.mark.slow
-def test_the_wheel_needs_only_the_libraries_that_every_system_has(tmp_path):
+def test_the_version_is_the_changelog_s_latest():
+    latest = re.search(r"^## (\d\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert run_program("--version").stdout == f"cnnscope {latest}\n"
+
+
+@pytest.mark.parametrize(
+    ("licence", "is_shared", "problem"),
+    [
+        ("MIT", False, None),
+        ("LGPL-2.1-only", True, None),
+        ("GPL-3.0-only WITH GCC-exception-3.1", False, None),
+        ("GPL-2.0-or-later", True, "is under the GPL"),
+        ("MIT AND AGPL-3.0-only", True, "is under the GPL"),
+        ("LGPL-2.1-only", False, "must be a shared library"),
+    ],
+)
+def test_the_wheel_takes_only_these_licences(licences, licence, is_shared, problem):
+    parts = {licences.Part("codec", licence, "somewhere", ("its text",))}
+    found = list(licences.problems_of(parts, parts if is_shared else set(), {"codec": licence}))
+    assert [problem in line for line in found] == ([True] if problem else [])
+
+
+def test_the_wheel_takes_only_what_is_listed_and_has_a_text(licences):
+    encoder = licences.Part("aom", "BSD-2-Clause", "somewhere", ())
+    assert list(licences.problems_of(set(), {encoder}, {"gone": "MIT"})) == [
+        "aom comes without the text of its licence",
+        "THIRD_PARTY.md does not list aom under BSD-2-Clause",
+        "THIRD_PARTY.md lists gone, which the wheel does not hold",
+    ]
+
+
+@pytest.fixture
+def licences(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return __import__("wheel_licences")
+
+
+@pytest.fixture(scope="module")
+def from_conda(tmp_path_factory):
+    """Installs one of conda-forge's packages, and gives the folder of its programs."""
+    if not shutil.which("micromamba"):
+        pytest.skip("micromamba is not installed")
+
+    @functools.cache
+    def install(package):
+        prefix = tmp_path_factory.mktemp("conda") / "prefix"
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        call("micromamba", "create", "-qy", "--prefix", prefix, *channel, package)
+        return prefix / "bin"
+
+    return install
+
+
+@pytest.fixture(scope="module")
+def wheel(from_conda):
     call("make", "-C", ROOT, "wheel")
-    wheel = max((ROOT / "dist").glob("*.whl"), key=os.path.getmtime)
-    libraries = check_pip_install(wheel, tmp_path)
-    outside = {Path(path).name.split(".")[0] for path in libraries if str(tmp_path) not in path}
-    assert outside <= {"libc", "libgcc_s", "libm", "libresolv", "libstdc++", "libz"}
+    return max((ROOT / "dist").glob("*.whl"), key=os.path.getmtime)
+
+
+def pip_install(python, requirement, folder, env=CLEAN):
+    """Gives the folder of a new environment's programs."""
+    call(python, "-m", "venv", folder / "env")
+    call(folder / "env/bin/pip", "install", "--no-compile", requirement, env=env, cwd=folder)
+    return folder / "env/bin"
+
+
+USE_MODULE = """
+import sys, cnnscope, numpy
+run = cnnscope.load(sys.argv[1]).run(sys.argv[2], preprocess="unit")
+run.sheet("stem").save("sheet.png")
+numpy.save("stem.npy", run["stem"])
+print(cnnscope.__version__, cnnscope._core.__file__)
+"""
+
+
+def check_install(programs, folder, viewer):
+    """Runs maps, predict, view and the module against ONNX Runtime. Gives the module's file."""
+    program = programs / "cnnscope"
+    check_program(program, folder)
+
+    model = viewer_support.save_classifier(folder / "model.onnx")
+    picture = viewer_support.save_picture(folder / "picture.png", seed=0)
+    want = viewer_support.reference(model, picture)
+    job = [model, picture, "--preprocess", "unit"]
+    said = call(program, "predict", *job, "--json", cwd=folder)
+    best = json.loads(re.search(r"^{.*", said, re.MULTILINE)[0])["classes"][0]
+    odds = np.exp(want["scores"])
+    assert best["label"] == viewer_support.CLASSES[odds.argmax()]
+    assert best["probability"] == pytest.approx(odds.max() / odds.sum(), abs=1e-4)
+
+    with (
+        mock.patch.object(viewer_support, "PROGRAM", program),
+        viewer_support.serving(*job, "--no-browser", cwd=folder, env=CLEAN) as address,
+    ):
+        viewer.open(address)
+        viewer.open_layer(viewer_support.STEM)
+        viewer.page.goto("about:blank")
+
+    said = call(programs / "python", "-c", USE_MODULE, model, picture, cwd=folder)
+    version, module = said.split()[-2:]
+    module = Path(module)
+    assert run_program("--version").stdout.split() == ["cnnscope", version]
+    assert (module.parents[1] / f"cnnscope-{version}.dist-info").is_dir()
+    assert module.is_relative_to(folder)
+    assert_close(np.load(folder / "stem.npy")[0], want["stem"])
+    assert (folder / "sheet.png").read_bytes().startswith(b"\x89PNG")
+    sources = {file.name for file in (ROOT / "python/cnnscope").glob("*.*")}
+    assert sources <= {file.name for file in module.parent.iterdir()}
+    return module
 
 
 @pytest.mark.slow
-def test_pip_installs_from_git(tmp_path):
-    assert any("libhwy" in path for path in check_pip_install(f"git+file://{ROOT}", tmp_path))
+@pytest.mark.parametrize("python", ["3.12", "3.13"])
+def test_the_wheel_needs_only_what_every_system_has(wheel, python, from_conda, tmp_path, blank):
+    assert wheel.name.endswith("-cp312-abi3-manylinux_2_28_x86_64.whl")
+    programs = pip_install(from_conda(f"python={python}") / "python", wheel, tmp_path)
+    module = check_install(programs, tmp_path, blank)
+    libraries = re.findall(r"=> (\S+)", call("ldd", module, programs / "cnnscope"))
+    outside = {Path(path).name.split(".")[0] for path in libraries if str(tmp_path) not in path}
+    assert outside <= {f"lib{name}" for name in "c dl gcc_s m pthread rt stdc++ z".split()}
+
+
+@pytest.mark.slow
+def test_the_wheel_carries_the_licence_of_each_part(wheel, licences):
+    files = map(Path, zipfile.ZipFile(wheel).namelist())
+    carried = {file.stem for file in files if file.parent.name == "licenses"}
+    assert carried == {"THIRD_PARTY", *licences.listed_licences()}
+
+
+@pytest.mark.slow
+def test_the_wheel_runs_on_glibc_2_28_and_reads_pictures(wheel, from_conda, tmp_path):
+    """The sysroot that it is built against holds that very C library, with its loader."""
+    programs = pip_install(from_conda("python=3.12") / "python", wheel, tmp_path)
+    conda = ROOT / "build-wheel/conda"
+    glibc = conda / "x86_64-conda-linux-gnu/sysroot/lib64"
+    loader = [glibc / "ld-linux-x86-64.so.2", "--library-path", f"{glibc}:{conda}/lib"]
+    assert "version 2.28" in call(*loader, glibc / "libc.so.6")
+    call(*loader, programs / "cnnscope", "maps", *JOB, "-o", "maps", cwd=tmp_path)
+
+    model = viewer_support.save_classifier(tmp_path / "model.onnx")
+    pixels = Image.open(viewer_support.save_picture(tmp_path / "picture.png", seed=0))
+    for suffix in ("png", "jpg", "gif", "bmp", "webp", "tif"):
+        picture = tmp_path / f"copy.{suffix}"
+        pixels.save(picture, lossless=True, compression="tiff_lzw")
+        Image.open(picture).convert("RGB").save(tmp_path / "decoded.png")
+        call(*loader, programs / "python", "-c", USE_MODULE, model, picture, cwd=tmp_path)
+        want = viewer_support.reference(model, tmp_path / "decoded.png")["stem"]
+        assert_close(np.load(tmp_path / "stem.npy")[0], want, name=suffix)
+
+
+@pytest.mark.slow
+def test_pip_installs_from_git_and_compiles_the_library_once(from_conda, tmp_path, blank):
+    ccache = from_conda("ccache") / "ccache"
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/ccache").symlink_to(ccache)
+    env = CLEAN | {"PATH": f"{tmp_path}/bin:{CLEAN['PATH']}", "CCACHE_DIR": f"{tmp_path}/cache"}
+    compiled = {}
+    for python, ending in {"3.12": "abi3", "3.13": "abi3", "3.10": "linux-gnu"}.items():
+        folder = tmp_path / python
+        folder.mkdir()
+        interpreter = from_conda(f"python={python}") / "python"
+        programs = pip_install(interpreter, f"git+file://{ROOT}", folder, env)
+        assert check_install(programs, folder, blank).name.endswith(f"{ending}.so")
+        counts = call(ccache, "--print-stats", "--zero-stats", env=env)
+        compiled[python] = int(re.search(r"^cache_miss\s(\d+)", counts, re.MULTILINE)[1])
+    # Only the bindings and nanobind include Python's headers.
+    assert compiled["3.12"] > 30 and compiled["3.13"] <= 4 and compiled["3.10"] <= 4, compiled
