@@ -16,7 +16,7 @@ LIBRARY_FOLDERS = [*(source.prefix / "lib" for source in FROM_DEBIAN), CONDA / "
 
 # The C++ library of those systems is too old, so ours is linked in. It is hidden, with HDF5 and the
 # other archives, from any other copy in the process. The libraries after it are the archives' own.
-LINKING = "-static-libstdc++ -Wl,--exclude-libs,ALL -lsz -lz -lbz2 -llzma -lzstd"
+LINKING = "-static-libstdc++ -Wl,--exclude-libs,ALL -lsz -lz"
 
 
 def only(folder: Path, pattern: str) -> Path:

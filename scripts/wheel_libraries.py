@@ -53,12 +53,13 @@ FROM_DEBIAN = [
         " -DHDF5_BUILD_TOOLS=OFF -DHDF5_BUILD_UTILS=OFF -DHDF5_DISABLE_COMPILER_WARNINGS=ON"
         " -DHDF5_ENABLE_EMBEDDED_LIBINFO=OFF -DHDF5_ENABLE_SZIP_ENCODING=OFF",
     ),
-    # Its libzip links OpenSSL, for encrypted archives.
+    # Its libzip links OpenSSL. No framework encrypts an archive, or uses any method but deflate.
     Source(
         "libzip",
         "BSD-3-Clause",
         "LICENSE",
-        cmake="-DENABLE_GNUTLS=OFF -DENABLE_MBEDTLS=OFF -DENABLE_OPENSSL=OFF -DBUILD_DOC=OFF"
+        cmake="-DENABLE_GNUTLS=OFF -DENABLE_MBEDTLS=OFF -DENABLE_OPENSSL=OFF"
+        " -DENABLE_BZIP2=OFF -DENABLE_LZMA=OFF -DENABLE_ZSTD=OFF -DBUILD_DOC=OFF"
         " -DBUILD_EXAMPLES=OFF -DBUILD_OSSFUZZ=OFF -DBUILD_REGRESS=OFF -DBUILD_TOOLS=OFF",
     ),
     # Its libmicrohttpd links GnuTLS. The LGPL asks that this one be a shared library.

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <memory>
-#include <regex>
 #include <set>
 #include <utility>
 
@@ -20,14 +20,15 @@ namespace {
 
 /// Lists such as "3,7,16-31" as numbers.
 std::vector<int64_t> channel_numbers(const std::vector<std::string>& lists) {
+  constexpr int kHighestChannel = 999'999;
   std::vector<int64_t> numbers;
   for (const std::string& part : split_patterns(lists)) {
-    static const std::regex range(R"((\d{1,6})(?:-(\d{1,6}))?)");
-    std::smatch ends;
-    const bool is_range = std::regex_match(part, ends, range);
-    const int64_t first = is_range ? std::stoll(ends[1]) : 0;
-    const int64_t last = ends[2].matched ? std::stoll(ends[2]) : first;
-    if (!is_range || last < first)
+    const char* const end = part.data() + part.size();
+    int first = -1;
+    const char* stop = std::from_chars(part.data(), end, first).ptr;
+    int last = first;
+    if (stop + 1 < end && *stop == '-') stop = std::from_chars(stop + 1, end, last = -1).ptr;
+    if (stop != end || first < 0 || last < first || last > kHighestChannel)
       throw UsageError(fmt::format(
           "--channels takes numbers and rising ranges, such as 3,7,16-31, not '{}'", part));
     for (int64_t number = first; number <= last; ++number) numbers.push_back(number);

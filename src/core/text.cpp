@@ -31,7 +31,8 @@ size_t printable_length(std::string_view text) {
   constexpr char32_t kSmallest[] = {0, 0, 0xa0, 0x800, 0x10000};
   const bool valid = code >= kSmallest[length] && code <= 0x10ffff && (code >> 11) != 0x1b;
   const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return valid && !reorders ? length : 0;
+  const bool breaks_xml = code == 0xfffe || code == 0xffff;
+  return valid && !reorders && !breaks_xml ? length : 0;
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {

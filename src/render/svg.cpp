@@ -1,8 +1,6 @@
 // A canvas as SVG. Text and rectangles stay what they are, and pixels become embedded PNG files.
 #include <fmt/format.h>
 
-#include <regex>
-
 #include "render/canvas.h"
 #include "render/web_page.h"
 
@@ -36,12 +34,10 @@ std::string svg_text(const TextLine& line, int64_t pen, int64_t baseline, Align 
   constexpr std::string_view kFonts[] = {R"(font-size="13")", R"(font-size="16")",
                                          R"(font-size="24" font-weight="600")"};
   constexpr std::string_view kAnchors[] = {"", R"( text-anchor="middle")", R"( text-anchor="end")"};
-  // U+FFFE and U+FFFF are valid UTF-8, but XML forbids them.
-  static const std::regex forbidden("\uFFFE|\uFFFF");
-  return fmt::format(
-      "<text x=\"{}\" y=\"{}\" {}{} fill=\"{}\">{}</text>\n", pen + anchor_offset(line, align),
-      baseline, kFonts[static_cast<int>(line.font)], kAnchors[static_cast<int>(align)],
-      svg_colour(colour), std::regex_replace(html_text(line.text), forbidden, "\uFFFD"));
+  return fmt::format("<text x=\"{}\" y=\"{}\" {}{} fill=\"{}\">{}</text>\n",
+                     pen + anchor_offset(line, align), baseline,
+                     kFonts[static_cast<int>(line.font)], kAnchors[static_cast<int>(align)],
+                     svg_colour(colour), html_text(line.text));
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ def test_imagenets_names_are_assumed_on_every_front(classes, tabby, tmp_path):
 
     run = viewed(model)
     assert run["predictions"][0]["name"] == "tabby"
-    assert ASSUMED in " ".join(run["notes"])
+    assert any(ASSUMED in note["text"] for note in run["notes"])
 
 
 @pytest.mark.parametrize("classes", [80, 91, 999])

@@ -67,7 +67,7 @@ def test_names_stay_text(files, tmp_path):
     model = cnnscope.load(files[0])
     assert set(net.CLASSES) <= set(texts(model.predict(files[1]).svg()))
     assert net.HOSTILE in texts(model.run(files[1]).sheet(net.HOSTILE).svg())
-    names = {"猫 & 'x'": "猫 & 'x'", "a\x1b\uffffb": "a\\x1b\ufffdb"}
+    names = {"猫 & 'x'": "猫 & 'x'", "a\x1b\uffffb": r"a\x1b\xef\xbf\xbfb"}
     layers = cnnscope.load(identity_model(tmp_path / "m.h5", VALUES.shape[1:], [*names, "猫" * 99]))
     for name, shown in names.items():
         assert texts(layers.run(VALUES).sheet(name).svg())[0] == shown

@@ -102,7 +102,7 @@ def test_fmt_is_included_as_its_newer_versions_need():
 def test_every_library_that_make_installs_is_checked_for_or_only_for_tests():
     installed = set((ROOT / "scripts/debian-packages.txt").read_text().split())
     checked = set(re.findall(r"([\w+-]+-dev)\b", (ROOT / "cmake/Packages.cmake").read_text()))
-    libraries = {name for name in installed if name.endswith("-dev")}
+    libraries = {name for name in installed if re.fullmatch(r"(?!dpkg).*-dev", name)}
     assert libraries - checked == {"libbenchmark-dev", "libgmock-dev", "libgtest-dev"}
 
 

@@ -3,11 +3,11 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <fstream>
 #include <optional>
-#include <regex>
 #include <sstream>
 #include <utility>
 
@@ -39,6 +39,19 @@ bool starts_with_secret(std::string_view text, std::string_view secret) {
   for (size_t i = 0; i < secret.size(); ++i)
     difference |= static_cast<unsigned>(text[i] ^ secret[i]);
   return difference == 0;
+}
+
+/// Whether `text` is one to `most` characters from `low` to `high`.
+bool is_run_of(std::string_view text, char low, char high, size_t most) {
+  return !text.empty() && text.size() <= most &&
+         std::ranges::all_of(text, [&](char letter) { return letter >= low && letter <= high; });
+}
+
+/// Any port will do, so that a forwarded one works. It is the name that another site cannot have.
+bool is_own_host(std::string_view host) {
+  const size_t colon = host.find(':');
+  return is_one_of(host.substr(0, colon), "127.0.0.1 localhost") &&
+         (colon == host.npos || is_run_of(host.substr(colon + 1), '0', '9', 5));
 }
 
 /// Whether the system lists the connection between these ports as opened by another user. Root,
@@ -96,7 +109,9 @@ struct Reply {
   bool may_be_framed = false;
 };
 
-struct Site {
+}  // namespace
+
+struct ViewerSite {
   Viewer& viewer;
   const ServeOptions options;
   const std::string root = "/" + random_token() + "/";
@@ -109,11 +124,8 @@ struct Site {
 
   /// Judges a request by its headers, before its body is read.
   std::optional<Reply> refusal(const Request& request) const {
-    // Any port will do, so that a forwarded one works. It is the name that another site cannot
-    // have.
-    static const std::regex own_host(R"((127\.0\.0\.1|localhost)(:\d{1,5})?)");
     const std::string host = request.header("Host").value_or("");
-    if (!std::regex_match(host, own_host))
+    if (!is_own_host(host))
       return Reply{403, "This server answers only as 127.0.0.1 or localhost."};
     if (const auto origin = request.header("Origin"); origin && origin != "http://" + host)
       return Reply{403, "This server answers only its own page."};
@@ -153,12 +165,13 @@ struct Site {
       return {.status = 303, .location = root.c_str(), .may_be_framed = true};
     }
     if (request.path == root) return {200, viewer.page(), "text/html", nullptr, may_be_framed};
-    static const std::regex word("[a-z]{1,16}");
     const std::string question(request.path.substr(root.size()));
-    if (!request.path.starts_with(root) || !std::regex_match(question, word)) return {404};
+    if (!request.path.starts_with(root) || !is_run_of(question, 'a', 'z', 16)) return {404};
     return {200, viewer.answer(question, request.query(), stop_if_closed), kPacketType};
   }
 };
+
+namespace {
 
 MHD_Result send_reply(MHD_Connection* connection, Reply reply) {
   MHD_Response* response =
@@ -184,7 +197,7 @@ MHD_Result send_reply(MHD_Connection* connection, Reply reply) {
 MHD_Result on_request(void* served, MHD_Connection* connection, const char* path,
                       const char* method, const char* /*version*/, const char* piece,
                       size_t* piece_size, void** state) try {
-  Site& site = *static_cast<Site*>(served);
+  ViewerSite& site = *static_cast<ViewerSite*>(served);
   const Request request{connection, method, path};
   auto* upload = static_cast<std::string*>(*state);
   if (!upload) {
@@ -210,7 +223,7 @@ void on_request_end(void* /*unused*/, MHD_Connection* /*connection*/, void** sta
 }  // namespace
 
 struct Server::State {
-  Site site;
+  ViewerSite site;
   MHD_Daemon* daemon = nullptr;
   pid_t process = getpid();
 

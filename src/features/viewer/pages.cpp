@@ -1,4 +1,5 @@
 // The page that asks a server, and the one that holds its own answers.
+#include <isa-l/igzip_lib.h>
 #include <zlib.h>
 
 #include <cmath>
@@ -27,14 +28,21 @@ std::string viewer_page(const Job& job, nlohmann::json data) {
                   json_line(data));
 }
 
-std::string deflated_base64(std::string_view bytes) {
-  uLongf size = compressBound(bytes.size());
-  std::string packed(size, '\0');
-  if (compress2(reinterpret_cast<Bytef*>(packed.data()), &size,
-                reinterpret_cast<const Bytef*>(bytes.data()), bytes.size(), Z_BEST_SPEED) != Z_OK) {
-    throw std::bad_alloc();
-  }
-  return base64(std::string_view(packed).substr(0, size));
+std::string deflated_base64(std::string bytes) {
+  std::string packed(compressBound(bytes.size()), '\0');
+  std::vector<uint8_t> scratch(ISAL_DEF_LVL1_DEFAULT);
+  const auto stream = std::make_unique<isal_zstream>();
+  isal_deflate_stateless_init(stream.get());
+  stream->level = 1;
+  stream->level_buf = scratch.data();
+  stream->level_buf_size = scratch.size();
+  stream->gzip_flag = IGZIP_ZLIB;
+  stream->next_in = reinterpret_cast<uint8_t*>(bytes.data());
+  stream->avail_in = bytes.size();
+  stream->next_out = reinterpret_cast<uint8_t*>(packed.data());
+  stream->avail_out = packed.size();
+  if (isal_deflate_stateless(stream.get()) != COMP_OK) fail("the report cannot be compressed");
+  return base64(std::string_view(packed).substr(0, stream->total_out));
 }
 
 /// The most that each layer may have for all to fit in `total`. What small ones leave goes to
