@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(cnnscope VERSION 0.1.0 LANGUAGES NONE)
+project(cnnscope VERSION 0.2.0 LANGUAGES NONE)
 
 option(CNNSCOPE_TESTS "Build the C++ tests and benchmarks" OFF)
 option(CNNSCOPE_PYTHON "Build the Python module" OFF)
@@ -19,10 +19,16 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Most of the code handles names and shapes, where -O2 takes half as long again to compile and gains
+# 2% of a command. The engine, which loops over values and pixels, has -O2.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+set(optimised $<$<CONFIG:Release>:-O2>)
 
 # Without contraction, a fused stage rounds exactly as the same operation does alone.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_options(-ffp-contract=off)
+if(NOT SKBUILD)
+  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+endif()
 if(CNNSCOPE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
@@ -34,10 +40,19 @@ include(cmake/Embed.cmake)
 include(cmake/Sources.cmake)
 
 file(GLOB features RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/features/*)
-add_library(cnnscope STATIC)
-cnnscope_add_folders(cnnscope src/core src/kernels src/ops src/graph src/formats src/formats/keras
-  src/formats/onnx src/formats/pt2 src/formats/saved_model src/formats/tflite src/runtime src/media
-  src/model src/render ${features})
+add_library(cnnscope_engine OBJECT)
+cnnscope_add_folders(cnnscope_engine src/core src/kernels src/ops src/runtime src/media)
+target_compile_options(cnnscope_engine PRIVATE ${optimised})
+target_include_directories(cnnscope_engine PRIVATE include src)
+target_link_libraries(cnnscope_engine PRIVATE cnnscope_dependencies)
+
+add_library(cnnscope STATIC $<TARGET_OBJECTS:cnnscope_engine>)
+cnnscope_add_folders(cnnscope src/graph src/formats src/formats/keras src/formats/onnx
+  src/formats/pt2 src/formats/saved_model src/formats/tflite src/model src/render ${features})
+if(CMAKE_UNITY_BUILD)
+  target_precompile_headers(cnnscope PRIVATE <algorithm> <cmath> <filesystem> <functional> <map>
+    <memory> <mutex> <optional> <set> <span> <variant> <fmt/ranges.h> <nlohmann/json.hpp>)
+endif()
 cnnscope_embed_web_files(cnnscope)
 cnnscope_compile_schema(src/formats/tflite/model.fbs)
 target_include_directories(cnnscope PUBLIC
@@ -59,7 +74,7 @@ if(CNNSCOPE_TESTS)
   find_package(GTest REQUIRED)
   add_executable(cnnscope_tests)
   cnnscope_add_folders(cnnscope_tests tests/cpp)
-  target_compile_options(cnnscope_tests PRIVATE -O1)
+  target_compile_options(cnnscope_tests PRIVATE -O1)  # in the sanitizers' build too
   set_source_files_properties(tests/cpp/gradient_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
     COMPILE_DEFINITIONS CNNSCOPE_OPS_FOLDER="${PROJECT_SOURCE_DIR}/src/ops")
   target_link_libraries(cnnscope_tests PRIVATE cnnscope hdf5_shared GTest::gmock GTest::gtest_main)

@@ -7,7 +7,7 @@ BIN := $(abspath $(VENV))/bin
 export CNNSCOPE_TORCH_PYTHON ?= $(abspath $(TORCH_VENV))/bin/python
 
 FUZZ_SECONDS ?= 120
-BENCHMARKS ?= networks tflite pt2 jobs operators deconvolve explain methods predict viewer scan scaling
+BENCHMARKS ?= networks tflite pt2 jobs commands operators deconvolve explain methods predict viewer scan scaling
 
 # A folder compiles as one unit, which builds three times sooner. UNITY=OFF suits editing.
 UNITY ?= ON
@@ -93,7 +93,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/mypy
 	tsc --project viewer
 	NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 viewer
-	$(CONFIGURE) -B build-lint -DCNNSCOPE_TESTS=ON $(WITH_PYTHON)
+	$(CONFIGURE) -B build-lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCNNSCOPE_TESTS=ON $(WITH_PYTHON)
 	scripts/tidy build-lint
 
 format: $(VENV)/.has-lint

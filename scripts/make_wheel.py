@@ -15,8 +15,9 @@ BUILD = WORK / "cnnscope"
 LIBRARY_FOLDERS = [*(source.prefix / "lib" for source in FROM_DEBIAN), CONDA / "lib"]
 
 # The C++ library of those systems is too old, so ours is linked in. It is hidden, with HDF5 and the
-# other archives, from any other copy in the process. The libraries after it are the archives' own.
-LINKING = "-static-libstdc++ -Wl,--exclude-libs,ALL -lsz -lz"
+# other archives, from any other copy in the process. libgcc's archive has the arithmetic that
+# their libgcc lacks, and the last two libraries are HDF5's.
+LINKING = "-static-libstdc++ -Wl,--exclude-libs,ALL -lgcc -lsz -lz"
 
 
 def only(folder: Path, pattern: str) -> Path:

@@ -70,6 +70,14 @@ FROM_DEBIAN = [
         configure="--disable-static --disable-https --disable-bauth --disable-dauth --disable-curl"
         " --disable-doc --disable-examples --disable-tools",
     ),
+    # Its Highway needs a newer libgcc than those systems have, for half-precision numbers.
+    Source(
+        "highway",
+        "Apache-2.0 OR BSD-3-Clause",
+        "LICENSE*",
+        cmake="-DBUILD_TESTING=OFF -DHWY_ENABLE_CONTRIB=OFF -DHWY_ENABLE_EXAMPLES=OFF"
+        " -DHWY_ENABLE_TESTS=OFF",
+    ),
     Source(
         "libspng",
         "BSD-2-Clause AND libpng-2.0",

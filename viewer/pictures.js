@@ -25,6 +25,23 @@ export function aspectOf({ picture }) {
   return "rgb" in picture ? Math.max(0.5, Math.min(6, picture.width / picture.height)) : 2;
 }
 
+/**
+ * Moves each caption down until it is clear of those before it, so that none is misread.
+ * @param {HTMLElement[]} captions
+ */
+function keepApart(captions) {
+  const places = captions.map((caption) => caption.getBoundingClientRect());
+  places.forEach((place, i) => {
+    const covers = (/** @type {DOMRect} */ other) =>
+      Math.abs(other.top - place.top) < place.height - 1 &&
+      other.left < place.right &&
+      place.left < other.right;
+    const top = place.top;
+    for (let other; (other = places.slice(0, i).find(covers)); ) place.y = other.bottom;
+    if (place.top !== top) captions[i].style.translate = `0 ${place.top - top}px`;
+  });
+}
+
 export class Frame {
   /** @param {Run} run @param {boolean} isFirst Only the first of two pictures can be painted. */
   constructor(run, isFirst, picture = html("canvas", { class: "input", role: "img" })) {
@@ -138,6 +155,7 @@ export class Frame {
       return element;
     });
     setChildren(this.boxes, ...drawn.reverse());
+    requestAnimationFrame(() => keepApart([...this.boxes.querySelectorAll("span")].reverse()));
   }
 
   showField(field = this.pinned) {

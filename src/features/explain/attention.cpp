@@ -85,9 +85,8 @@ std::vector<Attention> find_attention(const ExplainContext& context) {
     for (const Places& places : context.input.positions->of(id)) {
       const std::optional<Cells> cells = Cells::of(places);
       const Tensor numbers = cells ? cells->numbers() : Tensor();
-      if (numbers)
-        (places.varies_along(rank_of(node.shape) - 1) ? attention.keys : attention.queries) = {
-            *cells, numbers};
+      const bool are_keys = places.varies_along(rank_of(node.shape) - 1);
+      if (numbers) (are_keys ? attention.keys : attention.queries) = Tokens(*cells, numbers);
     }
     if (attention.keys.count > 0) found.insert(found.begin(), attention);
   }
