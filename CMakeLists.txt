@@ -22,7 +22,6 @@ endif()
 # Most of the code handles names and shapes, where -O2 takes half as long again to compile and gains
 # 2% of a command. The engine, which loops over values and pixels, has -O2.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
-set(optimised $<$<CONFIG:Release>:-O2>)
 
 # Without contraction, a fused stage rounds exactly as the same operation does alone.
 add_compile_options(-ffp-contract=off)
@@ -42,7 +41,7 @@ include(cmake/Sources.cmake)
 file(GLOB features RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/features/*)
 add_library(cnnscope_engine OBJECT)
 cnnscope_add_folders(cnnscope_engine src/core src/kernels src/ops src/runtime src/media)
-target_compile_options(cnnscope_engine PRIVATE ${optimised})
+target_compile_options(cnnscope_engine PRIVATE $<$<CONFIG:Release>:-O2>)
 target_include_directories(cnnscope_engine PRIVATE include src)
 target_link_libraries(cnnscope_engine PRIVATE cnnscope_dependencies)
 

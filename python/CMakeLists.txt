@@ -6,7 +6,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # A domain of its own keeps it from sharing nanobind's state with modules that use another C++ library.
-nanobind_add_module(_core STABLE_ABI NB_DOMAIN cnnscope NB_SUPPRESS_WARNINGS NOSTRIP)
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN cnnscope NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP)
 cnnscope_add_folders(_core python)
 target_link_libraries(_core PRIVATE cnnscope hdf5_shared Python::NumPy)
 

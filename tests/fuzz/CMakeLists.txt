@@ -1,3 +1,4 @@
+target_compile_options(cnnscope_engine PRIVATE -fsanitize=fuzzer-no-link)
 target_compile_options(cnnscope PUBLIC -fsanitize=fuzzer-no-link)
 file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzzer.cpp)
 add_custom_target(fuzzers)

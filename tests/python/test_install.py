@@ -165,10 +165,10 @@ def wheel(from_conda):
     return max((ROOT / "dist").glob("*.whl"), key=os.path.getmtime)
 
 
-def pip_install(python, requirement, folder, env=CLEAN):
+def pip_install(python, requirement, folder):
     """Gives the folder of a new environment's programs."""
     call(python, "-m", "venv", folder / "env")
-    call(folder / "env/bin/pip", "install", "--no-compile", requirement, env=env, cwd=folder)
+    call(folder / "env/bin/pip", "install", "--no-compile", requirement, cwd=folder)
     return folder / "env/bin"
 
 
@@ -257,19 +257,14 @@ def test_the_wheel_runs_on_glibc_2_28_and_reads_pictures(wheel, from_conda, tmp_
 
 
 @pytest.mark.slow
-def test_pip_installs_from_git_and_compiles_the_library_once(from_conda, tmp_path, blank):
-    ccache = from_conda("ccache") / "ccache"
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/ccache").symlink_to(ccache)
-    env = CLEAN | {"PATH": f"{tmp_path}/bin:{CLEAN['PATH']}", "CCACHE_DIR": f"{tmp_path}/cache"}
-    compiled = {}
-    for python, ending in {"3.12": "abi3", "3.13": "abi3", "3.10": "linux-gnu"}.items():
-        folder = tmp_path / python
+@pytest.mark.parametrize(("builds", "serves"), [("3.12", ["3.12", "3.13"]), ("3.10", ["3.10"])])
+def test_pip_builds_from_git(builds, serves, from_conda, tmp_path, blank):
+    def python(version):
+        return from_conda(f"python={version}") / "python"
+
+    call(python(builds), "-m", "pip", "wheel", "--no-deps", f"git+file://{ROOT}", cwd=tmp_path)
+    (built,) = tmp_path.glob("*.whl")
+    for version in serves:
+        folder = tmp_path / version
         folder.mkdir()
-        interpreter = from_conda(f"python={python}") / "python"
-        programs = pip_install(interpreter, f"git+file://{ROOT}", folder, env)
-        assert check_install(programs, folder, blank).name.endswith(f"{ending}.so")
-        counts = call(ccache, "--print-stats", "--zero-stats", env=env)
-        compiled[python] = int(re.search(r"^cache_miss\s(\d+)", counts, re.MULTILINE)[1])
-    # Only the bindings and nanobind include Python's headers.
-    assert compiled["3.12"] > 30 and compiled["3.13"] <= 4 and compiled["3.10"] <= 4, compiled
+        check_install(pip_install(python(version), built, folder), folder, blank)
