@@ -15,6 +15,7 @@ import time
 import urllib.request
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def live_viewer(path: Path, photo: Path) -> Callable[[], Any]:
     """From the command to the answer that holds every layer's thumbnails."""
 
     def start() -> None:
-        command = [PROGRAM, "view", path, photo, "--no-browser"]
+        command = [str(word) for word in (PROGRAM, "view", path, photo, "--no-browser")]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
             assert server.stdout
             address = server.stdout.readline().split()[-1].decode()
@@ -137,7 +138,7 @@ def time_formats(scratch: Path) -> None:
             program("maps", path, photo, "-o", out),
             program("explain", path, photo, "-o", out / "why.png"),
             live_viewer(path, photo),
-            lambda path=path: cnnscope.load(path).predict(photo),
+            partial(lambda file: cnnscope.load(file).predict(photo), path),
         ]
         row(path.name, *milliseconds(*calls, output=out))
 

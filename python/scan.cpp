@@ -213,7 +213,6 @@ void bind_scanner(nb::module_& module) {
 }
 
 void bind_scan_drawing(nb::module_& module) {
-  
   module.attr("SCAN_FILE") = kScanFile;
   nb::class_<ScanDrawing>(module, "ScanDrawing")
       .def(nb::init<std::vector<std::string>, std::optional<int64_t>, std::string, int>(),

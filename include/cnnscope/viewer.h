@@ -49,7 +49,8 @@ class Viewer {
   std::string page() const;
   /// A packet, as docs/viewer-protocol.md describes them. An Error is sent in it, to be shown.
   /// A slow question has an InterruptScope of its own, which calls `interrupt` for the caller's.
-  std::string answer(std::string_view question, const Query& query, const std::function<void()>& interrupt = {}) const;
+  std::string answer(std::string_view question, const Query& query,
+                     const std::function<void()>& interrupt = {}) const;
   /// Runs an uploaded picture or .npy file, or with none the earlier inputs under other
   /// preprocessing or with another one shown. Answers as the question "run" does, or for a
   /// frame of the camera, as "outcome" does.

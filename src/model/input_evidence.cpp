@@ -199,7 +199,8 @@ InputEvidence examine_input(const Graph& graph, int input) {
     if (convolution_of(graph[id]) && scalings[graph[id].inputs[0]]) convolution = id;
   }
 
-  if (quantised) return {convolution ? scalings[graph[*convolution].inputs[0]] : std::nullopt, {}, quantised};
+  if (quantised)
+    return {convolution ? scalings[graph[*convolution].inputs[0]] : std::nullopt, {}, quantised};
   const auto at_input = [&](TrainingStatistics statistics, ValueId id) {
     return TrainingStatistics{(statistics.mean - scalings[id]->shift) / scalings[id]->scale,
                               statistics.deviation / std::abs(scalings[id]->scale)};

@@ -8,13 +8,13 @@
 #include "core/files.h"
 #include "core/least_squares.h"
 #include "graph/build.h"
+#include "graph/layout.h"
 #include "model/layout.h"
 #include "ops/elementwise.h"
 #include "ops/pooling.h"
+#include "ops/suppression.h"
 #include "runtime/backward.h"
 #include "testing.h"
-#include "graph/layout.h"
-#include "ops/suppression.h"
 
 namespace cnnscope::testing {
 namespace {
@@ -162,7 +162,8 @@ void check_suppression_gradients(GradientCheck& check) {
   using namespace build;
   check({{1, 6, 1}}, [&](auto x) {
     const Expr corners = constant(*x[0].graph, Tensor::filled({1, 6, 4}, 0));
-    const Expr pairs = node_like<prim::Suppress>(corners, {corners.view.value, x[0].view.value}, Suppression{-9, 0.5F, 3, 3});
+    const Expr pairs = node_like<prim::Suppress>(corners, {corners.view.value, x[0].view.value},
+                                                 Suppression{-9, 0.5F, 3, 3});
     return take(x[0], slice(pairs, 2, 0, 1), 1, 1);
   });
 }

@@ -225,7 +225,9 @@ def test_the_wheel_needs_only_what_every_system_has(wheel, python, from_conda, t
     module = check_install(programs, tmp_path, blank)
     libraries = re.findall(r"=> (\S+)", call("ldd", module, programs / "cnnscope"))
     outside = {Path(path).name.split(".")[0] for path in libraries if str(tmp_path) not in path}
-    assert outside <= {f"lib{name}" for name in "c dl gcc_s m pthread rt stdc++ z".split()}
+    assert outside <= {
+        f"lib{name}" for name in ["c", "dl", "gcc_s", "m", "pthread", "rt", "stdc++", "z"]
+    }
 
 
 @pytest.mark.slow

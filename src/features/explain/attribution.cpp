@@ -11,8 +11,8 @@
 #include "features/explain/cam_layer.h"
 #include "features/explain/synthesis.h"
 #include "features/explain/units.h"
-#include "model/statistics.h"
 #include "model/backdrop.h"
+#include "model/statistics.h"
 
 namespace cnnscope {
 namespace {

@@ -8,8 +8,8 @@
 #include "core/text.h"
 #include "core/threads.h"
 #include "features/explain/methods.h"
-#include "model/explain_context.h"
 #include "model/backdrop.h"
+#include "model/explain_context.h"
 
 namespace cnnscope {
 namespace {

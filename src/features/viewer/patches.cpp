@@ -19,7 +19,10 @@ Scan load_viewer_scan(const Model& model, const std::filesystem::path& path, int
     try {
       evidence_for(model, scan, scan.layers.at(0).name, 0, {.method = "none", .threads = threads});
     } catch (const UsageError&) {
-      fail<UsageError>("this scan was made with another model, named '{}'. Scan the pictures again with this one", scan.model);
+      fail<UsageError>(
+          "this scan was made with another model, named '{}'. Scan the pictures again with this "
+          "one",
+          scan.model);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // A picture has gone or changed. That costs only the channels that need it.
     }

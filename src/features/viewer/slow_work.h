@@ -19,7 +19,8 @@ class SlowWork {
  public:
   /// Returns work(progress). `interrupt` may throw to stop it too.
   template <class Work>
-  std::string run(std::optional<int64_t> ticket, const std::function<void()>& interrupt, const Work& work) {
+  std::string run(std::optional<int64_t> ticket, const std::function<void()>& interrupt,
+                  const Work& work) {
     const auto own = ticket ? state_of(*ticket) : std::make_shared<State>();
     const auto check = [&] {
       if (interrupt) interrupt();

@@ -115,7 +115,8 @@ struct Viewer::State {
     });
   }
 
-  std::string answer(std::string_view question, const QueryReader& query, const std::function<void()>& interrupt = {});
+  std::string answer(std::string_view question, const QueryReader& query,
+                     const std::function<void()>& interrupt = {});
   std::string open(const QueryReader& query, std::string_view upload);
 
   Model model;
@@ -148,7 +149,8 @@ Viewer::~Viewer() = default;
 
 const Job& Viewer::job() const { return state_->first->job(); }
 
-std::string Viewer::State::answer(std::string_view question, const QueryReader& query, const std::function<void()>& interrupt) {
+std::string Viewer::State::answer(std::string_view question, const QueryReader& query,
+                                  const std::function<void()>& interrupt) {
   if (question == "progress") return slow.progress(query.number("ticket"));
   if (question == "stop") return slow.stop(query.number("ticket"));
   const RunPtr unchanged = run(query.number("run"));
@@ -242,7 +244,8 @@ std::string Viewer::State::open(const QueryReader& query, std::string_view uploa
   return overview;
 }
 
-std::string Viewer::answer(std::string_view question, const Query& query, const std::function<void()>& interrupt) const {
+std::string Viewer::answer(std::string_view question, const Query& query,
+                           const std::function<void()>& interrupt) const {
   const ThreadScope threads(state_->options.run.threads);
   return packet_or_error([&] { return state_->answer(question, QueryReader(query), interrupt); });
 }

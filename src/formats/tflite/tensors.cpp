@@ -141,7 +141,7 @@ ConstantPtr real_values(const TensorInfo& tensor, const schema::Tensor& stored,
     tree.emplace(*stored.sparsity(), tensor.shape);
     held = {std::ssize(bytes) * 8 / traits_of(tensor.type).bits};
   }
-    const schema::Quantization* quantization = tensor.codes ? stored.quantization() : nullptr;
+  const schema::Quantization* quantization = tensor.codes ? stored.quantization() : nullptr;
   const int64_t run = quantization ? run_length(*quantization, tensor.shape) : 0;
   return Constant::lazy(tensor.shape, [=, type = tensor.type, owner = file] {
     Tensor values(held);
@@ -166,7 +166,8 @@ TensorInfo read_tensor(const ModelFile& model, const schema::Tensor& stored) {
   const size_t scales = quantization ? or_empty(quantization->scale()).size() : 0;
   if (scales > 1 || (scales == 1 && quantization->scale()->Get(0) != 0)) {
     tensor.codes = codes_at(*quantization, 0);
-    tensor.scales = stored_constant(ElementType::float32, {static_cast<int64_t>(scales)}, bytes_of(quantization->scale()), model.file);
+    tensor.scales = stored_constant(ElementType::float32, {static_cast<int64_t>(scales)},
+                                    bytes_of(quantization->scale()), model.file);
   }
   const std::string_view bytes = model.buffer(stored.buffer());
   const bool is_computed = bytes.empty() && !stored.sparsity();
@@ -180,7 +181,8 @@ TensorInfo read_tensor(const ModelFile& model, const schema::Tensor& stored) {
     tensor.problem = "that is computed, and has not one positive scale";
   } else if (!is_computed) {
     within(fmt::format("tensor '{}'", tensor.name), [&] {
-      if (!stored.sparsity()) tensor.raw = stored_constant(tensor.type, tensor.shape, bytes, model.file);
+      if (!stored.sparsity())
+        tensor.raw = stored_constant(tensor.type, tensor.shape, bytes, model.file);
       tensor.values = real_values(tensor, stored, bytes, model.file);
     });
   } else if (stored.is_variable() || std::ranges::count(tensor.shape, 0) > 0) {
