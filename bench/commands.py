@@ -132,7 +132,7 @@ def time_formats(scratch: Path) -> None:
     columns = ("summary", "predict", "maps", "explain", "view, live", "Python: load and predict")
     heading("DenseNet-121 in each format (ms)", "file", *columns)
     for path in (*exported(["densenet121"]), *exported(["densenet121"], ".pt2"), *paths):
-        calls = [
+        calls: list[Callable[[], Any]] = [
             program("summary", path),
             program("predict", path, photo),
             program("maps", path, photo, "-o", out),

@@ -19,7 +19,6 @@ class TapTable {
   void finish_output() { ends_.push_back(static_cast<int64_t>(taps_.size())); }
 
   int64_t outputs() const { return static_cast<int64_t>(ends_.size()) - 1; }
-  int64_t tap_count() const { return ends_.back(); }
   std::span<const Tap> operator[](int64_t output) const {
     return {taps_.data() + ends_[output], taps_.data() + ends_[output + 1]};
   }
