@@ -48,7 +48,8 @@ target_link_libraries(cnnscope_engine PRIVATE cnnscope_dependencies)
 add_library(cnnscope STATIC $<TARGET_OBJECTS:cnnscope_engine>)
 cnnscope_add_folders(cnnscope src/graph src/formats src/formats/keras src/formats/onnx
   src/formats/pt2 src/formats/saved_model src/formats/tflite src/model src/render ${features})
-if(CMAKE_UNITY_BUILD)
+# Without optimisation, fmt's pragmas would leak out of the precompiled header.
+if(CMAKE_UNITY_BUILD AND CMAKE_BUILD_TYPE STREQUAL Release)
   target_precompile_headers(cnnscope PRIVATE <algorithm> <cmath> <filesystem> <functional> <map>
     <memory> <mutex> <optional> <set> <span> <variant> <fmt/ranges.h> <nlohmann/json.hpp>)
 endif()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,18 @@ def run_program(*arguments, status=0, **options):
     )
     assert status is None or done.returncode == status, done.stderr
     return done
+
+
+def interrupt_program(*arguments, once_it_shows):
+    """Presses Ctrl-C, on a terminal because that is told of every step, and a log is not."""
+    # A shell starts background jobs with this signal ignored.
+    command = ["env", "--default-signal=INT", PROGRAM, *arguments, "--threads", "1"]
+    ours, theirs = os.openpty()
+    with open(ours) as terminal, subprocess.Popen(command, stderr=theirs) as process:
+        os.close(theirs)
+        assert any(once_it_shows in line for line in terminal)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
 
 
 def assert_close(got, want, tolerance=5e-4, name=""):

@@ -1,8 +1,6 @@
 """Which layer a quantiser hurt, and whether two models give the same answers."""
 
 import json
-import signal
-import subprocess
 
 import cnnscope
 import numpy as np
@@ -12,7 +10,7 @@ from diff_networks import SIZE, random_network, to_keras, to_onnx
 from diff_quantised import changed, coarsened, crops, effect, outputs, quantised
 from onnx_support import model_of, node, noise
 from PIL import Image
-from support import PROGRAM, ROOT, run_program
+from support import ROOT, interrupt_program, run_program
 
 UNIT = {"preprocess": "unit"}
 
@@ -314,17 +312,6 @@ def test_ctrl_c_stops_a_long_run(tmp_path):
     kernel = np.full((3, 3, 3, 3), 1 / 27, np.float32)
     a = written(tmp_path / "a.onnx", nodes, (1, 3, 96, 96), k=kernel)
     b = changed(a, tmp_path / "b.onnx", k=lambda k: k * 1.01)
-    command = [
-        PROGRAM,
-        "diff",
-        a,
-        b,
-        *[ROOT / "examples" / "cat.jpg"] * 20,
-        "-o",
-        tmp_path / "o.png",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if "trials" in line)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == -signal.SIGINT
+    pictures = [ROOT / "examples" / "cat.jpg"] * 32
+    interrupt_program("diff", a, b, *pictures, "-o", tmp_path / "o.png", once_it_shows="trials")
     assert not (tmp_path / "o.png").exists()

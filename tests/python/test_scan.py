@@ -30,7 +30,7 @@ from scan_support import (
     save_token_model,
     save_token_pictures,
 )
-from support import PROGRAM, assert_close
+from support import assert_close, interrupt_program
 from viewer_support import save_model
 
 UNIT = {"preprocess": "unit"}
@@ -113,19 +113,8 @@ def test_an_interruption_keeps_all_that_is_done(data, tmp_path):
 
 def test_ctrl_c_ends_the_program_with_a_checkpoint(data, tmp_path):
     model = save_network(tmp_path / "open.onnx", shape=(1, 3, "h", "w"))
-    command = [PROGRAM, "scan", model, data.folder, "-o", tmp_path / "out", "--size", "1200x1200"]
-    # A shell starts background jobs with this signal ignored.
-    command = ["env", "--default-signal=INT", *command]
-    # A terminal is told of every picture, and a log is not.
-    ours, theirs = os.openpty()
-    with (
-        open(ours) as terminal,
-        subprocess.Popen([*command, "--threads", "1"], stderr=theirs) as scan,
-    ):
-        os.close(theirs)
-        assert any("] 4/31 pictures" in line for line in terminal)
-        scan.send_signal(signal.SIGINT)
-        assert scan.wait() == -signal.SIGINT
+    command = ["scan", model, data.folder, "-o", tmp_path / "out", "--size", "1200x1200"]
+    interrupt_program(*command, once_it_shows="] 4/31 pictures")
     assert cnnscope.Scan.load(tmp_path / "out").scanned >= 4
     assert [file.name for file in (tmp_path / "out").iterdir()] == ["checkpoint.scan"]
 
