@@ -16,8 +16,8 @@ LIBRARY_FOLDERS = [*(source.prefix / "lib" for source in FROM_DEBIAN), CONDA / "
 
 # The C++ library of those systems is too old, so ours is linked in. It is hidden, with HDF5 and the
 # other archives, from any other copy in the process. libgcc's archive has the arithmetic that
-# their libgcc lacks, and the last two libraries are HDF5's.
-LINKING = "-static-libstdc++ -Wl,--exclude-libs,ALL -lgcc -lsz -lz"
+# their libgcc lacks, and zlib is for HDF5.
+LINKING = "-static-libstdc++ -Wl,--exclude-libs,ALL -lgcc -lz"
 
 
 def only(folder: Path, pattern: str) -> Path:
@@ -55,7 +55,7 @@ def restore_program(tree: Path) -> None:
 
 
 def compiled_files() -> list[Path]:
-    """Every header that was read, and every archive that was linked by its path."""
+    """Every header that was read, and every archive that was linked."""
 
     def ask_ninja(*question: str) -> str:
         command = [str(CONDA / "bin/ninja"), "-t", *question]
@@ -63,7 +63,8 @@ def compiled_files() -> list[Path]:
 
     headers = re.findall(r"^ +(.+)", ask_ninja("deps"), re.MULTILINE)
     archives = re.findall(r"^.+\.a$", ask_ninja("inputs", "cnnscope", "_core"), re.MULTILINE)
-    return [BUILD / file for file in {*headers, *archives}]
+    # The linker also reads shared libraries, but copies nothing from them.
+    return [BUILD / file for file in {*headers, *archives} if ".so" not in Path(file).suffixes]
 
 
 def original_of(library: Path) -> Path:

@@ -40,7 +40,7 @@ const METHODS = {
 };
 const MARGIN = 20;
 /** What lies above and below the large picture, with the list of changes. */
-const SURROUND = 176;
+const SURROUND = 200;
 
 const headline = html("h2", { class: "clipped" });
 const earlier = html("span", { class: "chip clipped" });
