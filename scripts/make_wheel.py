@@ -16,8 +16,9 @@ LIBRARY_FOLDERS = [*(source.prefix / "lib" for source in FROM_DEBIAN), CONDA / "
 
 # The C++ library of those systems is too old, so ours is linked in. It is hidden, with HDF5 and the
 # other archives, from any other copy in the process. libgcc's archive has the arithmetic that
-# their libgcc lacks, and zlib is for HDF5.
-LINKING = "-static-libstdc++ -Wl,--exclude-libs,ALL -lgcc -lz"
+# their libgcc lacks. HDF5's pkg-config file names neither its archive nor zlib.
+HDF5 = WORK / "libraries/hdf5/lib/libhdf5.a"
+LINKING = f"-static-libstdc++ -Wl,--exclude-libs,ALL {HDF5} -lz -lgcc"
 
 
 def only(folder: Path, pattern: str) -> Path:

@@ -29,6 +29,8 @@ struct Argument {
   std::vector<std::string> choices = {};
   /// The heading that an option is listed under.
   std::string group = "Options";
+
+  bool is_positional() const { return !names.starts_with('-'); }
 };
 
 struct Command {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <new>
-#include <sstream>
 
 #include "cli/command.h"
+#include "cli/help.h"
 #include "cli/terminal.h"
 #include "cnnscope/error.h"
 #include "cnnscope/file_watch.h"
@@ -22,83 +22,25 @@ std::vector<Command> all_commands() {
   };
 }
 
-constexpr size_t kHelpWidth = 100;
-constexpr size_t kHelpColumn = 29;
-
-/// Breaks a paragraph into lines between words.
-std::string wrapped(const std::string& text, size_t width) {
-  std::istringstream words(text);
-  std::string lines;
-  size_t line_start = 0;
-  for (std::string word; words >> word; lines += word) {
-    if (lines.empty()) continue;
-    const bool fits = lines.size() - line_start + word.size() < width;
-    lines += fits ? ' ' : '\n';
-    if (!fits) line_start = lines.size();
-  }
-  return lines;
-}
-
-/// Leaves out the parser's notation for lists, checks and defaults, which the help gives in words.
-class PlainHelp final : public CLI::Formatter {
- public:
-  PlainHelp() {
-    column_width(kHelpColumn);
-    label("Positionals", "Arguments");
-    label("SUBCOMMAND", "COMMAND");
-  }
-
-  std::string make_option_opts(const CLI::Option* option) const override {
-    const std::string name = option->get_type_name();
-    return name.empty() ? "" : " " + name;
-  }
-
-  std::string make_help(const CLI::App* app, std::string name,
-                        CLI::AppFormatMode mode) const override {
-    std::string help = Formatter::make_help(app, std::move(name), mode);
-    // The parser leaves two empty lines between groups.
-    for (size_t at = 0; (at = help.find("\n\n\n", at)) != help.npos;) help.erase(at, 1);
-    return help;
-  }
-
-  std::string make_subcommand(const CLI::App* command) const override {
-    const std::string description = command->get_description();
-    return fmt::format("  {:<10}{}\n", command->get_name(),
-                       description.substr(0, description.find('\n')));
-  }
-};
-
-std::string help_of(const Argument& argument) {
-  std::string help = argument.help + ".";
-  if (!argument.choices.empty())
-    help += fmt::format(" Choose from {}.", fmt::join(argument.choices, ", "));
-  const auto* const* text = std::get_if<std::string*>(&argument.target);
-  if (text && !(*text)->empty()) help += fmt::format(" The default is {}.", **text);
-  if (argument.required && argument.names.starts_with('-')) help += " This option is required.";
-  return wrapped(help, kHelpWidth - kHelpColumn);
-}
-
 void add_argument(CLI::App& app, const Argument& argument) {
-  const bool positional = !argument.names.starts_with('-');
   CLI::Option* option = std::visit(
       [&]<class T>(T* target) {
         if constexpr (std::is_same_v<T, bool>) {
-          return app.add_flag(argument.names, *target, help_of(argument));
+          return app.add_flag(argument.names, *target);
         } else {
-          CLI::Option* added = app.add_option(argument.names, *target, help_of(argument));
+          CLI::Option* added = app.add_option(argument.names, *target);
           if constexpr (std::is_same_v<T, std::vector<float>> ||
                         std::is_same_v<T, std::vector<int64_t>>) {
             added->delimiter(',');
           }
           // Otherwise a list option would swallow the positional arguments after it.
-          if (!positional) added->allow_extra_args(false);
-          return added->type_name(argument.value_name);
+          if (!argument.is_positional()) added->allow_extra_args(false);
+          return added;
         }
       },
       argument.target);
   option->required(argument.required);
-  if (!positional) option->group(argument.group);
-  if (!argument.choices.empty()) option->check(CLI::IsMember(argument.choices).description(""));
+  if (!argument.choices.empty()) option->check(CLI::IsMember(argument.choices));
 }
 
 /// Commands that run for long keep a copy of the model. The others stop if its file changes.
@@ -147,18 +89,15 @@ std::string complaint_about(const CLI::App& parser, const CLI::ParseError& error
 }
 
 int run_program(int argc, char** argv) {
-  CLI::App app("cnnscope shows what a vision network does to a picture.\n", "cnnscope");
-  app.set_help_flag("-h,--help", "Print this help.");
-  app.set_version_flag("--version", "cnnscope " CNNSCOPE_VERSION, "Print the version.");
+  CLI::App app("", "cnnscope");
+  app.set_version_flag("--version", "cnnscope " CNNSCOPE_VERSION);
   app.require_subcommand(0, 1);
-  app.formatter(std::make_shared<PlainHelp>());
-  app.footer("Run 'cnnscope COMMAND --help' to see a command's options and an example.");
   const std::vector<Command> commands = all_commands();
+  app.formatter_fn([&](auto&&...) { return program_help(commands); });
   for (const Command& command : commands) {
-    const std::string details =
-        command.details.empty() ? "" : "\n" + wrapped(command.details, kHelpWidth) + "\n";
-    CLI::App* parser = app.add_subcommand(command.name, command.description + ".\n" + details);
-    parser->group("Commands")->footer("Example:\n  " + command.example);
+    CLI::App* parser = app.add_subcommand(command.name);
+    // Parsing overwrites the defaults that the help names, so it is written first.
+    parser->formatter_fn([help = command_help(command)](auto&&...) { return help; });
     for (const Argument& argument : command.arguments) add_argument(*parser, argument);
   }
   // The parser takes the words last first.
