@@ -183,9 +183,9 @@ export class SlowQuestion {
       last.ticket = 0;
     };
     last.answer.then(() => {
-finish();
-keep(key, last.answer);
-}, finish);
+      finish();
+      keep(key, last.answer);
+    }, finish);
     this.last = last;
     return last.answer;
   }
@@ -228,7 +228,8 @@ function upload(query, body) {
  * @param {Query} query @param {Uint8Array} file
  */
 export function sendFrame(query, file) {
-  return keep(keyOf("outcome", query), upload(query, file));
+  // An attached debugger would copy plain bytes, at a cost of 30 ms a frame.
+  return keep(keyOf("outcome", query), upload(query, new Blob([file])));
 }
 
 /**
