@@ -33,7 +33,7 @@ class Contender:
 
     def __init__(self, python: str, environment: Mapping[str, str]) -> None:
         self._process = subprocess.Popen(
-            [python, __file__],
+            [python, "-X", "faulthandler", __file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ
@@ -58,7 +58,10 @@ class Contender:
         self._process.send_signal(signal.SIGCONT)
         pickle.dump(request, self._process.stdin)
         self._process.stdin.flush()
-        answer = pickle.load(self._process.stdout)
+        try:
+            answer = pickle.load(self._process.stdout)
+        except EOFError:
+            sys.exit(f"a contender ended with status {self._process.wait()} during {request}")
         self._process.send_signal(signal.SIGSTOP)
         if isinstance(answer, Exception):
             raise answer
