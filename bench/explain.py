@@ -84,7 +84,8 @@ def gradcam() -> None:
         code = "import export_networks as e, sys, torch\n"
         code += "torch.save(e.healthy_network('resnet50').state_dict(), sys.argv[1])"
         subprocess.run([TORCH_PYTHON, "-c", code, weights], cwd=ROOT / "bench", check=True)
-    command = [PROGRAM, "explain", model, PHOTO, "--preprocess", "torch", "--threads", THREADS]
+    as_the_script = ["--preprocess", "torch", "--resize", "bilinear"]
+    command = [PROGRAM, "explain", model, PHOTO, *as_the_script, "--threads", THREADS]
     script = [TORCH_PYTHON, ROOT / "bench/peers/usual_grad_cam.py", weights, PHOTO]
     with tempfile.TemporaryDirectory() as temporary:
         a, b = Path(temporary, "ours.npy"), Path(temporary, "script.npy")
