@@ -85,7 +85,7 @@ class OutputDistance {
 struct Suspect {
   const Piece& piece;
   Symptoms symptoms;
-  /// Made when it is first needed.
+  /// Made when it is first needed, and dropped after the last input, as it is large.
   std::optional<Rerun> rest = {};
   double effect = 0;
   double error = 0;
@@ -182,6 +182,7 @@ void find_culprits(const Pairing& pairing, const std::vector<ConvolutionMatch>& 
         complete_baseline(feed.graph, *suspect.rest, own);
         const auto changed = suspect.rest->run(own, std::vector{cut.encoded(result.theirs)});
         suspect.add(from_own.distance(by_node(outputs, changed)), result.error);
+        if (i + 1 == count) suspect.rest.reset();
       }
       inputs.tell("trials", ++done, count * std::ssize(suspects));
     }
